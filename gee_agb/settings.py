@@ -14,7 +14,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
 from gee_agb.errors import SettingError, suggest
-from gee_agb.shapes import are_shapes, shapes_file
 
 Group = TypeVar("Group")
 
@@ -69,7 +68,9 @@ def flatten(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         name = prefix + key.strip().replace("-", "_")
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{name}.")
-        elif are_shapes(value):
+        elif hasattr(type(value), "__geo_interface__"):
+            from gee_agb.shapes import shapes_file
+
             flat[name] = shapes_file(value, name)
         elif value is not None:
             flat[name] = value

@@ -6,13 +6,13 @@ A file also outlives the notebook: an export's mask is applied only when the exp
 import hashlib
 from typing import Any
 
+import pyproj
+
 from gee_agb.errors import SettingError
 from gee_agb.files import staged
 from gee_agb.home import home
 
-
-def are_shapes(value: object) -> bool:
-    return hasattr(type(value), "__geo_interface__")
+WGS84_ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
 def shapes_file(shapes: Any, setting: str) -> str:
