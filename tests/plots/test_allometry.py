@@ -61,6 +61,11 @@ def test_chave():
         ("Pinus taeda", -2.5356, 2.4349),
         ("Picea glauca", -2.0773, 2.3323),
         ("Juniperus osteosperma", -0.7152, 1.7029),
+        ("Juniperus occidentalis", -2.0336, 2.2592),
+        ("Taxus brevifolia", -2.5384, 2.4814),
+        ("Pinus edulis Engelm.", -0.7152, 1.7029),
+        ("Quercus emoryi", -0.7152, 1.7029),
+        ("Robinia neomexicana", -0.7152, 1.7029),
     ],
 )
 def test_jenkins(species, b0, b1):
