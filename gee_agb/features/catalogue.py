@@ -26,10 +26,11 @@ from gee_agb.features.sensors import OPTICAL_BANDS, SENSORS
 from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, BandFile, Stack
 from gee_agb.features.terrain import TERRAIN_FEATURES, Terrain
 from gee_agb.formula import Formula
+from gee_agb.kernels.glcm_terms import MAX_WINDOW
 
-WINDOWS = (3, 5, 7, 9, 11, 13)
+WINDOWS = range(3, MAX_WINDOW + 1, 2)
 
-_WINDOW_MEAN = re.compile(r"(.+)_mean_(\d+)", re.IGNORECASE)
+WINDOW_MEAN = re.compile(r"(.+)_mean_(\d+)", re.IGNORECASE)
 TEXTURE = re.compile(r"(.+)_glcm_([a-z]+)_(\d+)", re.IGNORECASE)
 _DEM_NAME = re.compile(r"(?:^|[^a-z])(elev|elevation|dem|dtm|nasadem|srtm)(?:$|[^a-z])")
 
@@ -89,7 +90,7 @@ class Catalogue:
         for known in own:
             if known.casefold() == name.casefold():
                 return known
-        if derived := TEXTURE.fullmatch(name) or _WINDOW_MEAN.fullmatch(name):
+        if derived := TEXTURE.fullmatch(name) or WINDOW_MEAN.fullmatch(name):
             return self.spelling(derived[1]) + name[derived.end(1) :].lower()
         return re.sub(r"^bio0(\d)$", r"bio\1", name.lower())
 
@@ -119,8 +120,8 @@ class Catalogue:
             return self._index(name, OPTICAL)
         if texture := TEXTURE.fullmatch(name):
             return self._texture(name, texture[1], texture[2], int(texture[3]))
-        if mean := _WINDOW_MEAN.fullmatch(name):
-            return FocalMean(self._quantity(mean[1]), _checked_window(name, int(mean[2])))
+        if mean := WINDOW_MEAN.fullmatch(name):
+            return FocalMean(self._averageable(mean[1]), _checked_window(name, int(mean[2])))
         if name == "elevation":
             return self._elevation()
         if name in TERRAIN_FEATURES:
@@ -221,7 +222,7 @@ class Catalogue:
             )
         levels = self.stack.recipe.levels
         if base not in self._greys:
-            values = self._quantity(base)
+            values = self._averageable(base)
             if any(isinstance(step, Glcm) for step in walk([values])):
                 raise SettingError(f"'{name}' is a texture of a texture, which is not supported.")
             self.textured[base] = values
@@ -236,6 +237,14 @@ class Catalogue:
                 f"'{name}' holds class codes, which cannot be averaged or used in a formula."
             )
         return self.layer(name)
+
+    def _averageable(self, name: str) -> Layer:
+        if is_direction(name):
+            raise SettingError(
+                f"'{name}' has no window mean or texture, since 359° lies beside 1°. "
+                "Take those of northness and eastness."
+            )
+        return self._quantity(name)
 
     def _unknown(self, name: str) -> UnknownFeature:
         on_server = self.stack.engine == "earthengine"

@@ -1,8 +1,8 @@
 """What each feature is, in a few words, and its unit."""
 
-import re
 from pathlib import Path
 
+from gee_agb.features.catalogue import WINDOW_MEAN
 from gee_agb.features.datasets import DATASETS
 from gee_agb.features.indices import INDICES
 from gee_agb.features.sensors import OPTICAL_BANDS
@@ -39,7 +39,7 @@ def meaning(name: str, stack: Stack) -> str:
 def unit_of(name: str, stack: Stack) -> str:
     if isinstance(stack.rasters.get(name), BandFile):
         return ""
-    return _TERMS.get(_without_season(re.sub(r"_mean_\d+$", "", name), stack), ("", ""))[1]
+    return _TERMS.get(_without_season(WINDOW_MEAN.sub(r"\1", name), stack), ("", ""))[1]
 
 
 def _without_season(name: str, stack: Stack) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from gee_agb.errors import SettingError
-from gee_agb.features.catalogue import WINDOWS, Catalogue, UnknownFeature
+from gee_agb.features.catalogue import WINDOWS, Catalogue, UnknownFeature, is_direction
 from gee_agb.features.indices import DEFAULT_INDICES
 from gee_agb.features.primitives import GLCM_MEASURES
 from gee_agb.features.sensors import ATMOSPHERE_BANDS
@@ -34,13 +34,12 @@ def composite_bands(catalogue: Catalogue, *extras: str) -> list[str]:
 
 def land_bands(catalogue: Catalogue) -> list[str]:
     """What forest types are classified from."""
-    return [name for name in _bands(catalogue) if not name.endswith(ATMOSPHERE_BANDS)]
+    return _of_land(_bands(catalogue))
 
 
 def default_features(catalogue: Catalogue) -> list[str]:
     """The land bands and common indices of any imagery, and all that the user brought."""
-    optical = composite_bands(catalogue, *DEFAULT_INDICES)
-    land = [name for name in optical if not name.endswith(ATMOSPHERE_BANDS)]
+    land = _of_land(composite_bands(catalogue, *DEFAULT_INDICES))
     own = [name for name in catalogue.stack.rasters if name != "n_clear"]
     return list(dict.fromkeys([*land, *own, *catalogue.stack.recipe.formulas]))
 
@@ -80,5 +79,10 @@ def _bands(catalogue: Catalogue) -> list[str]:
     return composite_bands(catalogue) or [
         name
         for name, source in catalogue.stack.rasters.items()
-        if isinstance(source, BandFile) and not catalogue.is_class(name) and name != "n_clear"
+        if isinstance(source, BandFile)
+        and not (catalogue.is_class(name) or is_direction(name) or name == "n_clear")
     ]
+
+
+def _of_land(names: list[str]) -> list[str]:
+    return [name for name in names if not name.endswith(ATMOSPHERE_BANDS)]

@@ -11,10 +11,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import reduce
 from typing import Literal
 
 import numpy as np
 
+from gee_agb.kernels import glcm_terms
 from gee_agb.trees.ensemble import TreeEnsemble
 
 # Pixel-by-pixel operations, named after the NumPy function that defines each.
@@ -24,16 +26,7 @@ OPERATIONS = frozenset(
     logical_or bitwise_and float32""".split()  # noqa: SIM905
 )
 
-GLCM_MEASURES = (
-    "mean",
-    "variance",
-    "homogeneity",
-    "contrast",
-    "dissimilarity",
-    "entropy",
-    "asm",
-    "correlation",
-)
+GLCM_MEASURES = glcm_terms.MEASURES
 
 # How a source on another grid is read: the area mean, a smooth surface, or one whole pixel.
 Resampling = Literal["mean", "bilinear", "nearest"]
@@ -99,10 +92,7 @@ class Layer:
         return apply("equal", self, other)
 
     def is_in(self, values: Iterable[float]) -> Layer:
-        first, *rest = (self.equals(value) for value in values)
-        for test in rest:
-            first = first | test
-        return first
+        return reduce(Layer.__or__, map(self.equals, values))
 
     def clip(self, low: float, high: float) -> Layer:
         return apply("minimum", apply("maximum", self, low), high)

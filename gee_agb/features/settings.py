@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gee_agb.kernels.glcm_terms import MAX_LEVELS, MAX_WINDOW
 from gee_agb.settings import setting
 
 CloudMask = Literal["cloud-score", "qa60", "scl", "qa-pixel", "msk-classi", "thresholds", "none"]
+Topographic = Literal["none", "cosine", "c", "scs+c"]
+IndicesOf = Literal["composite", "scene"]
 
 
 def _many(help: str, metavar: str) -> Any:
@@ -45,7 +48,7 @@ class SourceSettings:
     cloud_score: float | None = setting(
         None, "Least Cloud Score+ of a clear pixel (0.6).", flag=False, ge=0, le=1
     )
-    topographic: Literal["none", "cosine", "c", "scs+c"] | None = setting(
+    topographic: Topographic | None = setting(
         None, "Correct each scene for the sun's angle on slopes."
     )
     elevation_model: Literal["nasadem", "glo30", "srtm"] | None = setting(
@@ -71,15 +74,15 @@ class FeatureSettings:
         (), "Features by name or * pattern. By default bands, common indices and your own layers."
     )
     formula: tuple[str, ...] = _many("A feature of your own, such as nd=nir/red.", "NAME=FORMULA")
-    indices: Literal["composite", "scene"] | None = setting(
+    indices: IndicesOf | None = setting(
         None, "Take indices of the median composite (the default), or medians of each scene's."
     )
-    levels: int | None = setting(None, "Grey levels of textures (64).", ge=2, le=256)
+    levels: int | None = setting(None, "Grey levels of textures (64).", ge=2, le=MAX_LEVELS)
     range: tuple[str, ...] = _many(
         "The values that grey levels span, if not those of a sample.", "[NAME=]LO,HI"
     )
     lee_window: int | None = setting(
-        None, "Window of PALSAR's speckle filter (3); 1 for none.", flag=False, ge=1, le=13
+        None, "Window of PALSAR's speckle filter (3); 1 for none.", flag=False, ge=1, le=MAX_WINDOW
     )
     lee_looks: float | None = setting(None, "PALSAR's number of looks (4).", flag=False, gt=0)
 

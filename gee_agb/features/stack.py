@@ -9,6 +9,7 @@ from datetime import date
 from typing import Any, Literal
 
 from gee_agb.features.grid import Bounds, Frozen, Grid
+from gee_agb.features.settings import IndicesOf, Topographic
 
 Period = tuple[date, date]  # both days included
 
@@ -85,8 +86,8 @@ class Recipe(Frozen):
     sensor: str | None = None
     cloud_mask: str = "none"
     cloud_score: float = 0.6
-    indices: Literal["composite", "scene"] = "composite"
-    topographic: Literal["none", "cosine", "c", "scs+c"] = "none"
+    indices: IndicesOf = "composite"
+    topographic: Topographic = "none"
     lee_window: int = 3
     lee_looks: float = 4.0
     raster_reflectance: tuple[float, float] = (1.0, 0.0)  # scale and offset, for indices

@@ -16,15 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gee_agb.kernels.compile import kernel
+from gee_agb.kernels.glcm_terms import MAX_LEVELS, MAX_WINDOW, MEASURES
 from gee_agb.kernels.windows import Layout, box_sums
 
-MEASURES = (
-    "mean", "variance", "homogeneity", "contrast", "dissimilarity", "entropy", "asm", "correlation"
-)  # fmt: skip
-MAX_LEVELS = 256
-MAX_WINDOW = 13
-
-# Each measure has a row of window sums. Correlation needs none of its own; its row counts pairs.
+# Each of MEASURES has a row of window sums. Correlation needs none, so its row counts pairs.
 MEAN, VARIANCE, HOMOGENEITY, CONTRAST, DISSIMILARITY, ENTROPY, ASM, CORRELATION = range(8)
 PAIRS = CORRELATION
 SPARE = len(MEASURES)  # one more row, for working

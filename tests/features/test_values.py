@@ -97,6 +97,8 @@ def test_indices_that_need_reflectance_refuse_rasters_scaled_by_10000():
         ({"features": "nvdi"}, "Did you mean 'ndvi'"),
         ({"features": "nir_glcm_contrats_3"}, "Did you mean 'contrast'"),
         ({"features": "nir_mean_4"}, "not 4"),
+        ({"features": "aspect_mean_3"}, "northness and eastness"),
+        ({"features": "aspect_glcm_contrast_3"}, "northness and eastness"),
         ({"features": "nir_glcm_mean_3_glcm_mean_3"}, "texture of a texture"),
         ({"features": "slope"}, "--raster elevation=FILE"),
         ({"features": "bio1"}, "--raster bio1=FILE"),
