@@ -1,10 +1,10 @@
 """Geographically weighted regression, with GWR4's kernels and criteria."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.spatial import KDTree
 
 from gee_agb.models.families.base import Parameters, Tuned
@@ -65,7 +65,9 @@ def search(rows: Rows, parameters: Parameters, criterion: str) -> Parameters:
     # A coarse scan first, because the criterion often has more than one dip.
     scan = np.linspace(math.log(high), math.log(low), SCAN_STEPS)
     at = int(np.argmin([judge(step) for step in scan]))
-    _golden_section(judge, scan[min(at + 1, SCAN_STEPS - 1)], scan[max(at - 1, 0)])
+    dip = scan[min(at + 1, SCAN_STEPS - 1)], scan[max(at - 1, 0)]
+    with np.errstate(invalid="ignore"):  # AICc is infinite where the bandwidth is too narrow
+        minimize_scalar(judge, bounds=dip, options={"xatol": 0.005})
     best = min(tried, key=lambda bandwidth: tried[bandwidth])
     grown = len(rows) / len(sample) if parameters["adaptive"] else 1
     return {
@@ -124,13 +126,3 @@ def _limits(rows: Rows, parameters: Parameters) -> tuple[float, float]:
     span = float(np.linalg.norm(np.ptp(rows.place, axis=0)))
     low = max(float(np.median(reach)), span / 1000, 2)
     return low, max(2 * span, low)
-
-
-def _golden_section(judge: Callable[[float], float], low: float, high: float) -> None:
-    shrink = (math.sqrt(5) - 1) / 2
-    left, right = high - shrink * (high - low), low + shrink * (high - low)
-    while high - low > 0.01:
-        if judge(left) < judge(right):
-            high, right, left = right, left, right - shrink * (right - low)
-        else:
-            low, left, right = left, right, left + shrink * (high - left)
