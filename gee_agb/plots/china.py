@@ -5,8 +5,7 @@ from pyproj import CRS, Proj
 
 from gee_agb.errors import PlotError
 
-DATUMS = {"cgcs2000": 4490, "xian80": 4610, "beijing54": 4214}
-BOX = (72.004, 0.8293, 137.8347, 55.8271)  # where GCJ-02 applies its offsets
+_BOX = (72.004, 0.8293, 137.8347, 55.8271)  # where GCJ-02 applies its offsets
 
 _FALSE_EASTING = 500_000
 
@@ -89,7 +88,7 @@ def from_gcj02(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def in_china(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    west, south, east, north = BOX
+    west, south, east, north = _BOX
     return (lon >= west) & (lon <= east) & (lat >= south) & (lat <= north)
 
 

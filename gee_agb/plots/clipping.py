@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 import pandas as pd
-from pyproj import Geod
 
 from gee_agb.errors import PlotError
 from gee_agb.plots.cells import numbers
 from gee_agb.plots.checks import is_fill
 from gee_agb.plots.reading import find_column
 from gee_agb.plots.settings import TreeSettings
+from gee_agb.shapes import WGS84_ELLIPSOID
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def _from_centres(
         for first, second in ((x, y), (y, x)):  # the square is the same either way round
             east, north = first - centre_x, second - centre_y
             if centre_x.abs().median() <= 360:
-                azimuth, _, metres = Geod(ellps="WGS84").inv(centre_x, centre_y, first, second)
+                azimuth, _, metres = WGS84_ELLIPSOID.inv(centre_x, centre_y, first, second)
                 angle = pd.Series(np.radians(azimuth), index=x.index)
                 east, north = metres * np.sin(angle), metres * np.cos(angle)
             if np.hypot(east, north).median() < _FARTHEST_M:

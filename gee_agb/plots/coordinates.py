@@ -1,52 +1,26 @@
 """Find where each row of a table lies: from its shapes, or from columns of coordinates."""
 
 import logging
-import re
-from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import shapely
-from pyproj import CRS
 
-from gee_agb.errors import PlotError, listing
-from gee_agb.plots import cells
-from gee_agb.plots.checks import OK, all_ok, check_cells, first_reason, flag
-from gee_agb.plots.degrees import parse_angle
-from gee_agb.plots.headers import LATITUDE, LONGITUDE, candidates, column_for, plain, words
-from gee_agb.plots.projections import Axes, parse_crs, to_wgs84
-from gee_agb.plots.reading import find_columns
+from gee_agb.errors import PlotError
+from gee_agb.plots.coordinate_columns import coordinate_columns, locate_by_columns
+from gee_agb.plots.geometries import are_polygons, locate_by_shapes, parse_shapes
+from gee_agb.plots.headers import candidates
+from gee_agb.plots.locations import (
+    POLYGON_COLUMN,
+    Locations,
+)
+from gee_agb.plots.projections import parse_crs
 from gee_agb.plots.settings import PlotSettings
 
 log = logging.getLogger(__name__)
 
-POLYGON_COLUMN = "polygon_wkt"
-
-_PARTS = (r"\b(d|deg|degrees?)\b|度", r"\b(m|min|minutes?)\b|分", r"\b(s|sec|seconds?)\b|秒")
-_NEGATIVE_NAME = (
-    r"[(\[]\W*(deg\w* )?([ws]|west|south)[)\]]|°\s*[ws]\b|[ _](w|s|west|south)$|西经|南纬"
-)
-_POLYGON_TYPES = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
-
 
 class NoCoordinatesError(PlotError):
     """A table has no shapes, and no columns that are named as coordinates."""
-
-
-@dataclass(frozen=True)
-class Locations:
-    lon: pd.Series
-    lat: pd.Series
-    status: pd.Series
-    polygons: np.ndarray | None  # None for each row that is a point
-    columns: dict[str, tuple[str, ...]]  # the columns read, under "x", "y" or "geometry"
-
-
-def nowhere(index: pd.Index) -> Locations:
-    unknown = pd.Series(np.nan, index=index)
-    return Locations(
-        unknown, unknown, flag(all_ok(index), unknown.isna(), "no coordinates"), None, {}
-    )
 
 
 def locate(
@@ -57,187 +31,23 @@ def locate(
     name = getattr(table, "active_geometry_name", None)
     if name and not (settings.x or settings.y) and table[name].notna().any():
         stated = table.crs
-        if (
-            crs is not None
-            and stated is not None
-            and not crs.equals(stated, ignore_axis_order=True)
-        ):
+        if crs and stated and not crs.equals(stated, ignore_axis_order=True):
             log.warning("The file states %s; --crs %s is used instead.", stated.name, settings.crs)
-        return _from_shapes(table[name], crs or stated, settings, within)
+        return locate_by_shapes(table[name], crs or stated, settings, within)
 
+    # Polygons written as text go before columns of coordinates, and those go before points.
+    # Our own output has both: the centres in its columns, and the polygons beside them.
     pair = coordinate_columns(table, settings, crs)
     name = next((n for n in candidates(table.columns, "geometry") if table[n].notna().any()), None)
     shapes = None
     if name and (name == POLYGON_COLUMN or not settings.x):
-        parsed = _parse_shapes(table[name])
-        if parsed.notna().any() and (pair is None or _is_polygon(parsed.to_numpy()).any()):
-            shapes = _from_shapes(parsed, crs, settings, within)
+        parsed = parse_shapes(table[name])
+        if parsed.notna().any() and (pair is None or are_polygons(parsed.to_numpy()).any()):
+            shapes = locate_by_shapes(parsed, crs, settings, within)
     if pair is None or (shapes and name != POLYGON_COLUMN):
         return shapes
-    points = _from_columns(table, *pair, crs, settings, within)
+    points = locate_by_columns(table, *pair, crs, settings, within)
     if shapes is None:
         return points
     columns = points.columns | shapes.columns
     return Locations(points.lon, points.lat, points.status, shapes.polygons, columns)
-
-
-def coordinate_columns(
-    table: pd.DataFrame, settings: PlotSettings, crs: CRS | None = None
-) -> tuple[list[str], list[str]] | None:
-    """The columns of each axis: one, or degrees, minutes and perhaps seconds."""
-    if settings.x and settings.y:
-        x, y = find_columns(table, settings.x, "--x"), find_columns(table, settings.y, "--y")
-        if x == y:
-            raise PlotError(f"--x and --y both name '{x[0]}'. Give each its own column.")
-        return x, y
-    if settings.x or settings.y:
-        raise PlotError("Give --x and --y together.")
-    x, y = _split_angle(table, LONGITUDE), _split_angle(table, LATITUDE)
-    if x and y:
-        return x, y
-    pairs = [("lon", "lat"), ("x", "y")]
-    for roles in pairs[::-1] if crs is not None and crs.is_projected else pairs:
-        if all(candidates(table.columns, role) for role in roles):
-            x, y = ([str(column_for(table.columns, role, "--x and --y"))] for role in roles)
-            if table[x + y].notna().any(axis=None):
-                return x, y
-    return None
-
-
-def _split_angle(table: pd.DataFrame, axis: str) -> list[str]:
-    """The columns of an angle's degrees, minutes and seconds, if it has at least the first two."""
-    rests = {
-        name: re.sub(axis, " ", " ".join(re.findall(r"[^\W_]+", f"{words(name)} {_noted(name)}")))
-        for name in table
-        if re.search(rf"(?<![a-z]){axis}(?![a-z])", words(name))
-    }
-    degrees, minutes, seconds = (
-        [name for name, rest in rests.items() if re.search(part, rest)] for part in _PARTS
-    )
-    degrees = degrees or [name for name, rest in rests.items() if not rest.strip()]
-    if len(degrees) != 1 or len(minutes) != 1 or degrees == minutes:
-        return []
-    is_whole = (cells.numbers(table[degrees[0]]).dropna() % 1 == 0).mean() > 0.5
-    return degrees + minutes + seconds[:1] if is_whole else []
-
-
-def _noted(name: str) -> str:
-    """What a name has in brackets, unless it is a hemisphere."""
-    return " ".join(re.findall(r"\((?![nsew]\))(.*?)\)", plain(name)))
-
-
-def _from_columns(
-    table: pd.DataFrame,
-    x_names: list[str],
-    y_names: list[str],
-    crs: CRS | None,
-    settings: PlotSettings,
-    within: shapely.Geometry | None,
-) -> Locations:
-    (x, x_status, x_letters), (y, y_status, y_letters) = (
-        _axis(table, x_names),
-        _axis(table, y_names),
-    )
-    label = f"Columns '{x_names[0]}' and '{y_names[0]}'"
-    if x_letters and y_letters and x_letters <= set("NS") and y_letters <= set("EW"):
-        log.warning("%s are the wrong way round, and are read swapped.", label)
-        x, y = y, x
-    status = first_reason(x_status, y_status)
-    status = flag(status, (x == 0) & (y == 0), "fill value for coordinates")
-    columns = {"x": tuple(x_names), "y": tuple(y_names)}
-    lon, lat = pd.Series(np.nan, index=table.index), pd.Series(np.nan, index=table.index)
-    if (usable := status == OK).any():
-        is_sure = bool(settings.x) or not candidates(x_names, "x") or "east" in plain(x_names[0])
-        axes = Axes(x[usable].to_numpy(), y[usable].to_numpy(), label, is_sure)
-        convert = to_wgs84(axes, crs, settings, within)
-        lon[usable], lat[usable] = convert(axes.x, axes.y)
-        if (impossible := usable & ~np.isfinite(lon + lat)).any():
-            other_way = np.isfinite(convert(y.to_numpy(), x.to_numpy())[0])
-            status = flag(status, impossible & other_way, "swapped coordinates")
-            status = flag(status, impossible, "impossible coordinates")
-    return Locations(lon.where(status == OK), lat.where(status == OK), status, None, columns)
-
-
-def _axis(table: pd.DataFrame, names: list[str]) -> tuple[pd.Series, pd.Series, set[str]]:
-    """One axis as numbers, their status, and the hemisphere letters met."""
-    column = table[names[0]]
-    values, letters = cells.numbers(column), set()
-    if (written := values.isna() & column.notna()).any():
-        angles = {text: parse_angle(text) for text in column[written].unique()}
-        values = values.fillna(column[written].map(lambda text: angles[text][0]).astype(float))
-        letters = {letter for _, letter in angles.values() if letter}
-    status = check_cells(column, values, "coordinates")
-    if len(names) > 3:
-        raise PlotError(f"An angle has degrees, minutes and seconds, but got {listing(names)}.")
-    for place, name in enumerate(names[1:], start=1):
-        part = cells.numbers(table[name])
-        status = first_reason(status, check_cells(table[name], part, "coordinates"))
-        status = flag(status, (part < 0) | (part >= 60), "impossible coordinates")
-        values = values + np.copysign(part / 60**place, values)
-    if not letters and re.search(_NEGATIVE_NAME, plain(names[0])) and (values > 0).any():
-        log.info("Column '%s' is west or south by its name, and is read as negative.", names[0])
-        values = -values.abs()
-    return values.mask(_marked_negative(table, names[0]), -values.abs()), status, letters
-
-
-def _marked_negative(table: pd.DataFrame, name: str) -> pd.Series:
-    """The rows that a column of hemisphere letters, right after the axis's own, puts W or S."""
-    is_longitude = re.search(LONGITUDE, words(name))
-    axis, pair = (LONGITUDE, "ew") if is_longitude else (LATITUDE, "ns")
-    form = rf"{axis} ?(hem\w*|dir\w*|ref|{pair})|{pair[0]} ?{pair[1]}"
-    for other in table:
-        if re.fullmatch(form, words(other)) and re.search(axis, words(name)):
-            return cells.as_text(table[other]).str.lower().str.startswith(pair[1])
-    return pd.Series(False, index=table.index)
-
-
-def _parse_shapes(column: pd.Series) -> pd.Series:
-    """Shapes from WKT, or from the GeoJSON that Earth Engine exports as `.geo`."""
-
-    def parse(cell: object) -> shapely.Geometry | None:
-        if not isinstance(cell, str):
-            return cell if isinstance(cell, shapely.Geometry) else None
-        read = shapely.from_geojson if cell.startswith("{") else shapely.from_wkt
-        return read(cell, on_invalid="ignore")
-
-    return cells.map_distinct(column, parse, object)
-
-
-def _is_polygon(shapes: np.ndarray) -> np.ndarray:
-    return np.isin(shapely.get_type_id(shapes), _POLYGON_TYPES) & ~shapely.is_empty(shapes)
-
-
-def _from_shapes(
-    column: pd.Series, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
-) -> Locations:
-    shapes, index = shapely.force_2d(np.array(column, dtype=object)), column.index
-    columns: dict[str, tuple[str, ...]] = {"geometry": (str(column.name),)}
-    is_polygon = _is_polygon(shapes)
-    shapes[is_polygon] = _repaired(shapes[is_polygon])
-    is_polygon = _is_polygon(shapes)
-    status = flag(all_ok(index), shapely.get_num_coordinates(shapes) == 0, "no coordinates")
-    is_point = shapely.get_num_coordinates(shapes) == 1
-    status = flag(status, ~(is_point | is_polygon), "not a point or polygon")
-    usable = (status == OK).to_numpy()
-    lon, lat = np.full((2, len(shapes)), np.nan)
-    polygons = None
-    if usable.any():
-        x, y = shapely.get_coordinates(shapely.centroid(shapes[usable])).T
-        convert = to_wgs84(Axes(x, y, "The shapes' x and y", True), crs, settings, within)
-        lon[usable], lat[usable] = convert(x, y)
-        status = flag(status, ~np.isfinite(lon + lat), "impossible coordinates")
-        status = flag(status, (lon == 0) & (lat == 0), "fill value for coordinates")
-        if (is_polygon := is_polygon & (status == OK).to_numpy()).any():
-            polygons = np.full(len(shapes), None, dtype=object)
-            polygons[is_polygon] = shapely.transform(shapes[is_polygon], convert, interleaved=False)
-    lon, lat = (pd.Series(values, index).where(status == OK) for values in (lon, lat))
-    return Locations(lon, lat, status, polygons, columns)
-
-
-def _repaired(polygons: np.ndarray) -> np.ndarray:
-    """Four corners walked in the wrong order make a bow tie, whose plot is their hull."""
-    mended = shapely.make_valid(polygons, method="structure", keep_collapsed=False)
-    mended = np.where(
-        shapely.get_num_coordinates(polygons) == 5, shapely.convex_hull(polygons), mended
-    )
-    return np.where(shapely.is_valid(polygons), polygons, mended)

@@ -10,6 +10,7 @@ from gee_agb.errors import PlotError
 from gee_agb.plots.checks import OK, SUMMARY, all_ok, first_reason, flag, summary_rows
 from gee_agb.plots.coordinates import locate
 from gee_agb.plots.headers import candidates, words
+from gee_agb.plots.locations import OUTSIDE_REGION
 from gee_agb.plots.plots import FOOTPRINT, PLOT, Plots, plot_ids
 from gee_agb.plots.reading import Table, read_table
 from gee_agb.plots.settings import PlotSettings
@@ -37,7 +38,7 @@ def read_footprints(
         ids = table.index.to_series().astype("str")
     if within is not None:
         outside = ~shapely.intersects_xy(within, places.lon, places.lat)
-        status = flag(status, outside, "outside the region")
+        status = flag(status, outside, OUTSIDE_REGION)
     frame = {"plot_id": f"{sensor}-" + ids, "lon": places.lon, "lat": places.lat, "status": status}
     return table, pd.DataFrame(frame)
 

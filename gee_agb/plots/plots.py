@@ -7,25 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import shapely
-from pyproj import Geod
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import cells, checks
 from gee_agb.plots.checks import OK, first_reason, flag, rows_text
-from gee_agb.plots.coordinates import (
-    POLYGON_COLUMN,
-    Locations,
-    NoCoordinatesError,
-    locate,
-    nowhere,
-)
+from gee_agb.plots.coordinates import NoCoordinatesError, locate
 from gee_agb.plots.headers import candidates, plain
-from gee_agb.plots.projections import NoSystemError
+from gee_agb.plots.locations import POLYGON_COLUMN, Locations, nowhere
+from gee_agb.plots.projections import NoSystemError, is_gcj02
 from gee_agb.plots.quality import field, gedi_quality
 from gee_agb.plots.reading import Table, find_columns, read_table
 from gee_agb.plots.settings import LidarSettings, PlotSettings
 from gee_agb.plots.targets import Target, find_target, read_target
 from gee_agb.plots.units import UNITS, parse_unit, plot_areas_ha
+from gee_agb.shapes import WGS84_ELLIPSOID
 
 log = logging.getLogger(__name__)
 
@@ -116,6 +111,8 @@ def plots_in(
 
     name = find_target(table, settings, need_target)
     places = _places(table.drop(columns=name or []), settings, need_location, within)
+    if stored is not None and places.columns.get("x") == ("lon",):
+        _refuse_second_shift(settings)
     if need_location:
         status = first_reason(status, places.status)
     used = {"id": tuple(id_columns)} if id_columns else {}
@@ -201,9 +198,10 @@ def areas_ha(
     if areas is not None or polygons is None:
         return areas
     log.info("Plot areas are measured from the polygons.")
-    earth = Geod(ellps="WGS84")
     oriented = shapely.orient_polygons(polygons)
-    square_metres = [earth.geometry_area_perimeter(p)[0] if p else np.nan for p in oriented]
+    square_metres = [
+        WGS84_ELLIPSOID.geometry_area_perimeter(p)[0] if p else np.nan for p in oriented
+    ]
     return pd.Series(square_metres, index=table.index) / 1e4
 
 
@@ -222,6 +220,14 @@ def _stored_status(table: pd.DataFrame) -> pd.Series | None:
 def _refuse_second_conversion(name: str, unit: str) -> None:
     if plain(unit) != "none" and parse_unit(unit) != parse_unit(UNITS[name]):
         raise PlotError(f"This table's '{name}' is already in {UNITS[name]}. Leave --unit out.")
+
+
+def _refuse_second_shift(settings: PlotSettings) -> None:
+    if is_gcj02(settings) or any(settings.datum_shift):
+        raise PlotError(
+            "This table's lon and lat are already in WGS84. Leave --crs and --datum-shift out, "
+            "or give them with the file that it was made from."
+        )
 
 
 def _places(

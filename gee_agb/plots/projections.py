@@ -8,24 +8,25 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from pyproj import CRS, Transformer
-from pyproj.exceptions import CRSError, ProjError
+from pyproj import CRS
+from pyproj.exceptions import CRSError
 
 from gee_agb.errors import PlotError
-from gee_agb.plots import china
+from gee_agb.plots import china, datums
+from gee_agb.plots.datums import WGS84
 from gee_agb.plots.settings import PlotSettings
 
 log = logging.getLogger(__name__)
 
 Pair = tuple[np.ndarray, np.ndarray]
+Conversion = Callable[[np.ndarray, np.ndarray], Pair]
 
-WGS84 = CRS.from_epsg(4326)
-_NAMES = {
-    **china.DATUMS,
-    **{"xian1980": 4610, "西安80": 4610, "beijing1954": 4214, "bj54": 4214, "北京54": 4214},
-    **{"国家2000": 4490, "wgs84": 4326, "gcj02": 4326},
+_EPSG_CODES = {
+    **dict.fromkeys(["cgcs2000", "国家2000"], 4490),
+    **dict.fromkeys(["xian80", "xian1980", "西安80"], 4610),
+    **dict.fromkeys(["beijing54", "beijing1954", "bj54", "北京54"], 4214),
+    **dict.fromkeys(["wgs84", "gcj02"], 4326),
 }
-_MARGIN_DEGREES = 6  # surveys stretch a system somewhat past its official area
 
 
 class NoSystemError(PlotError):
@@ -34,16 +35,16 @@ class NoSystemError(PlotError):
 
 @dataclass(frozen=True)
 class Axes:
-    """Two columns of numbers. `is_sure` if their names or the user say which is which."""
+    """Two columns of numbers, and how a message refers to them."""
 
     x: np.ndarray
     y: np.ndarray
     label: str
-    is_sure: bool
+    is_order_stated: bool  # by their names or by the user
 
 
 def parse_crs(text: str) -> CRS:
-    if code := _NAMES.get(_name(text)):
+    if code := _EPSG_CODES.get(_name(text)):
         return CRS.from_epsg(code)
     try:
         if text.lower().endswith(".prj"):
@@ -59,15 +60,24 @@ def parse_crs(text: str) -> CRS:
     return crs
 
 
-def are_degrees(x: np.ndarray, y: np.ndarray) -> bool:
-    return bool(np.mean((abs(x) <= 360) & (abs(y) <= 360)) >= 0.5)
+def is_gcj02(settings: PlotSettings) -> bool:
+    return _name(settings.crs or "") == "gcj02"
 
 
 def to_wgs84(
     axes: Axes, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
-) -> Callable[[np.ndarray, np.ndarray], Pair]:
+) -> Conversion:
     """The conversion that these coordinates need. It gives NaN for an impossible point."""
-    in_degrees = are_degrees(axes.x, axes.y)
+    convert = _choose_conversion(axes, crs, settings, within)
+    if crs is not None and datums.is_local_datum(crs) and not settings.datum_shift:
+        datums.require_published_shift(crs, *convert(axes.x, axes.y))
+    return convert
+
+
+def _choose_conversion(
+    axes: Axes, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
+) -> Conversion:
+    in_degrees = np.mean((abs(axes.x) <= 360) & (abs(axes.y) <= 360)) >= 0.5
     example = f"{axes.label} hold values such as {axes.x[0]:.10g}, {axes.y[0]:.10g}"
     if crs is not None and not in_degrees and china.is_gauss_kruger(crs):
         return _gauss_kruger(axes, crs, settings, example)
@@ -97,9 +107,7 @@ def _name(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
 
-def _gauss_kruger(
-    axes: Axes, crs: CRS, settings: PlotSettings, example: str
-) -> Callable[[np.ndarray, np.ndarray], Pair]:
+def _gauss_kruger(axes: Axes, crs: CRS, settings: PlotSettings, example: str) -> Conversion:
     lon, lat, northing_first = china.from_gauss_kruger(axes.x, axes.y, crs, settings.meridian)
     if not np.isfinite(lon + lat).any():
         raise PlotError(
@@ -112,9 +120,9 @@ def _gauss_kruger(
     return lambda x, y: shift(*china.from_gauss_kruger(x, y, crs, settings.meridian)[:2])
 
 
-def _converter(crs: CRS, settings: PlotSettings) -> Callable[[np.ndarray, np.ndarray], Pair]:
-    area = _area_of_use(crs)
-    transformer = _transformer(crs, settings)
+def _converter(crs: CRS, settings: PlotSettings) -> Conversion:
+    area = datums.area_of_use(crs) if crs.is_projected else None
+    transformer = datums.transformer_to_wgs84(crs, settings.datum_shift)
 
     def convert(x: np.ndarray, y: np.ndarray) -> Pair:
         lon, lat = transformer.transform(x, y)
@@ -123,51 +131,14 @@ def _converter(crs: CRS, settings: PlotSettings) -> Callable[[np.ndarray, np.nda
         if area is not None:
             possible &= shapely.intersects_xy(area, lon, lat)
         lon, lat = np.where(possible, lon, np.nan), np.where(possible, lat, np.nan)
-        return china.from_gcj02(lon, lat) if _name(settings.crs or "") == "gcj02" else (lon, lat)
+        return china.from_gcj02(lon, lat) if is_gcj02(settings) else (lon, lat)
 
     return convert
 
 
-def _transformer(crs: CRS, settings: PlotSettings) -> Transformer:
-    datum = crs.datum.name if crs.datum else ""
-    if settings.datum_shift:
-        if len(settings.datum_shift) not in (3, 7):
-            raise PlotError("datum_shift takes 3 or 7 numbers: DX,DY,DZ[,RX,RY,RZ,PPM].")
-        from pyproj.crs import BoundCRS
-        from pyproj.crs.coordinate_operation import ToWGS84Transformation
-
-        shift = ToWGS84Transformation(crs.geodetic_crs, *settings.datum_shift)
-        crs = BoundCRS(crs, WGS84, shift)
-    elif re.search("Xian|Beijing", datum):
-        log.warning(
-            "%s has no public, exact link to WGS84, so plots may lie 100 m or more off. "
-            "Give your survey office's parameters with --set datum_shift=DX,DY,DZ.",
-            datum,
-        )
-    try:
-        return Transformer.from_crs(crs, WGS84, always_xy=True)
-    except ProjError:
-        raise PlotError(f"'{crs.name}' cannot be converted to WGS84. Give another --crs.") from None
-
-
-def _area_of_use(crs: CRS) -> shapely.Geometry | None:
-    if not crs.is_projected:
-        return None
-    area = crs.area_of_use
-    if area is None and (code := crs.to_epsg()):  # a .prj file states none
-        area = CRS.from_epsg(code).area_of_use
-    if area is None:
-        return None
-    west, south, east, north = area.bounds
-    east += 360 * (east < west)
-    boxes = [shapely.box(west + turn, south, east + turn, north) for turn in (-360, 0, 360)]
-    # Some UTM zones are used on both sides of the equator, or are registered for one country.
-    return shapely.union_all(boxes).buffer(_MARGIN_DEGREES, join_style="mitre")
-
-
 def _is_swapped(
     axes: Axes,
-    convert: Callable[[np.ndarray, np.ndarray], Pair],
+    convert: Conversion,
     within: shapely.Geometry | None,
     example: str,
     crs: CRS | None,
@@ -183,7 +154,7 @@ def _is_swapped(
         )
     if within is not None:
         inside, inside_swapped = (shapely.intersects_xy(within, *pair).mean() for pair in orders)
-        if min(inside, inside_swapped) > 0.5 and not axes.is_sure:
+        if min(inside, inside_swapped) > 0.5 and not axes.is_order_stated:
             raise PlotError(
                 f"{axes.label} fall in the region in either order. Name the one that runs "
                 "east with --x, and the one that runs north with --y."

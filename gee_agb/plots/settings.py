@@ -41,9 +41,9 @@ class PlotSettings(TableSettings):
     )
     datum_shift: tuple[float, ...] = setting(
         (),
-        "Local parameters from the file's datum to WGS84: DX,DY,DZ[,RX,RY,RZ,PPM], in metres and "
-        "arc-seconds (position vector).",
-        flag=False,
+        "Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ "
+        "in arc-seconds (position vector) and PPM.",
+        metavar="DX,DY,DZ",
     )
     id: str | None = setting(
         None, "The column that names each plot, or several to join.", metavar="COL"

@@ -11,8 +11,10 @@ import shapely
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import cells
 from gee_agb.plots.checks import OK, all_ok, flag, rows_text, summary_rows
-from gee_agb.plots.coordinates import Locations, coordinate_columns, locate, nowhere
+from gee_agb.plots.coordinate_columns import coordinate_columns
+from gee_agb.plots.coordinates import locate
 from gee_agb.plots.headers import candidates, plain
+from gee_agb.plots.locations import NO_COORDINATES, Locations, nowhere
 from gee_agb.plots.plots import areas_ha, id_columns_of, id_names, plot_ids
 from gee_agb.plots.reading import Table, matching_columns, read_table
 from gee_agb.plots.settings import PlotSettings, TableSettings
@@ -85,8 +87,8 @@ def sites_from_trees(
         return values.groupby(plots[rows.index], observed=False)
 
     lon, lat = (by_plot(axis).mean().set_axis(index) for axis in (found.lon, found.lat))
-    reasons = by_plot(found.status.where(found.status != "no coordinates")).first()
-    status = flag(all_ok(index), lon.isna(), reasons.set_axis(index).fillna("no coordinates"))
+    reasons = by_plot(found.status.where(found.status != NO_COORDINATES)).first()
+    status = flag(all_ok(index), lon.isna(), reasons.set_axis(index).fillna(NO_COORDINATES))
     for axis in (found.lon, found.lat):
         spread = (by_plot(axis).max() - by_plot(axis).min()).to_numpy()
         status = flag(status, spread > _WIDEST_DEGREES, "trees far apart")
@@ -100,7 +102,7 @@ def sites_from_trees(
         (by_plot(x).mean().set_axis(index), by_plot(y).mean().set_axis(index))
         for x, y in _as_written(rows, found)
     ]
-    others = table.drop(columns=[name for names in found.columns.values() for name in names])
+    others = table.drop(columns=found.column_names)
     return Sites(places, written, None, constant_columns(others, plots))
 
 
@@ -137,7 +139,7 @@ def sites_from_table(
     places = locate(table, settings, within) or nowhere(index)
     has_area = not settings.plot_area or matching_columns(table, settings.plot_area)
     areas = areas_ha(table, settings, places.polygons) if has_area else None
-    read = columns + [name for names in places.columns.values() for name in names]
+    read = columns + places.column_names
     return Sites(places, _as_written(table, places), areas, pd.DataFrame(table).drop(columns=read))
 
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import rasterio
-from pyproj import Geod, Transformer
+from pyproj import Transformer
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from gee_agb.errors import PlotError
 from gee_agb.files import PathLike
 from gee_agb.progress import progress
+from gee_agb.shapes import WGS84_ELLIPSOID
 
 _TILE = 512
 _BATCH_CELLS = 2_000_000
@@ -60,7 +61,7 @@ def _in_pixels(raster: rasterio.DatasetReader, footprints: pd.DataFrame) -> pd.D
 
     def pixel(azimuth: float, metres: float) -> np.ndarray:
         steps = np.full(len(lon), azimuth), np.full(len(lon), metres)
-        moved = Geod(ellps="WGS84").fwd(lon, lat, *steps)[:2]
+        moved = WGS84_ELLIPSOID.fwd(lon, lat, *steps)[:2]
         return np.array(~raster.transform * to_raster.transform(*moved))
 
     with np.errstate(invalid="ignore"):

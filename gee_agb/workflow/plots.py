@@ -14,6 +14,7 @@ from gee_agb.plots.checks import flag
 from gee_agb.plots.coordinates import NoCoordinatesError
 from gee_agb.plots.glas import GlasFit
 from gee_agb.plots.headers import candidates
+from gee_agb.plots.locations import OUTSIDE_REGION, SWAPPED
 from gee_agb.plots.plots import Plots, id_names, plots_in
 from gee_agb.plots.reading import Table, find_column, read_table
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
@@ -154,9 +155,7 @@ def _inside(plots: Plots, outline: shapely.Geometry, region: str) -> Plots:
             f"{lat.median():.1f}. Check --crs and --region, and the signs of west and south."
         )
     swapped = outside & shapely.intersects_xy(outline, lat, lon)
-    status = flag(
-        flag(frame["status"], swapped, "swapped coordinates"), outside, "outside the region"
-    )
+    status = flag(flag(frame["status"], swapped, SWAPPED), outside, OUTSIDE_REGION)
     return replace(plots, frame=frame.assign(status=status))
 
 

@@ -1,15 +1,19 @@
 import math
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from pyproj import CRS, Geod, Transformer
+from pyproj import CRS, Transformer
 
 from gee_agb.errors import PlotError
 from gee_agb.plots import china
 from gee_agb.plots.degrees import parse_angle
+from gee_agb.plots.plots import read_plots
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.shapes import WGS84_ELLIPSOID
 
 HUNAN = shapely.box(108.8, 24.6, 114.3, 30.2)
 PLACES = [(110.2, 27.5), (112.9, 26.1), (114.2, 28.3)]
@@ -108,15 +112,65 @@ def test_gauss_kruger_needs_its_datum_and_without_a_zone_its_meridian(plots):
     assert_at(plots(text, crs="EPSG:4546"), PLACES)
 
 
-def test_old_datums_warn_until_their_shift_is_given(plots, caplog):
+def test_a_given_datum_shift_is_applied(plots):
     text = table("X,Y", [(3043000, 19500000)])
-    shifted = plots(text, crs="xian80", datum_shift=(100, 0, 0)).frame
-    assert not caplog.text.count("datum_shift")
-    bare = plots(text, crs="xian80").frame
-    assert "datum_shift" in caplog.text
-    metres = Geod(ellps="WGS84").inv(bare.lon[2], bare.lat[2], shifted.lon[2], shifted.lat[2])[2]
+    bare, shifted = (plots(text, crs="xian80", datum_shift=(dx, 0, 0)).frame for dx in (0, 100))
+    assert bare.lon[2] == pytest.approx(111, abs=1e-9)
+    metres = WGS84_ELLIPSOID.inv(bare.lon[2], bare.lat[2], shifted.lon[2], shifted.lat[2])[2]
     lon, lat = np.radians([111, bare.lat[2]])
     assert metres == pytest.approx(100 * np.hypot(np.sin(lon), np.sin(lat) * np.cos(lon)), abs=0.5)
+    with pytest.raises(PlotError, match="datum that it starts from"):
+        plots(table("lon,lat", PLACES), datum_shift=(100, 0, 0))
+
+
+ORDOS = (108.5, 37.0)  # one of the few places where Beijing 1954 has a published shift
+
+
+@pytest.mark.parametrize(
+    ("crs", "rows"),
+    [
+        ("xian80", [(3043000, 19500000)]),
+        ("EPSG:2382", [(500000, 3043000)]),
+        ("beijing54", PLACES),
+        ("beijing54", [ORDOS, ORDOS, PLACES[0]]),
+        ("EPSG:4555", PLACES),  # New Beijing
+        ("+proj=tmerc +lon_0=111 +x_0=500000 +ellps=krass", [(500000, 3043000)]),
+        ("EPSG:4209", [(34.0, -13.0)]),  # Arc 1950 in Malawi, whose shift is too rough
+    ],
+)
+def test_a_datum_with_no_fit_shift_is_refused(plots, crs, rows):
+    with pytest.raises(PlotError, match=r"no published shift.*--datum-shift"):
+        plots(table("x,y", rows), crs=crs)
+    assert len(plots(table("x,y", rows), crs=crs, datum_shift=(0, 0, 0)).kept) == len(rows)
+
+
+def test_the_datum_that_a_file_states_is_held_to_the_same_rule(tmp_path, cli):
+    point = gpd.GeoDataFrame({"agb": [50]}, geometry=[shapely.Point(500000, 3043000)], crs=2382)
+    point.to_file(tmp_path / "a.shp")
+    with pytest.raises(PlotError, match="--datum-shift"):
+        read_plots(tmp_path / "a.shp", PlotSettings())
+    assert "Kept 1 of 1" in cli("plots", tmp_path / "a.shp", "--datum-shift", "-90,5,60").out
+
+
+@pytest.mark.parametrize(
+    ("crs", "place", "metres"),
+    [
+        ("beijing54", ORDOS, (30, 80)),
+        ("EPSG:4267", (-122.5, 45.0), (80, 110)),  # NAD27
+        ("+proj=longlat +ellps=krass +towgs84=100,0,0", (90.0, 30.0), (99, 101)),
+        ("+proj=longlat +R=6371007.181", (111.0, 27.0), (0, 0)),
+    ],
+)
+def test_a_fit_or_stated_shift_needs_no_flag(plots, crs, place, metres):
+    frame = plots(table("lon,lat", [place]), crs=crs).frame
+    assert metres[0] <= WGS84_ELLIPSOID.inv(*place, frame.lon[2], frame.lat[2])[2] <= metres[1]
+
+
+def test_our_own_output_is_not_shifted_again(plots):
+    text = plots(table("lon,lat", PLACES), crs="gcj02").frame.to_csv(index=False)
+    for settings in ({"crs": "gcj02"}, {"crs": "xian80", "datum_shift": (100, 0, 0)}):
+        with pytest.raises(PlotError, match="already in WGS84"):
+            plots(text, **settings)
 
 
 @pytest.mark.parametrize("code", [32649, 4546])

@@ -1,0 +1,82 @@
+"""From a datum to WGS84: by the user's own shift, or a published one that is fit for the place."""
+
+import logging
+import warnings
+
+import numpy as np
+import shapely
+from pyproj import CRS, Transformer
+from pyproj.crs import BoundCRS
+from pyproj.crs.coordinate_operation import ToWGS84Transformation
+from pyproj.exceptions import ProjError
+from pyproj.transformer import TransformerGroup
+
+from gee_agb.errors import PlotError
+
+log = logging.getLogger(__name__)
+
+WGS84 = CRS.from_epsg(4326)
+_ROUGHEST_SHIFT_M = 15  # half a Landsat pixel
+_MARGIN_DEGREES = 6  # surveys stretch a system somewhat past its official area
+
+
+def transformer_to_wgs84(crs: CRS, shift: tuple[float, ...]) -> Transformer:
+    """Without a `shift`, PROJ takes the best published one at each point, or else none at all."""
+    if shift:
+        if len(shift) not in (3, 7):
+            raise PlotError("--datum-shift takes 3 or 7 numbers: DX,DY,DZ[,RX,RY,RZ,PPM].")
+        if crs.datum == WGS84.datum:
+            raise PlotError("--datum-shift needs the datum that it starts from. Give it as --crs.")
+        crs = BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift))
+    try:
+        return Transformer.from_crs(crs, WGS84, always_xy=True)
+    except ProjError:
+        raise PlotError(f"'{crs.name}' cannot be converted to WGS84. Give another --crs.") from None
+
+
+def is_local_datum(crs: CRS) -> bool:
+    """Whether it is on an ellipsoid from before satellites, unlike CGCS2000 or MODIS's sphere."""
+    if crs.ellipsoid is None or WGS84.ellipsoid is None or not crs.ellipsoid.inverse_flattening:
+        return False
+    return abs(crs.ellipsoid.semi_major_metre - WGS84.ellipsoid.semi_major_metre) > 0.5
+
+
+def require_published_shift(crs: CRS, lon: np.ndarray, lat: np.ndarray) -> None:
+    """Refuse places in a local datum for which PROJ has no shift, or only a rough one."""
+    unlinked = np.isfinite(lon + lat)
+    if (area := area_of_use(crs)) and (inside := shapely.intersects_xy(area, lon, lat)).any():
+        unlinked &= inside  # the rest are mistyped
+    with warnings.catch_warnings(action="ignore"):  # of better shifts, in grids not installed
+        shifts = TransformerGroup(crs, WGS84, allow_ballpark=False).transformers
+    for shift in sorted(shifts, key=lambda shift: shift.accuracy):
+        if shift.accuracy > _ROUGHEST_SHIFT_M:
+            break
+        covered = unlinked.copy()
+        if shift.area_of_use:
+            covered &= shapely.intersects_xy(_outline(*shift.area_of_use.bounds), lon, lat)
+        if covered.any() and shift.accuracy > 0:
+            log.info("The datum's published shift is good to %g m here.", shift.accuracy)
+        unlinked &= ~covered
+    if unlinked.any():
+        raise PlotError(
+            f"{crs.name} has no published shift to WGS84 that is good to {_ROUGHEST_SHIFT_M} m "
+            f"near longitude {lon[unlinked][0]:.1f}, latitude {lat[unlinked][0]:.1f}, so plots "
+            "could lie 100 m or more off. Give your survey office's parameters with --datum-shift "
+            "DX,DY,DZ[,RX,RY,RZ,PPM], or accept that error with --datum-shift 0,0,0."
+        )
+
+
+def area_of_use(crs: CRS) -> shapely.Geometry | None:
+    """Where a system may be used, in degrees, if that is known."""
+    area = crs.area_of_use
+    if area is None and (code := crs.to_epsg()):  # a .prj file states none
+        area = CRS.from_epsg(code).area_of_use
+    return _outline(*area.bounds).buffer(_MARGIN_DEGREES, join_style="mitre") if area else None
+
+
+def _outline(west: float, south: float, east: float, north: float) -> shapely.Geometry:
+    """A box, on both sides of the antimeridian."""
+    east += 360 * (east < west)
+    return shapely.union_all(
+        [shapely.box(west + turn, south, east + turn, north) for turn in (-360, 0, 360)]
+    )
