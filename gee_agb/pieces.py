@@ -1,6 +1,7 @@
 """Run a long job as pieces: on threads, with progress, and resumable after any interruption."""
 
 import hashlib
+import operator
 import os
 import shutil
 from collections import deque
@@ -11,9 +12,12 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 
+import numpy as np
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 
 from gee_agb.errors import OutputError
+from gee_agb.files import staged
 from gee_agb.progress import progress
 
 Piece = TypeVar("Piece")
@@ -28,6 +32,30 @@ def run_pieces(
     done_before: int = 0,
 ) -> list[Result]:
     """Each piece's result, in order. The first error stops new pieces from starting."""
+    with progress(label, len(pieces) + done_before, done_before) as advance:
+        return on_threads(pieces, work, threads, advance)
+
+
+def run_watched(label: str, work: Callable[[], Result], share_done: Callable[[], float]) -> Result:
+    """One long call that cannot report, and that Ctrl-C could not otherwise break into."""
+    with progress(label, 100) as advance:
+        shown = 0.0
+
+        def look(finished: int) -> None:
+            nonlocal shown
+            before, shown = shown, min(100 * share_done(), 99)
+            advance(shown - before)
+
+        return on_threads([work], operator.call, 1, look)[0]
+
+
+def on_threads(
+    pieces: Sequence[Piece],
+    work: Callable[[Piece], Result],
+    threads: int,
+    report: Callable[[int], None] = lambda finished: None,
+) -> list[Result]:
+    """`report` is told how many more pieces have finished, at least once a second."""
     waiting = deque((piece, Future[Result]()) for piece in pieces)
     futures = [future for _, future in waiting]
 
@@ -45,15 +73,14 @@ def run_pieces(
     # every request in flight, each for up to five minutes.
     workers = [Thread(target=take_pieces, daemon=True) for _ in range(min(threads, len(pieces)))]
     try:
-        with progress(label, len(pieces) + done_before, done_before) as advance:
-            for worker in workers:
-                worker.start()
-            pending = set(futures)
-            while pending:
-                finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
-                for future in finished:
-                    future.result()
-                advance(len(finished))
+        for worker in workers:
+            worker.start()
+        pending = set(futures)
+        while pending:
+            finished, pending = wait(pending, timeout=1, return_when=FIRST_COMPLETED)
+            for future in finished:
+                future.result()
+            report(len(finished))
     finally:
         waiting.clear()
         for worker in workers:
@@ -97,3 +124,15 @@ def journal(folder: Path, job: str) -> Iterator[Path]:
     finally:
         if folder.is_dir() and not any(entry.is_dir() for entry in folder.iterdir()):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def kept_piece(folder: Path | None, name: object, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    """The array that an earlier run left in a journal's folder, or else one made and left there."""
+    if folder is None:
+        return make()
+    path = folder / f"{digest(name)}.npy"
+    if not path.exists():
+        values = make()
+        with staged(path) as temporary:
+            np.save(temporary, values)
+    return np.load(path)

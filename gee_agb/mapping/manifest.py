@@ -61,6 +61,11 @@ class Manifest(Frozen):
     def band_names(self) -> list[str]:
         return [band.name for band in self.bands]
 
+    @property
+    def status_index(self) -> int | None:
+        """Which band of a map holds each pixel's `Status`. A feature may have that name too."""
+        return self.band_names.index("status") if self.map and "status" in self.band_names else None
+
     def digest(self) -> str:
         """The same for two rasters only if their pixels are."""
         return digest(

@@ -21,7 +21,7 @@ class Tiles:
 
     def __init__(self, manifest: Manifest) -> None:
         self._names, self._grid = manifest.band_names, manifest.stack.grid
-        self._is_map = manifest.map is not None
+        self._status = manifest.status_index
         self._outline = Outline(manifest.stack)
         mask = manifest.map.mask if manifest.map else None
         self._server_mask = is_on_server(mask)
@@ -56,18 +56,18 @@ class Tiles:
             for name, plane in zip(self._names, tile, strict=True):
                 if name in bands:
                     plane.reshape(-1)[where] = bands[name]
-        if self._is_map and "status" in self._names:
-            status = tile[self._names.index("status")]
-            status[forest] = Status.NO_PREDICTION
-            status[complete] = Status.PREDICTED
+        if self._status is not None:
+            # Each status is one more than the last, and adding does not branch.
+            tile[self._status] += forest
+            tile[self._status] += complete
         return tile
 
     def _blank(self, window: Window) -> tuple[Pixels, NDArray[np.bool_]]:
         """A tile with no values yet, and which of its pixels may get one."""
         tile = np.full((len(self._names), *window.shape), np.nan, dtype=np.float32)
         wanted = self._outline.inside(window)
-        if self._is_map and "status" in self._names:
-            tile[self._names.index("status")] = np.where(wanted, Status.NON_FOREST, Status.OUTSIDE)
+        if self._status is not None:
+            tile[self._status] = np.where(wanted, Status.NON_FOREST, Status.OUTSIDE)
         if self._own_mask and wanted.any():
             wanted &= self._own_mask.read(window)
         return tile, wanted

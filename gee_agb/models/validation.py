@@ -1,12 +1,14 @@
 """Run the whole procedure in every fold, and once more for the model that is kept."""
 
+import operator
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,7 +24,7 @@ from gee_agb.models.scores import Validation, score, score_groups
 from gee_agb.models.selection.registry import method
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats, Indices
-from gee_agb.pieces import usable_cores
+from gee_agb.pieces import on_threads, usable_cores
 
 SHUFFLES = 25_000  # in each fold, shared among the features
 
@@ -146,14 +148,16 @@ def validate(
         )
 
     _import_libraries(candidates, settings)
-    pool = ThreadPoolExecutor(settings.threads or usable_cores())
-    with threadpool_limits(1), warnings.catch_warnings(), pool:
+    runs: list[Callable[[], Any]] = [partial(one_fold, *split) for split in splits]
+    if final:  # first, as it is the longest
+        runs.insert(0, partial(procedure.run, sample, candidates, settings, True, tick))
+    with threadpool_limits(1), warnings.catch_warnings():
         # Fits are cut short on purpose, and judged by what they predict.
         warnings.filterwarnings("ignore", "lbfgs failed to converge|Solver terminated early")
         try:
-            kept = final and pool.submit(procedure.run, sample, candidates, settings, True, tick)
-            folds = list(pool.map(lambda split: one_fold(*split), splits))
-            return Trial(sample, scheme, folds, kept.result() if kept else None)
+            results = on_threads(runs, operator.call, settings.threads or usable_cores())
+            kept = results.pop(0) if final else None
+            return Trial(sample, scheme, results, kept)
         finally:
             stopped.set()  # after an error or Ctrl-C, the other threads stop at their next tick
 

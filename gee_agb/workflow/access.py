@@ -17,8 +17,7 @@ from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.engines.settings import RunSettings
 from gee_agb.features.primitives import Layer
 from gee_agb.features.stack import Stack
-from gee_agb.files import staged
-from gee_agb.pieces import digest, journal, run_pieces, usable_cores
+from gee_agb.pieces import digest, journal, kept_piece, run_pieces, usable_cores
 
 if TYPE_CHECKING:
     from gee_agb.engines.earthengine.lowering import Classifiers
@@ -81,14 +80,9 @@ class Access:
                 folder = exits.enter_context(journal(resume[0], job))
 
             def read(batch: Indices) -> None:
-                path = folder / f"{digest(batch.tobytes())}.npy" if folder else None
-                if path and path.exists():
-                    values[:, batch] = np.load(path)
-                    return
-                values[:, batch] = found = engine.read_pixels(rows[batch], cols[batch])
-                if path:
-                    with staged(path) as temporary:
-                        np.save(temporary, found)
+                values[:, batch] = kept_piece(
+                    folder, batch.tobytes(), lambda: engine.read_pixels(rows[batch], cols[batch])
+                )
 
             run_pieces(label, engine.batches(rows, cols), read, engine.threads)
         return values

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gee_agb.engines.earthengine import account, probes
-from gee_agb.engines.earthengine.session import EMULATOR_VARIABLE, Session
+from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.storage import Location
 from gee_agb.engines.settings import RunSettings
 from gee_agb.errors import AgbError, SettingError
@@ -35,7 +35,7 @@ def auth(project: str | None = None, *, key: PathLike | None = None) -> account.
         raise SettingError(
             "Name the Cloud project that is registered for Earth Engine: --project ID."
         )
-    if not path and not account.emulator(EMULATOR_VARIABLE):
+    if not path and not account.emulator(account.EMULATOR_VARIABLE):
         account.sign_in_as_user()
     chosen = account.Account(project, str(path) if path else None)
     chosen.remember()
@@ -86,8 +86,8 @@ def _finding(step: tuple[str, Callable[[], str]]) -> Finding:
 
 
 def _credentials() -> str:
-    if account.emulator(EMULATOR_VARIABLE):
-        return f"none needed, since {EMULATOR_VARIABLE} is set"
+    if account.emulator(account.EMULATOR_VARIABLE):
+        return f"none needed, since {account.EMULATOR_VARIABLE} is set"
     is_robot = hasattr(account.find_credentials(), "service_account_email")
     return "a service account" if is_robot else "your own sign-in"
 

@@ -11,9 +11,8 @@ from gee_agb.features.outline import Outline
 from gee_agb.features.primitives import SceneValue, walk
 from gee_agb.features.stack import RADAR, Scene, Series, Stack
 from gee_agb.features.terrain import NO_CORRECTION
-from gee_agb.files import staged
 from gee_agb.home import home
-from gee_agb.pieces import digest, journal, run_pieces
+from gee_agb.pieces import journal, kept_piece, run_pieces
 from gee_agb.workflow.access import Access
 
 LIMIT_PIXELS, LIMIT_PERCENTILES = 2000, (1, 99)
@@ -86,14 +85,10 @@ def with_corrections(stack: Stack, like: Stack | None, access: Access) -> Stack:
     with journal(home() / "fitting" / job, job) if is_paid_for else nullcontext() as folder:
 
         def fit(item: tuple[str, Scene]) -> Scene:
-            path = folder / f"{digest(item[1].id)}.json" if folder else None
-            if path and path.exists():
-                return Scene.model_validate_json(path.read_bytes())
-            scene = _fit(stack, *item, bands, access)
-            if path:
-                with staged(path) as temporary:
-                    temporary.write_text(scene.model_dump_json(), encoding="utf-8")
-            return scene
+            season, scene = item
+            found = kept_piece(folder, scene.id, lambda: _fit(stack, season, scene, bands, access))
+            coefficients = {f"c_{band}": c for band, c in zip(bands, found.tolist(), strict=True)}
+            return scene.model_copy(update={"values": scene.values | coefficients})
 
         threads = access.engine(stack, layers[:1]).threads
         done |= {s.id: s for s in run_pieces("Fitting corrections", to_fit, fit, threads)}
@@ -106,7 +101,7 @@ def with_corrections(stack: Stack, like: Stack | None, access: Access) -> Stack:
     return stack.changed(series=series)
 
 
-def _fit(stack: Stack, season: str, scene: Scene, bands: list[str], access: Access) -> Scene:
+def _fit(stack: Stack, season: str, scene: Scene, bands: list[str], access: Access) -> np.ndarray:
     """C is the intercept over the slope of each band's line against illumination."""
     series = stack.series[season]
     alone = Series(sensor=series.sensor, periods=series.periods, scenes=(scene,))
@@ -122,11 +117,7 @@ def _fit(stack: Stack, season: str, scene: Scene, bands: list[str], access: Acce
     engine = access.engine(stack, layers)
     for batch in engine.batches(rows, cols) if len(rows) else ():
         values[:, batch] = engine.read_pixels(rows[batch], cols[batch])
-    coefficients = {}
-    for band, reflectance in zip(bands, values[1:], strict=True):
-        clear = ~np.isnan(reflectance + values[0])
-        coefficients[f"c_{band}"] = _c_of(values[0, clear], reflectance[clear])
-    return scene.model_copy(update={"values": scene.values | coefficients})
+    return np.array([_c_of(values[0], reflectance) for reflectance in values[1:]])
 
 
 def _patches(stack: Stack, scene: Scene) -> tuple[Indices, Indices]:
@@ -138,6 +129,8 @@ def _patches(stack: Stack, scene: Scene) -> tuple[Indices, Indices]:
 
 
 def _c_of(light: np.ndarray, reflectance: np.ndarray) -> float:
+    clear = ~np.isnan(light + reflectance)
+    light, reflectance = light[clear], reflectance[clear]
     if len(light) < FEWEST_CLEAR or light.std() < 1e-3:
         return NO_CORRECTION
     slope, intercept = np.polyfit(light, reflectance, 1)

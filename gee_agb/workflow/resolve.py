@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from pydantic import ValidationError
 
-from gee_agb.engines.earthengine.account import emulator
+from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
 from gee_agb.engines.local.files import peek
 from gee_agb.errors import SettingError, SourceError
 from gee_agb.features import dates
@@ -77,7 +77,7 @@ def resolve(
         stack.digest(),
         features.range,
         like and like.digest(),
-        emulator("EARTHENGINE_EMULATOR_HOST"),
+        emulator(EMULATOR_VARIABLE),
     )
     if not source.refresh and (cached := _cached(key)):
         return cached

@@ -12,6 +12,7 @@ from gee_agb.errors import ServiceError, SettingError
 from gee_agb.files import staged
 from gee_agb.home import home
 
+EMULATOR_VARIABLE = "EARTHENGINE_EMULATOR_HOST"
 SIGN_IN = (
     "Run `gee-agb auth --project YOUR-PROJECT`, or work from local files with --scenes or --raster."
 )

@@ -3,11 +3,11 @@
 import ee
 import requests
 
-from gee_agb.engines.earthengine.account import emulator
+from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
 from gee_agb.engines.earthengine.algorithms import ALGORITHMS
 from gee_agb.engines.earthengine.faults import unreachable
 from gee_agb.engines.earthengine.lowering import MAX_RAW
-from gee_agb.engines.earthengine.session import CONNECT_TIMEOUT_S, EMULATOR_VARIABLE, Session
+from gee_agb.engines.earthengine.session import CONNECT_TIMEOUT_S, Session
 from gee_agb.errors import ServiceError
 
 

@@ -11,13 +11,18 @@ from google.auth import exceptions as auth_errors
 from google.auth.credentials import AnonymousCredentials
 
 from gee_agb.engines.earthengine import offline
-from gee_agb.engines.earthengine.account import SIGN_IN, emulator, find_credentials, remembered
+from gee_agb.engines.earthengine.account import (
+    EMULATOR_VARIABLE,
+    SIGN_IN,
+    emulator,
+    find_credentials,
+    remembered,
+)
 from gee_agb.engines.earthengine.faults import ATTEMPTS, classify, unreachable, with_retries
 from gee_agb.errors import ServiceError
 
 T = TypeVar("T")
 
-EMULATOR_VARIABLE = "EARTHENGINE_EMULATOR_HOST"
 WORKLOAD_TAG = "gee-agb"
 
 PAGE_ROWS = 2000
