@@ -13,7 +13,7 @@ from gee_agb.errors import PlotError, listing, suggest
 from gee_agb.formula import Formula
 from gee_agb.plots.cells import as_text, is_filled, numbers
 from gee_agb.plots.checks import summary_rows
-from gee_agb.plots.headers import plain
+from gee_agb.plots.headers import plain, split_list
 from gee_agb.plots.reading import find_column, matching_columns, read_table
 from gee_agb.plots.settings import TreeSettings
 from gee_agb.plots.units import Unit, parse_unit
@@ -140,7 +140,7 @@ def _set_name(text: str) -> str | None:
 def _keys_of(species: str) -> list[str]:
     """The keys of a choice. 杉木 also covers its Latin name, but 麻栎 is not every oak."""
     keys = []
-    for name in re.split("[,，、]", species):
+    for name in split_list(species):
         name = re.sub(r" spp?$", "", _spelling(name))
         latin = _other_names().get(name, "")
         keys += [name, latin] if " " in latin else [name]

@@ -16,9 +16,10 @@ MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "null", "none", "nd", "n.d.", "nodata", "no data", "missing"}
     | {"<na>", "<null>", "-", "--", "–", "—", "——", "/", ".", "?", "无", "缺", "缺失", "未测"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+    | {"\x1a"}  # the last line of a file from DOS
 )
 
-MARK = "decimal_mark"  # the key in a table's `attrs` of its file's decimal mark
+DECIMAL_MARK = "decimal_mark"  # the key in a table's `attrs` of its file's decimal mark
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
@@ -26,13 +27,14 @@ _CODE = re.compile(r"0\d+|\d{16,}")  # as a number it would lose its zeros or it
 _WITH_UNIT = re.compile(
     r"([\d.,]+)\s?([cm]?m|m[2²3³]|ha|kg|t|厘米|米|亩|(?:Mg|t|kg|m[3³])/(?:ha|hm[2²]|亩))"
 )
+_THOUSANDS = {".": ",", ",": "."}  # for each decimal mark, the mark that may part thousands
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
         r"(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)",
         re.ASCII,
     )
-    for mark, other in (".,", ",.")
+    for mark, other in _THOUSANDS.items()
 }
 
 
@@ -59,20 +61,28 @@ def is_code(text: str) -> bool:
 
 def readings(text: str) -> dict[str, float]:
     """The number that a text is under each decimal mark that fits it: 1,234 fits both."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
-    text = text.removeprefix("'")
+    text = _plain_number(text)
     return {
-        mark: float(re.sub(f"[{other} ']", "", text).replace(",", "."))
-        for mark, other in (".,", ",.")
+        mark: float(re.sub(f"[{thousands} ']", "", text).replace(",", "."))
+        for mark, thousands in _THOUSANDS.items()
         if _NUMBER[mark].fullmatch(text)
     }
 
 
+def is_number(text: str) -> bool:
+    text = _plain_number(text)
+    return bool(_NUMBER["."].fullmatch(text) or _NUMBER[","].fullmatch(text))
+
+
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that some cell cannot be read without, unless others need the other one."""
-    proven = {mark for text in set(texts) if len(fits := readings(text)) == 1 for mark in fits}
-    return proven.pop() if len(proven) == 1 else None
+    spellings = set(map(_plain_number, texts))
+    proven = [
+        mark
+        for mark, other in _THOUSANDS.items()
+        if not all(map(_NUMBER[other].fullmatch, filter(_NUMBER[mark].fullmatch, spellings)))
+    ]
+    return proven[0] if len(proven) == 1 else None
 
 
 def split_unit(column: pd.Series) -> tuple[pd.Series, str]:
@@ -92,6 +102,11 @@ def map_distinct(column: pd.Series, convert: Callable[[Any], Any], dtype: Any) -
     return pd.Series(converted.take(codes), index=column.index, name=column.name, dtype=dtype)
 
 
+def passes(column: pd.Series, test: Callable[[Any], Any]) -> pd.Series:
+    """Whether each cell passes a test, which an empty one never does."""
+    return map_distinct(column, lambda value: bool(test(value)), float) == 1
+
+
 def as_text(column: pd.Series) -> pd.Series:
     return map_distinct(column, lambda value: cell_text(value) or None, "str")
 
@@ -99,26 +114,25 @@ def as_text(column: pd.Series) -> pd.Series:
 def typed(column: pd.Series, mark: str | None) -> pd.Series:
     """Numbers if every cell is surely a number or missing, else text. `mark` is the file's."""
     column = map_distinct(column, _unmistakable_text, "str")
-    filled = [text for text in column.dropna().unique() if not is_missing(text)]
-    if not all(readings(text) and not is_code(text) for text in filled):
+    filled = (text for text in column.unique() if pd.notna(text) and not is_missing(text))
+    if not all(is_number(text) and not is_code(text) for text in filled):
         return column
     values, ambiguous = _parse(column, mark)
-    return column if ambiguous.any() else whole_if_possible(values)
+    return column if ambiguous.any() else _whole_if_possible(values)
 
 
-def whole_if_possible(values: pd.Series) -> pd.Series:
+def _whole_if_possible(values: pd.Series) -> pd.Series:
     """Integers where nothing is lost, so that a year is 2016 however the file stores it."""
-    is_whole = (
-        (values % 1 == 0) & (values.abs() < 2**53) & (np.signbit(values) == (values < 0))
-    ).all()
-    return values.astype("int64") if is_whole else values
+    is_minus_zero = (values == 0) & np.signbit(values)  # the degrees of 0°15′ south
+    is_whole = (values % 1 == 0) & (values.abs() < 2**53) & ~is_minus_zero
+    return values.astype("int64") if is_whole.all() else values
 
 
 def numbers(column: pd.Series) -> pd.Series:
     """A column that must hold numbers, with NaN for each cell that is not one."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
-    values, ambiguous = _parse(as_text(column), column.attrs.get(MARK))
+    values, ambiguous = _parse(as_text(column), column.attrs.get(DECIMAL_MARK))
     if ambiguous.any():
         row = ambiguous.idxmax()
         either = " or ".join(f"{value:g}" for value in readings(column[row]).values())
@@ -133,7 +147,15 @@ def is_filled(column: pd.Series) -> pd.Series:
     """Whether each cell holds something other than a mark for "missing"."""
     if pd.api.types.is_numeric_dtype(column):
         return column.notna()
-    return map_distinct(column, lambda value: not is_missing(cell_text(value)), float) == 1
+    return passes(column, lambda value: not is_missing(cell_text(value)))
+
+
+def _plain_number(text: str) -> str:
+    """ASCII digits and signs, no apostrophe from a spreadsheet, and -5 for an accountant's (5)."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = text.removeprefix("'")
+    return "-" + text[1:-1].strip() if text[:1] == "(" and text[-1] == ")" else text
 
 
 def _unmistakable_text(value: Any) -> str | None:
@@ -147,10 +169,8 @@ def _unmistakable_text(value: Any) -> str | None:
 def _parse(column: pd.Series, mark: str | None) -> tuple[pd.Series, pd.Series]:
     """The numbers in a column of text, and which cells could be two different numbers."""
     fits = {text: readings(text) for text in column.dropna().unique()}
-    proven = {mark for fit in fits.values() if len(fit) == 1 for mark in fit}
-    if len(proven) == 1:
-        mark = proven.pop()
-    elif mark is None and not any("," in text for text, fit in fits.items() if fit):
+    mark = decimal_mark(fits) or mark  # a column's own evidence goes before the file's
+    if mark is None and not any("," in text for text, fit in fits.items() if fit):
         mark = "."
 
     def value(text: str) -> float:

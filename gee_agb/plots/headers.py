@@ -75,6 +75,11 @@ def plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+def split_list(text: str) -> list[str]:
+    """The items of a flag's value, which may be typed with Chinese commas."""
+    return re.split("[,，、]", text)
+
+
 @lru_cache(maxsize=4096)
 def words(name: str) -> str:
     """A name as plain words, less what is in brackets: `PlotArea_(m²)` is `plot area`."""

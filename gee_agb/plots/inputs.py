@@ -36,16 +36,8 @@ def checked_path(source: PathLike) -> Path:
     return path
 
 
-def text_encoding(data: bytes, declared: str | None, path: Path) -> str:
-    """The declared encoding, or whichever of the four that foresters' files come in fits."""
-    if declared:
-        try:
-            "".encode(declared)
-        except LookupError:
-            raise PlotError(
-                f"'{declared}' is not a text encoding. Usual ones are utf-8, gbk and cp1252."
-            ) from None
-        return codecs.lookup(declared).name
+def text_encoding(data: bytes, path: Path) -> str:
+    """Whichever of the four encodings that foresters' files come in fits."""
     from charset_normalizer import from_bytes
 
     usual = ["utf_8", "utf_16", "gb18030", "cp1252"]
@@ -56,3 +48,13 @@ def text_encoding(data: bytes, declared: str | None, path: Path) -> str:
             "If it is a table, give its --encoding."
         )
     return codecs.lookup(best.encoding).name
+
+
+def checked_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise PlotError(
+            f"'{name}' is not a text encoding. Usual ones are utf-8, gbk and cp1252."
+        ) from None
+    return codecs.lookup(name).name

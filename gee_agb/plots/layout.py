@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.cells import is_missing, readings
+from gee_agb.plots.cells import is_missing, is_number
+from gee_agb.plots.headers import plain
 from gee_agb.plots.inputs import MAX_COLUMNS
 
 HEAD_ROWS = 120
@@ -31,34 +32,21 @@ def find_layout(head: list[list[str]], header_row: int | None, label: str) -> La
             raise PlotError(f"Row {header_row} of {label} is empty. Check --header-row.")
         return Layout(rows[header_row - 1], header_row - 1, header_row)
 
-    # The header is the fullest row that has words where the rows below have numbers.
-    sample = [rows[at] for at in filled[len(filled) // 2 :][-8:]]
+    sample = [rows[at] for at in filled[len(filled) // 2 :][-8:]]  # surely below any titles
     used = [at for at in range(width) if any(row[at] for row in sample)]
     numeric = [at for at in used if _mostly_numbers([row[at] for row in sample])]
-    scores: dict[int, int] = {}
-    for at in filled:
-        row = rows[at]
-        values = [row[column] for column in numeric if readings(row[column])]
-        is_data = len(values) > len(numeric) / 2 and sum(map(bool, row)) > len(used) / 2
-        if not is_data:
-            scores[at] = _count_words(row, used)
-            continue
-        # Names may be numbers too, such as years or bands, if nothing above is a header.
-        is_named = _count_words(row, numeric) or all(map(_YEAR.fullmatch, values))
-        if is_named and max(scores.values(), default=0) <= len(used) / 2:
-            scores[at] = len(used)
-        break
-    if not scores:
+    header = _header_row({at: rows[at] for at in filled}, used, numeric)
+    if header is None:
         raise PlotError(
             f"{label} has no row of column names above its numbers. Add one, or give --header-row."
         )
-    header = max(scores, key=scores.__getitem__)
-    if scores.get(header - 1, 0) > 1 and rows[header - 1][used[0]] and not rows[header][used[0]]:
-        header -= 1  # the upper half of merged names
-    names = rows[header]
-    if header + 1 < len(rows) and _continues_header(rows[header + 1], used, numeric):
-        return Layout(list(map(_join, names, rows[header + 1])), header, header + 2)
-    return Layout(names, header, header + 1)
+    names, body = rows[header], header + 1
+    below = [at for at in filled if at > header]
+    if below and _continues_header(rows[below[0]], used, numeric):
+        names, body = list(map(_join, names, rows[below[0]])), below.pop(0) + 1
+    if below and _numbers_the_columns(rows[below[0]]):
+        body = below[0] + 1
+    return Layout(names, header, body)
 
 
 def unique_names(names: list[str]) -> list[str]:
@@ -68,19 +56,49 @@ def unique_names(names: list[str]) -> list[str]:
     return [f"{name} [{at + 1}]" if counts[name] > 1 else name for at, name in enumerate(names)]
 
 
+def _header_row(rows: dict[int, list[str]], used: list[int], numeric: list[int]) -> int | None:
+    """The row with the most words above the first row of data.
+
+    `used` are the columns that the data fill, and `numeric` those of them that hold numbers.
+    """
+    words: dict[int, int] = {}
+    for at, row in rows.items():
+        values = [row[column] for column in numeric if is_number(row[column])]
+        is_data = len(values) > len(numeric) / 2 and sum(map(bool, row)) > len(used) / 2
+        if not is_data:
+            words[at] = _count_words(row, used)
+            continue
+        # Names may be numbers too, such as years or bands, if nothing above is a header.
+        is_named = _count_words(row, numeric) or all(map(_YEAR.fullmatch, values))
+        if is_named and max(words.values(), default=0) <= len(used) / 2:
+            words[at] = len(used)
+        break
+    if not words:
+        return None
+    best, first = max(words, key=words.__getitem__), used[0]
+    is_lower_half = words.get(best - 1, 0) > 1 and rows[best - 1][first] and not rows[best][first]
+    return best - 1 if is_lower_half else best  # of names in merged cells
+
+
+def _numbers_the_columns(row: list[str]) -> bool:
+    """Whether a row reads (1), (2), (3), as on printed forms. Those are not negative numbers."""
+    filled = [plain(cell) for cell in row if cell]
+    return len(filled) > 1 and filled == [f"({at + 1})" for at in range(len(filled))]
+
+
 def _count_words(row: list[str], columns: list[int]) -> int:
-    return sum(not is_missing(row[at]) and not readings(row[at]) for at in columns)
+    return sum(not is_missing(row[at]) and not is_number(row[at]) for at in columns)
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
     filled = [cell for cell in cells if not is_missing(cell)]
-    return sum(bool(readings(cell)) for cell in filled) >= max(1, len(filled) / 2)
+    return sum(map(is_number, filled)) >= max(1, len(filled) / 2)
 
 
 def _continues_header(row: list[str], used: list[int], numeric: list[int]) -> bool:
     """Whether a row holds units, or the lower half of merged names, and is no plot."""
     notes = [row[at] for at in numeric if not is_missing(row[at])]
-    if not notes or any(readings(cell) for cell in row):
+    if not notes or any(map(is_number, row)):
         return False
     return is_missing(row[used[0]]) or len(notes) > max(1, len(numeric) / 2)
 

@@ -1,6 +1,5 @@
 """The one reader of tables, whatever file they come in."""
 
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeAlias
@@ -12,7 +11,7 @@ from gee_agb.errors import PlotError, listing, suggest
 from gee_agb.files import PathLike
 from gee_agb.plots import cells
 from gee_agb.plots.delimited import read_delimited
-from gee_agb.plots.headers import column_for, names_an_id, plain, words
+from gee_agb.plots.headers import column_for, names_an_id, plain, split_list, words
 from gee_agb.plots.inputs import checked_path
 from gee_agb.plots.layout import unique_names
 from gee_agb.plots.settings import TableSettings
@@ -72,7 +71,7 @@ def find_column(frame: pd.DataFrame, name: str, flag: str) -> str:
 
 def find_columns(frame: pd.DataFrame, names: str, flag: str) -> list[str]:
     """One column, or several that are listed with commas."""
-    parts = [names] if matching_columns(frame, names) else re.split("[,，]", names)
+    parts = [names] if matching_columns(frame, names) else split_list(names)
     return [find_column(frame, part, flag) for part in parts]
 
 
@@ -98,11 +97,11 @@ def _is_workbook(path: Path) -> bool:
 def _from_frame(
     source: pd.DataFrame, mark: str | None, stays_text: Callable[[str], bool], label: str
 ) -> pd.DataFrame:
-    is_named = any(name is not None and name not in source for name in source.index.names)
-    rows = pd.DataFrame(source).reset_index(drop=not is_named or source.index.name == "row")
-    rows.index = source.index if source.index.name == "row" else pd.RangeIndex(1, len(rows) + 1)
-    if not rows.index.is_unique:
-        rows.index = pd.RangeIndex(1, len(rows) + 1)
+    index = source.index
+    is_ours = index.name == "row"  # from `read_table`, and so the row numbers of a file
+    holds_data = not is_ours and any(name and name not in source for name in index.names)
+    rows = pd.DataFrame(source).reset_index(drop=not holds_data)
+    rows.index = index if is_ours and index.is_unique else pd.RangeIndex(1, len(rows) + 1)
     shapes = getattr(source, "active_geometry_name", None)
     names = [cells.cell_text(name) for name in rows.columns]
     table = _tidy(rows.set_axis(range(len(names)), axis=1), names, mark, stays_text, label)
@@ -139,17 +138,18 @@ def _tidy(
             column = column.astype(float)
         if given or column.notna().any():
             columns[name] = column
-    table = _without_empty_rows(pd.DataFrame(columns, index=rows.index)).rename_axis("row")
+    table = _without_empty_rows(pd.DataFrame(columns, rows.index, copy=False)).rename_axis("row")
     if table.empty:
         raise PlotError(f"{label} has no rows under its column names.")
-    table.attrs = {cells.MARK: mark} if mark else {}
+    table.attrs = {cells.DECIMAL_MARK: mark} if mark else {}
     return table
 
 
 def _without_empty_rows(table: pd.DataFrame) -> pd.DataFrame:
     """A row of dashes is as empty as a blank one."""
     empty = table.index
-    for name in sorted(table, key=lambda name: table[name].dtype.kind == "O"):
+    is_text = table.dtypes.map(lambda dtype: dtype.kind == "O")
+    for name in is_text.sort_values(kind="stable").index:  # numbers are quicker to test
         empty = empty[~cells.is_filled(table[name].loc[empty])]
         if empty.empty:
             return table

@@ -8,7 +8,7 @@ from typing import TypeVar
 import pandas as pd
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.cells import numbers, readings
+from gee_agb.plots.cells import is_number, numbers
 from gee_agb.plots.checks import is_fill
 from gee_agb.plots.headers import plain
 from gee_agb.plots.reading import given_or_found, matching_columns
@@ -91,7 +91,7 @@ def plot_areas_ha(table: pd.DataFrame, settings: PlotSettings) -> pd.Series | No
     """Each row's plot area, NaN where it is unusable, or None if no area is given."""
     given = settings.plot_area
     size = re.fullmatch(rf"([\d.,]+) ?({_AREA})?", _spelling(given or ""))
-    if given and size and readings(size[1]) and not matching_columns(table, given):
+    if given and size and is_number(size[1]) and not matching_columns(table, given):
         areas = numbers(pd.Series([size[1]], name="--plot-area")).repeat(len(table))
         areas, unit, label = areas.set_axis(table.index), size[2], f"--plot-area {given}"
         advice = f"Add it, as in {size[1]}ha, {size[1]}mu or {size[1]}m2."

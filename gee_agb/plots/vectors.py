@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zipfile
 from pathlib import Path
 
 import geopandas as gpd
@@ -12,17 +13,15 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from gee_agb.errors import PlotError, listing, name_fault
 from gee_agb.files import PathLike
 from gee_agb.plots.headers import plain
-from gee_agb.plots.inputs import checked_path, text_encoding
+from gee_agb.plots.inputs import checked_encoding, checked_path, text_encoding
 
 
-def read_vector(
-    source: PathLike | gpd.GeoDataFrame, *, layer: str | None = None, encoding: str | None = None
-) -> gpd.GeoDataFrame:
+def read_vector(source: PathLike | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """The features of a file or frame in its own coordinate system, which it must state."""
     if isinstance(source, gpd.GeoDataFrame):
         frame, label = source, "The GeoDataFrame"
     else:
-        frame, label = read_features(checked_path(source), layer, encoding), str(source)
+        frame, label = read_features(checked_path(source), None, None), str(source)
     if frame.active_geometry_name is None or (frame.geometry.isna() | frame.is_empty).all():
         raise PlotError(f"{label} holds no shapes.")
     if frame.crs is None:
@@ -40,14 +39,16 @@ def read_vector(
 
 def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.GeoDataFrame:
     """A file's features, whether or not it states a coordinate system."""
-    is_shapefile = path.suffix.lower() == ".shp"
-    if is_shapefile and not _companion(path, ".shx"):
+    parts = _shapefile_parts(path)
+    if ".shp" in parts and ".shx" not in parts:
         raise PlotError(f"{path} needs its .shx, .dbf and .prj files beside it. Copy them too.")
     try:
         with warnings.catch_warnings(action="ignore"):  # GDAL's remarks
             layer = _layer(path, layer)
-            if encoding or (is_shapefile and not _companion(path, ".cpg")):
-                encoding = text_encoding(_attribute_bytes(path, layer), encoding, path)
+            if encoding:
+                encoding = checked_encoding(encoding)
+            elif ".dbf" in parts and ".cpg" not in parts:
+                encoding = text_encoding(_attribute_bytes(path, layer), path)
             frame = pyogrio.read_dataframe(path, layer=layer, encoding=encoding, force_2d=True)
     except UnicodeEncodeError:
         raise PlotError(name_fault(str(path))) from None
@@ -74,8 +75,14 @@ def _refuse_skipped_features(path: Path, count: int) -> None:
         )
 
 
-def _companion(path: Path, suffix: str) -> bool:
-    return path.with_suffix(suffix).exists() or path.with_suffix(suffix.upper()).exists()
+def _shapefile_parts(path: Path) -> set[str]:
+    """The endings of the files that make up a shapefile, zipped or not."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return {Path(name).suffix.lower() for name in archive.namelist()}
+    if path.suffix.lower() in (".shp", ".dbf"):
+        return {part.suffix.lower() for part in path.parent.iterdir() if part.stem == path.stem}
+    return set()
 
 
 def _layer(path: Path, asked: str | None) -> str:

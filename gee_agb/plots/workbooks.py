@@ -29,15 +29,15 @@ def read_sheet(path: Path, settings: TableSettings) -> tuple[pd.DataFrame, list[
         raise PlotError(
             f"Cannot read the workbook {path} ({error}). Save it again, without a password."
         ) from None
-    head = _head(rows, HEAD_ROWS + (settings.header_row or 0))
+    head = _as_text(rows[: HEAD_ROWS + (settings.header_row or 0)])
     layout = find_layout(head, settings.header_row, f"Sheet '{name}' of {path}")
     index = range(layout.body + 1, len(rows) + 1)
     frame = pd.DataFrame(rows[layout.body :], index, range(len(layout.names)), dtype=object)
     return frame.mask(frame == "").infer_objects(), layout.names
 
 
-def _head(rows: list[list[Any]], count: int) -> list[list[str]]:
-    return [[cells.cell_text(cell) for cell in row] for row in rows[:count]]
+def _as_text(rows: list[list[Any]]) -> list[list[str]]:
+    return [[cells.cell_text(cell) for cell in row] for row in rows]
 
 
 def _choose(book: CalamineWorkbook, asked: str | None, path: Path) -> tuple[str, list[list[Any]]]:
@@ -56,7 +56,7 @@ def _choose(book: CalamineWorkbook, asked: str | None, path: Path) -> tuple[str,
     elif len(names) == 1:
         chosen = names
     else:
-        chosen = [name for name in names if _holds_table(_head(rows(name, HEAD_ROWS), HEAD_ROWS))]
+        chosen = [name for name in names if _holds_table(_as_text(rows(name, HEAD_ROWS)))]
         if len(chosen) != 1:
             raise PlotError(
                 f"{path} has the sheets {_quoted(chosen or names)}. Choose one with --sheet."
@@ -66,7 +66,7 @@ def _choose(book: CalamineWorkbook, asked: str | None, path: Path) -> tuple[str,
 
 def _holds_table(head: list[list[str]]) -> bool:
     wide = [row for row in head if sum(map(bool, row)) > 1]
-    return len(wide) > 1 and any(cells.readings(cell) for row in wide for cell in row)
+    return len(wide) > 1 and any(cells.is_number(cell) for row in wide for cell in row)
 
 
 def _quoted(names: list[str]) -> str:

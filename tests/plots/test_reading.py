@@ -39,6 +39,12 @@ CHINESE = "样地号,经度,纬度,蓄积量,森林类型\n1,111.5,27.5,120,杉�
         pytest.param(CLEAN.replace(",", " , "), id="padding"),
         pytest.param(CLEAN.replace("\n", "\r\n"), id="Windows"),
         pytest.param(CLEAN.replace("\n", "\r"), id="old Mac"),
+        pytest.param(CLEAN.replace("\n", "\r\r\n"), id="Windows twice"),
+        pytest.param(CLEAN + "\x1a", id="DOS"),
+        pytest.param("\ufeff" + CLEAN.replace("plot_id", '"plot_id"'), id="a mark, then a quote"),
+        pytest.param(CLEAN.replace("-27.125", "(27.125)"), id="accountants' negatives"),
+        pytest.param(SEMICOLONS.replace("-27,125", "（27,125）"), id="those in full width"),
+        pytest.param(CLEAN.replace("007", "(1),(2),(3),(4),(5)\n007"), id="numbered columns"),
         pytest.param("Survey of 2018, spring\nTeam:,Li\n\n" + CLEAN, id="titles"),
         pytest.param("sep=;\n" + SEMICOLONS, id="Excel's hint"),
         pytest.param(CLEAN.replace("\n", ",,\n,,,,,,\n"), id="empty rows and columns"),
@@ -89,6 +95,19 @@ def test_text_far_down_a_column_of_numbers_loses_no_number(file):
     column = read_table(file("id,h\n" + "a,1.50\n" * 300 + "b,broken\n"))["h"]
     assert numbers(column).sum() == 450
     assert column.iloc[-1] == "broken"
+
+
+def test_only_an_unsigned_number_in_brackets_is_negative(file):
+    texts = ['"(1,234.5)"', "( 2 )", "(-3)", "(4", "()", "(5) (6)"]
+    column = read_table(file("id,v\n" + "".join(f"a,{text}\n" for text in texts)))["v"]
+    np.testing.assert_array_equal(numbers(column), [-1234.5, -2, *[np.nan] * 4])
+
+
+@pytest.mark.parametrize("zero", ["-0", "-00", '"-0"', " -0 "])
+def test_minus_zero_keeps_its_sign_in_any_column(file, zero):
+    table = read_table(file(f"a,id,b,c\n1,x,1,0\n{zero},-0,{zero},{zero}"))
+    assert np.signbit(table[["a", "b", "c"]]).to_numpy().tolist() == [[False] * 3, [True] * 3]
+    assert table["id"][3] == "-0"
 
 
 def test_units_below_the_names_or_in_the_cells_join_the_names(file):
@@ -206,8 +225,15 @@ def points():
 def test_shapefile_without_its_cpg(tmp_path, points, encoding):
     points.rename(columns={"森林类型": "类型"}).to_file(tmp_path / "a.shp", encoding=encoding)
     (tmp_path / "a.cpg").unlink(missing_ok=True)
-    for settings in (TableSettings(), TableSettings(encoding=encoding)):
-        assert read_table(tmp_path / "a.shp", settings)["类型"].tolist() == ["杉木林", "针阔混交林"]
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for part in tmp_path.glob("a.*"):
+            archive.write(part, part.name)
+    for name in ("a.shp", "a.dbf", "all.zip"):
+        for settings in (TableSettings(), TableSettings(encoding=encoding)):
+            assert read_table(tmp_path / name, settings)["类型"].tolist() == [
+                "杉木林",
+                "针阔混交林",
+            ]
 
 
 def test_vector_files_that_cannot_be_used(tmp_path, points, file):
