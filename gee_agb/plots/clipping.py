@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.cells import numbers
-from gee_agb.plots.checks import is_fill
+from gee_agb.plots.checks import measurements
 from gee_agb.plots.reading import find_column
 from gee_agb.plots.settings import TreeSettings
 from gee_agb.shapes import WGS84_ELLIPSOID
@@ -39,8 +38,7 @@ def distances_from_centre(
 
     Positions are offsets in metres, or are in the same form as one of the pairs of `centres`.
     """
-    x, y = (numbers(table[name]) for name in position_columns(table, settings))
-    x, y = x.mask(is_fill(x)), y.mask(is_fill(y))
+    x, y = (measurements(table[name]) for name in position_columns(table, settings))
     if settings.tree_polar:
         east, north = y * np.sin(np.radians(x)), y * np.cos(np.radians(x))
     elif offsets := _from_centres(x, y, centres):

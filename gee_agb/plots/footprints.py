@@ -7,11 +7,12 @@ import pandas as pd
 import shapely
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.checks import OK, SUMMARY, all_ok, first_reason, flag, summary_rows
+from gee_agb.plots.checks import OK, REPEAT, SUMMARY, all_ok, first_reason, flag, summary_rows
 from gee_agb.plots.coordinates import locate
 from gee_agb.plots.headers import candidates, words
+from gee_agb.plots.ids import plot_ids
 from gee_agb.plots.locations import OUTSIDE_REGION
-from gee_agb.plots.plots import FOOTPRINT, PLOT, Plots, plot_ids
+from gee_agb.plots.plots import FOOTPRINT, PLOT, Plots
 from gee_agb.plots.reading import Table, read_table
 from gee_agb.plots.settings import PlotSettings
 
@@ -33,7 +34,7 @@ def read_footprints(
     ids = plot_ids(table, named[:1])
     repeats = pd.concat([places.lon, places.lat], axis=1).duplicated()
     status = flag(all_ok(table.index), summary_rows(table), SUMMARY)
-    status = flag(first_reason(status, places.status), repeats, "repeats an earlier row")
+    status = flag(first_reason(status, places.status), repeats, REPEAT)
     if ids.isna().any() or not ids[status == OK].is_unique:
         ids = table.index.to_series().astype("str")
     if within is not None:

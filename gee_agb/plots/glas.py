@@ -12,18 +12,18 @@ import shapely
 
 from gee_agb.errors import PlotError
 from gee_agb.plots.cells import numbers
-from gee_agb.plots.checks import OK, first_reason, flag
+from gee_agb.plots.checks import OK, flag
 from gee_agb.plots.curves import Curve, best_curve
 from gee_agb.plots.footprints import read_footprints
 from gee_agb.plots.plots import PLOT, Plots
-from gee_agb.plots.quality import field, glas_quality
 from gee_agb.plots.reading import Table, given_or_found
 from gee_agb.plots.settings import LidarSettings
+from gee_agb.plots.waveforms import LONGEST_EXTENT_M, Geolocation, measure_footprints
 
 LIGHT_M_PER_NS = 0.299792458
 SURVEYED = "surveyed, so its field plot is used"
 _LEAST_PLOTS = 8  # a slope class or elevation band with fewer uses the fit to all of them
-_LOWEST_CANOPY_M, _LONGEST_EXTENT_M = 2, 150
+_LOWEST_CANOPY_M = 2
 _BAND_M = 1000
 _EARTH_RADIUS_M = 6_371_000
 
@@ -49,16 +49,6 @@ class BandCurve:
         if np.isinf(low):
             return "all elevations" if np.isinf(high) else f"below {high:g} m"
         return f"from {low:g} m" if np.isinf(high) else f"{low:g} to {high:g} m"
-
-
-@dataclass(frozen=True)
-class Geolocation:
-    """GLAS against the DEM. The offset is mostly the geoid's, and is not in the RMSE."""
-
-    footprints: int
-    offset_m: float
-    rmse_m: float
-    r2: float
 
 
 @dataclass(frozen=True)
@@ -88,7 +78,7 @@ def glas_plots(
 ) -> tuple[pd.DataFrame, GlasFit]:
     """A row for each footprint, with the plots' target if it is sound and was not surveyed."""
     table, frame = read_footprints(source, "glas", within)
-    shots, status, geolocation = _measure(table, frame, settings)
+    shots, status, geolocation = measure_footprints(table, frame, settings)
     surveyed = _surveyed(shots[status == OK], plots, settings)
     status = flag(status, status.index.isin(surveyed.index), SURVEYED)
 
@@ -115,62 +105,6 @@ def glas_plots(
     return frame.assign(status=status, **columns), fit
 
 
-def _measure(
-    table: pd.DataFrame, frame: pd.DataFrame, settings: LidarSettings
-) -> tuple[pd.DataFrame, pd.Series, Geolocation | None]:
-    """Each footprint's extent, slope and elevation, and whether they can be trusted."""
-    extent = _extent(table)
-    status = first_reason(frame["status"], glas_quality(table))
-    status = flag(status, ~extent.between(0, _LONGEST_EXTENT_M), "no waveform extent")
-    slope = field(table, "slope", "slope_deg", "坡度")
-    elevation = field(table, "d_elev", "elevation", "elevation_m", "glas_z", "海拔", "高程")
-    geolocation = None
-    if settings.dem:
-        from gee_agb.plots.terrain import footprint_terrain
-
-        ground = footprint_terrain(settings.dem, _ellipses(table, frame, settings))
-        status = flag(status, ground["slope"].isna(), "outside the DEM")
-        if elevation is not None and (status == OK).sum() > 2:
-            gap = elevation - ground["elevation"]
-            gap -= (offset := gap[status == OK].median())
-            status = flag(status, ~(gap.abs() <= settings.glas_dem_gap), "far from the DEM")
-            kept = status == OK
-            r2 = elevation[kept].corr(ground["elevation"][kept]) ** 2
-            geolocation = Geolocation(int(kept.sum()), offset, np.sqrt((gap[kept] ** 2).mean()), r2)
-        slope = ground["slope"] if slope is None else slope.fillna(ground["slope"])
-        elevation = ground["elevation"]
-    if slope is None or elevation is None:
-        raise PlotError("--glas needs --dem, or columns named slope (in degrees) and elevation.")
-    status = flag(status, ~slope.between(0, 75) | elevation.isna(), "no slope or elevation")
-    shots = frame[["lon", "lat"]].assign(extent=extent, slope=slope, elevation=elevation)
-    return shots, status, geolocation
-
-
-def _extent(table: pd.DataFrame) -> pd.Series:
-    if (extent := field(table, "extent", "extent_m", "waveform_extent")) is not None:
-        return extent
-    top, ground = field(table, "d_SigBegOff"), field(table, "d_gpCntRngOff")
-    if top is None or ground is None:
-        raise PlotError(
-            "The --glas table needs a column extent, the metres from the waveform's start to its "
-            "ground peak, or GLA14's d_SigBegOff and d_gpCntRngOff (the ground peak's)."
-        )
-    extent = top - ground
-    return extent if extent.median() > 0 else -extent  # ranges run downwards, elevations upwards
-
-
-def _ellipses(table: pd.DataFrame, frame: pd.DataFrame, settings: LidarSettings) -> pd.DataFrame:
-    """Footprints are circles, unless the table gives their axes and azimuth."""
-    ellipses = frame[["lon", "lat"]].assign(major=np.nan, minor=np.nan, azimuth=np.nan)
-    for column, name in (("major", "semi_major"), ("minor", "semi_minor"), ("azimuth", "azimuth")):
-        if (values := field(table, name)) is not None:
-            ellipses[column] = (
-                values if column == "azimuth" else values.where(values.between(1, 250))
-            )
-    radius = settings.glas_diameter / 2
-    return ellipses.fillna({"major": radius, "minor": radius, "azimuth": 0})
-
-
 def _surveyed(shots: pd.DataFrame, plots: Plots, settings: LidarSettings) -> pd.DataFrame:
     """The footprints that hold a field plot, with its canopy height and value."""
     from scipy.spatial import KDTree
@@ -180,7 +114,7 @@ def _surveyed(shots: pd.DataFrame, plots: Plots, settings: LidarSettings) -> pd.
     if column is None:
         raise PlotError("--glas needs the plots' canopy heights. Name them with --canopy-height.")
     heights = numbers(kept[column])
-    kept = kept[(heights > 0) & (heights < _LONGEST_EXTENT_M) & kept["lon"].notna()]
+    kept = kept[(heights > 0) & (heights < LONGEST_EXTENT_M) & kept["lon"].notna()]
     metres, nearest = KDTree(_on_sphere(shots)).query(_on_sphere(kept))
     is_inside = metres <= settings.glas_diameter / 2
     measured = pd.DataFrame({"field_height": heights[kept.index], "value": kept[plots.target]})

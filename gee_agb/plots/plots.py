@@ -2,7 +2,7 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,22 @@ import shapely
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import cells, checks
+from gee_agb.plots.areas import areas_ha
 from gee_agb.plots.checks import OK, first_reason, flag, rows_text
 from gee_agb.plots.coordinates import NoCoordinatesError, locate
 from gee_agb.plots.headers import candidates, plain
+from gee_agb.plots.ids import check_repeats, id_names, plot_ids, unique_id_columns
 from gee_agb.plots.locations import POLYGON_COLUMN, Locations, nowhere
 from gee_agb.plots.projections import NoSystemError, is_gcj02
 from gee_agb.plots.quality import field, gedi_quality
-from gee_agb.plots.reading import Table, find_columns, read_table
+from gee_agb.plots.reading import Table, read_table
 from gee_agb.plots.settings import LidarSettings, PlotSettings
 from gee_agb.plots.targets import Target, find_target, read_target
-from gee_agb.plots.units import UNITS, parse_unit, plot_areas_ha
-from gee_agb.shapes import WGS84_ELLIPSOID
+from gee_agb.plots.units import UNITS, parse_unit
 
 log = logging.getLogger(__name__)
 
 PLOT, FOOTPRINT = "plot", "footprint"
-_REPEAT = "repeats an earlier row"
 
 # How the reasons that any step writes begin, for a table in which no row is "ok".
 _REASON = re.compile(
@@ -89,10 +89,6 @@ def checked_plots(
     return plots
 
 
-def id_names(settings: PlotSettings) -> list[str]:
-    return [settings.id, *re.split("[,，]", settings.id)] if settings.id else []
-
-
 def plots_in(
     table: pd.DataFrame,
     settings: PlotSettings,
@@ -101,12 +97,16 @@ def plots_in(
     within: shapely.Geometry | None,
     assume_unit: bool | None = None,
 ) -> Plots:
-    """`read_plots` for a table that `read_table` has read."""
+    """`read_plots` for a table that `read_table` has read, without its warnings.
+
+    `assume_unit` is as in `read_target`, and by default follows `need_location`.
+    """
     stored = _stored_status(table)
     status = checks.all_ok(table.index) if stored is None else stored
     status = flag(status, checks.summary_rows(table), checks.SUMMARY)
-    id_columns = _unique_id_columns(table[status == OK], settings, need_location)
+    id_columns = unique_id_columns(table[status == OK], settings, need_location)
     ids = plot_ids(table, id_columns)
+    # A row number stands in for a missing id, and must not be taken for another row's id.
     ids = ids.fillna(table.index.to_series().map("row {}".format if id_columns else str))
 
     name = find_target(table, settings, need_target)
@@ -136,12 +136,13 @@ def plots_in(
                 status = first_reason(status, gedi_quality(table, target.values, LidarSettings()))
 
     facts = {"id": ids, "lon": places.lon, "lat": places.lat, "value": target and target.values}
-    repeats = _check_ids(pd.DataFrame(facts), status)
+    repeats = check_repeats(pd.DataFrame(facts), status)
     status = first_reason(status, repeats)
     if target:
-        target = Target(target.name, target.unit, target.values.where(repeats == OK), status)
-    # Several columns that make up an id are often groups too.
-    read = [name for role, names in used.items() for name in names if role != "id" or not names[1:]]
+        target = replace(target, values=target.values.where(repeats == OK))
+    read = [*places.column_names, *used.get("target", ())]
+    if len(id_columns) == 1:  # several that make up an id are often groups too, so they stay
+        read += id_columns
     others = pd.DataFrame(table).drop(columns=read + ["status"] * (stored is not None))
     others = others.drop(columns=others.columns[others.dtypes.astype(str) == "geometry"])
     frame = assemble(ids, places, target, status, _without_nodata(others))
@@ -174,35 +175,6 @@ def assemble(
     taken = {*ours, *last, "kind"}
     others = others.drop(columns=empty).rename(columns={name: f"{name}_in_file" for name in taken})
     return pd.concat([pd.DataFrame(ours), others, pd.DataFrame(last, index=ids.index)], axis=1)
-
-
-def id_columns_of(table: pd.DataFrame, settings: PlotSettings) -> list[str]:
-    if settings.id:
-        return find_columns(table, settings.id, "--id")
-    return [name for name in candidates(table.columns, "id") if table[name].notna().any()][:1]
-
-
-def plot_ids(table: pd.DataFrame, columns: list[str]) -> pd.Series:
-    """The columns joined as text; missing where any of them is."""
-    if not columns:
-        return pd.Series(None, index=table.index, dtype="str")
-    first, *rest = (cells.as_text(table[name]) for name in columns)
-    return first.str.cat(rest, sep="-") if rest else first
-
-
-def areas_ha(
-    table: pd.DataFrame, settings: PlotSettings, polygons: np.ndarray | None
-) -> pd.Series | None:
-    """The areas that are stated, else those of the polygons."""
-    areas = plot_areas_ha(table, settings)
-    if areas is not None or polygons is None:
-        return areas
-    log.info("Plot areas are measured from the polygons.")
-    oriented = shapely.orient_polygons(polygons)
-    square_metres = [
-        WGS84_ELLIPSOID.geometry_area_perimeter(p)[0] if p else np.nan for p in oriented
-    ]
-    return pd.Series(square_metres, index=table.index) / 1e4
 
 
 def _stored_status(table: pd.DataFrame) -> pd.Series | None:
@@ -250,43 +222,12 @@ def _places(
     return places or nowhere(table.index)
 
 
-def _unique_id_columns(table: pd.DataFrame, settings: PlotSettings, is_strict: bool) -> list[str]:
-    """The id's columns. Ids that mostly repeat are no slip: they name something else."""
-    columns = id_columns_of(table, settings)
-    ids = plot_ids(table, columns)
-    if ids.count() < 4 or ids.nunique() > ids.count() * 0.5:
-        return columns
-    if len(table.astype(str).drop_duplicates()) == ids.nunique():  # a table pasted in twice
-        return columns
-    if not (is_strict or settings.id):
-        return []
-    raise PlotError(
-        f"Column {listing(columns)} has only {ids.nunique():,} different ids in {len(ids):,} rows. "
-        "If the rows are trees, sum them with `gee-agb plots --tree-list`. If they are plots, name "
-        "the columns that tell them apart, as in --id site,plot."
-    )
-
-
-def _check_ids(facts: pd.DataFrame, status: pd.Series) -> pd.Series:
-    """A plot entered twice counts once. Rows that share an id but disagree cannot be trusted."""
-    result = checks.all_ok(facts.index)
-    # A copy that an earlier step set aside has lost its value, and must not clash for that.
-    facts = facts[~status.isin((checks.SUMMARY, _REPEAT))]
-    facts = facts[facts["id"].duplicated(keep=False)]
-    is_copy = facts.duplicated()
-    clashes = facts["id"].isin(facts["id"][~is_copy & facts["id"].duplicated()])
-    result[facts.index[is_copy]] = _REPEAT
-    result[facts.index[clashes]] = "duplicate id"
-    return result
-
-
 def _without_nodata(others: pd.DataFrame) -> pd.DataFrame:
     """Any other column may become a feature, so its fill values must not pass as data."""
     for name, column in others.items():
         if column.dtype.kind in "if":
             values = column.to_numpy()
-            extreme = (values <= max(checks.NODATA)) | (values > checks.HUGE)
-            if extreme.any():
+            if ((values <= max(checks.NODATA)) | (values > checks.HUGE)).any():  # a quick test
                 fills = column.isin(checks.NODATA) | (column.abs() > checks.HUGE)
                 if fills.any():
                     log.warning("Fill values in '%s' count as missing: %s.", name, rows_text(fills))

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping
 import pandas as pd
 
 from gee_agb.errors import listing
-from gee_agb.plots.cells import numbers
-from gee_agb.plots.checks import all_ok, flag, is_fill
+from gee_agb.plots.checks import all_ok, flag, measurements
 from gee_agb.plots.settings import LidarSettings
 
 log = logging.getLogger(__name__)
@@ -24,8 +23,7 @@ def field(table: pd.DataFrame, *names: str) -> pd.Series | None:
             if _key(found) == _key(name) and (column := table[found]).notna().any():
                 if column.dtype == "str":  # flags saved as booleans
                     column = column.str.lower().replace({"true": "1", "false": "0"})
-                values = numbers(column)
-                return values.mask(is_fill(values))
+                return measurements(column)
     return None
 
 

@@ -1,7 +1,6 @@
 """What a tree list, or the table beside it, says of the plots themselves: place, area, type."""
 
 import logging
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,18 +9,18 @@ import shapely
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import cells
-from gee_agb.plots.checks import OK, all_ok, flag, rows_text, summary_rows
+from gee_agb.plots.areas import areas_ha
+from gee_agb.plots.checks import OK, flag, rows_text, summary_rows
 from gee_agb.plots.coordinate_columns import coordinate_columns
 from gee_agb.plots.coordinates import locate
-from gee_agb.plots.headers import candidates, plain
+from gee_agb.plots.headers import candidates
+from gee_agb.plots.ids import comparable_id, id_columns_of, id_names, plot_ids
 from gee_agb.plots.locations import NO_COORDINATES, Locations, nowhere
-from gee_agb.plots.plots import areas_ha, id_columns_of, id_names, plot_ids
 from gee_agb.plots.reading import Table, matching_columns, read_table
 from gee_agb.plots.settings import PlotSettings, TableSettings
 
 log = logging.getLogger(__name__)
 
-_LEAST_LONE_TREES = 5  # more plots than this are never all of one tree
 _WIDEST_DEGREES = 0.02  # of one plot or cluster, about 2 km
 
 
@@ -33,37 +32,6 @@ class Sites:
     as_written: list[tuple[pd.Series, pd.Series]]  # the coordinates before any conversion
     areas_ha: pd.Series | None
     attributes: pd.DataFrame
-
-
-def plots_of_trees(table: pd.DataFrame, settings: PlotSettings) -> tuple[pd.Series, list[str]]:
-    """Each tree's plot, as categories in the order met, and the columns that say so."""
-    columns = id_columns_of(table, settings)
-    if not columns:
-        raise PlotError(
-            "No column says which plot each tree is in. Choose it with --id. "
-            f"The columns are {listing(table.columns, 20)}."
-        )
-    ids = plot_ids(table, columns)
-    codes, names = pd.factorize(ids)
-    if len(names) == len(ids) > _LEAST_LONE_TREES and not settings.id:
-        raise PlotError(
-            f"Column '{columns[0]}' differs in every row, so it names trees and not plots. "
-            "Choose the column of plots with --id."
-        )
-    if (codes < 0).any():
-        # Merged cells name a plot only in its first row. A lone blank between two plots is a doubt.
-        above, below = ids.ffill(), ids.bfill()
-        is_merged = ids.count() == len(names)
-        if (doubtful := above.isna() | ((above != below) & ids.isna() & (not is_merged))).any():
-            raise PlotError(f"Column '{columns[0]}' names no plot in {rows_text(doubtful)}.")
-        log.info("Rows with no plot in '%s' belong to the plot above them.", columns[0])
-        codes, names = pd.factorize(above)
-    if len(alike := names[names.map(_key).duplicated(keep=False)]):
-        raise PlotError(
-            f"Column '{columns[0]}' has plots that differ only in case or leading zeros: "
-            f"{listing(sorted(alike, key=_key))}. Spell each plot one way."
-        )
-    return pd.Series(pd.Categorical.from_codes(codes, names), index=table.index), columns
 
 
 def sites_from_trees(
@@ -88,7 +56,7 @@ def sites_from_trees(
 
     lon, lat = (by_plot(axis).mean().set_axis(index) for axis in (found.lon, found.lat))
     reasons = by_plot(found.status.where(found.status != NO_COORDINATES)).first()
-    status = flag(all_ok(index), lon.isna(), reasons.set_axis(index).fillna(NO_COORDINATES))
+    status = reasons.set_axis(index).astype("str").fillna(NO_COORDINATES).where(lon.isna(), OK)
     for axis in (found.lon, found.lat):
         spread = (by_plot(axis).max() - by_plot(axis).min()).to_numpy()
         status = flag(status, spread > _WIDEST_DEGREES, "trees far apart")
@@ -124,10 +92,10 @@ def sites_from_table(
             "No column of --plot-table names its plots. Call it plot_id, or as in the tree list."
         )
     listed = plot_ids(table, columns)
-    keys = listed.map(_key, na_action="ignore")
+    keys = listed.map(comparable_id, na_action="ignore")
     if (faulty := keys.isna() | keys.duplicated(keep=False)).any():
         raise PlotError(f"--plot-table has missing or repeated plot ids in {rows_text(faulty)}.")
-    spelling = dict(zip(ids.map(_key), ids, strict=True))
+    spelling = dict(zip(ids.map(comparable_id), ids, strict=True))
     if absent := [spelling[key] for key in sorted(spelling.keys() - set(keys))]:
         # Going on would turn a mistyped plot into a treeless one.
         raise PlotError(
@@ -141,11 +109,6 @@ def sites_from_table(
     areas = areas_ha(table, settings, places.polygons) if has_area else None
     read = columns + places.column_names
     return Sites(places, _as_written(table, places), areas, pd.DataFrame(table).drop(columns=read))
-
-
-def _key(plot_id: str) -> str:
-    """An id as it is compared between files, one of which may have lost its leading zeros."""
-    return re.sub(r"^0+(?=\d+$)", "", plain(plot_id))
 
 
 def _as_written(table: pd.DataFrame, places: Locations) -> list[tuple[pd.Series, pd.Series]]:
@@ -177,8 +140,14 @@ def constant_columns(table: pd.DataFrame, plots: pd.Series) -> pd.DataFrame:
             continue
         values, distinct = pd.factorize(column)
         filled = values >= 0
-        first = np.full(len(plots.cat.categories), -1)
-        first[codes[filled]] = values[filled]
-        if filled.any() and (first[codes[filled]] == values[filled]).all():
-            kept[name] = pd.Series(distinct).reindex(first).set_axis(plots.cat.categories)
+        # Any one value of each plot, which all of its others must equal.
+        one = np.full(len(plots.cat.categories), -1)
+        one[codes[filled]] = values[filled]
+        if filled.any() and (one[codes[filled]] == values[filled]).all():
+            kept[name] = pd.Series(distinct).reindex(one).set_axis(plots.cat.categories)
     return pd.DataFrame(kept, index=plots.cat.categories)
+
+
+def for_trees(by_plot: pd.Series, trees: pd.DataFrame) -> pd.Series:
+    """Each tree's value from its plot's."""
+    return pd.Series(by_plot.to_numpy()[trees["plot_id"].cat.codes], index=trees.index)

@@ -13,7 +13,7 @@ from gee_agb.plots.checks import FILL, OK, check_cells, flag
 from gee_agb.plots.headers import plain, words
 from gee_agb.plots.reading import find_column
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.plots.units import BIOMASS, UNITS, VOLUME, Unit, parse_unit, unit_in_name
+from gee_agb.plots.units import BIOMASS, UNITS, VOLUME, Unit, is_multiple, parse_unit, unit_in_name
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,11 @@ def stated_unit(name: str, settings: PlotSettings) -> Unit | None:
     """The unit from --unit, else from the column's name."""
     in_name = unit_in_name(name)
     if settings.unit is None:
+        if in_name and is_multiple(name):
+            raise PlotError(
+                f"Column '{name}' is in tenths, thousands or the like. Give --unit if there is one "
+                "that says the same, as t/ha does for 1000 kg/ha; or else convert its values."
+            )
         return in_name
     if plain(settings.unit) == "none":
         return None

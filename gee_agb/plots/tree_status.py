@@ -10,11 +10,11 @@ from gee_agb.errors import PlotError, listing
 from gee_agb.plots import cells
 from gee_agb.plots.checks import OK, all_ok, check_cells, first_reason, flag, is_fill, rows_text
 from gee_agb.plots.clipping import distances_from_centre
-from gee_agb.plots.headers import candidates, plain
+from gee_agb.plots.headers import candidates, plain, split_list
 from gee_agb.plots.reading import find_column
 from gee_agb.plots.settings import TreeSettings
-from gee_agb.plots.sites import Sites
-from gee_agb.plots.tree_values import NO_SPECIES, TreeColumns
+from gee_agb.plots.sites import Sites, for_trees
+from gee_agb.plots.tree_sizes import NO_SPECIES, TreeColumns
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,10 @@ NOT_COUNTED = (NO_TREE, DEAD, EXCLUDED, THIN, OUTSIDE)
 
 _DEAD = re.compile(
     r"(standing )?dead( standing| tree)?|snag|stump|muerto|(枯[立死倒]?|死亡?|倒|采伐)[木树]?|伐桩"
+)
+_LIVE = re.compile(
+    r"a?live( standing| tree)?|living|healthy|[la]|viv[oa]|vivant|"
+    r"(活立?|保留|进界|漏测)[木树]?|存活|正常|健康"
 )
 _TREELESS = re.compile(r"no trees?|treeless|empty|无立木|无林木|无树木?")
 
@@ -41,16 +45,11 @@ def tree_status(
     status = flag(
         all_ok(table.index), _is_placeholder(table, trees, columns, given, options), NO_TREE
     )
-    for name in candidates(table.columns, "condition"):
+    conditions = candidates(table.columns, "condition")
+    for name in conditions:
         status = flag(status, _matches(table[name], _DEAD), DEAD)
-    for rule in options.exclude:
-        name, equals, values = rule.partition("=")
-        if not equals:
-            raise PlotError(f"--exclude takes COLUMN=VALUE, such as status=dead, not '{rule}'.")
-        pattern = "|".join(re.escape(plain(value)) for value in re.split("[,，]", values))
-        excluded = _matches(table[find_column(table, name, "--exclude")], re.compile(pattern))
-        if not excluded.any():
-            log.warning("--exclude %s matches no tree.", rule)
+    rules = [_exclusion(table, rule) for rule in options.exclude]
+    for _, excluded in rules:
         status = flag(status, excluded, EXCLUDED)
 
     dbh = trees["dbh_cm"]
@@ -65,14 +64,43 @@ def tree_status(
         status = first_reason(status, check_cells(table[columns.dbh], dbh, "diameter"))
         status = flag(status, (dbh <= 0) | (dbh > options.max_dbh), "implausible diameter")
     status = flag(status, ~(trees["stems"] >= 0) | is_fill(trees["stems"]), "no number of stems")
-    _check_counted(table, trees, status == OK, options)
+    _check_counted_once(table, trees, status == OK, options)
+    for name in conditions:
+        if name not in dict(rules):
+            _refuse_unknown_conditions(table[name][status == OK])
     return status
 
 
-def _check_counted(
+def _exclusion(table: pd.DataFrame, rule: str) -> tuple[str, pd.Series]:
+    """The column that a rule of --exclude names, and the trees that it leaves out."""
+    name, equals, values = rule.partition("=")
+    if not equals:
+        raise PlotError(f"--exclude takes COLUMN=VALUE, such as status=dead, not '{rule}'.")
+    column = find_column(table, name, "--exclude")
+    pattern = "|".join(re.escape(plain(value)) for value in split_list(values))
+    excluded = _matches(table[column], re.compile(pattern))
+    if values and not excluded.any():
+        log.warning("--exclude %s matches no tree.", rule)
+    return column, excluded
+
+
+def _refuse_unknown_conditions(column: pd.Series) -> None:
+    """A code that marks only some trees, such as D or 2, may mean dead. Only the user knows."""
+    marks = cells.as_text(column.drop_duplicates())
+    marks = marks.where(cells.is_filled(marks)).drop_duplicates()
+    unknown = marks[marks.notna() & ~_matches(marks, _LIVE)]
+    if len(marks) > 1 and len(unknown):
+        raise PlotError(
+            f"Some trees are marked {listing(unknown)} in '{column.name}', as in row "
+            f'{unknown.index[0]}. Name the marks of dead ones with --exclude "{column.name}=MARK", '
+            f'or count all with --exclude "{column.name}=".'
+        )
+
+
+def _check_counted_once(
     table: pd.DataFrame, trees: pd.DataFrame, counts: pd.Series, options: TreeSettings
 ) -> None:
-    """Look for trees that may be counted twice, or dead under a code that only the user knows."""
+    """Look for trees that were measured in two surveys, or entered twice."""
     plots = trees["plot_id"][counts]
     for name in candidates(table.columns, "survey"):
         if (surveys := table[name][counts].groupby(plots, observed=True).nunique()).max() > 1:
@@ -82,19 +110,11 @@ def _check_counted(
                 f"out with --exclude {name}=VALUE."
             )
     for name in candidates(table.columns, "tree_number")[:1]:
-        keys = pd.concat([trees["plot_id"], *subplots_of(table, options), table[name]], axis=1)[
-            counts
-        ]
-        if (repeats := keys.duplicated() & cells.is_filled(keys.iloc[:, -1])).any():
+        keys = pd.concat([trees["plot_id"], *subplots_of(table, options), table[name]], axis=1)
+        if (repeats := keys[counts].duplicated() & cells.is_filled(table[name][counts])).any():
             log.warning(
                 "Tree numbers in '%s' repeat within a plot, and count as further stems: %s.",
                 *(name, rows_text(repeats)),
-            )
-    for name in candidates(table.columns, "condition"):
-        if len(said := table[name][counts].dropna().unique()) > 1 and not options.exclude:
-            log.warning(
-                "Trees marked %s in '%s' all count. Leave out dead ones with --exclude %s=VALUE.",
-                *(listing(said), name, name),
             )
 
 
@@ -123,12 +143,5 @@ def subplots_of(table: pd.DataFrame, options: TreeSettings) -> list[pd.Series]:
     return [table[find_column(table, options.subplot, "--subplot")]] if options.subplot else []
 
 
-def for_trees(by_plot: pd.Series, trees: pd.DataFrame) -> pd.Series:
-    return pd.Series(by_plot.to_numpy()[trees["plot_id"].cat.codes], index=trees.index)
-
-
 def _matches(column: pd.Series, pattern: re.Pattern[str]) -> pd.Series:
-    def fits(value: object) -> bool:
-        return bool(pattern.fullmatch(plain(cells.cell_text(value))))
-
-    return cells.map_distinct(column, fits, float) == 1
+    return cells.passes(column, lambda cell: pattern.fullmatch(plain(cells.cell_text(cell))))

@@ -1,6 +1,5 @@
 """Sum a tree list to plots."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,39 +12,29 @@ from gee_agb.plots.allometry import read_allometry, set_names
 from gee_agb.plots.checks import (
     OK,
     SUMMARY,
-    all_ok,
     check_cells,
     first_reason,
     flag,
     summary_rows,
 )
-from gee_agb.plots.clipping import position_columns, square_area_ha
+from gee_agb.plots.clipping import position_columns
 from gee_agb.plots.headers import candidates
-from gee_agb.plots.plots import Plots, assemble, id_columns_of, plot_ids
-from gee_agb.plots.reading import Table, find_column, matching_columns
+from gee_agb.plots.ids import id_columns_of, plot_ids, plots_of_trees
+from gee_agb.plots.plots import Plots, assemble
+from gee_agb.plots.reading import Table, find_column
 from gee_agb.plots.settings import PlotSettings, TreeSettings
 from gee_agb.plots.sites import (
     Sites,
     constant_columns,
-    plots_of_trees,
     sites_from_table,
     sites_from_trees,
 )
+from gee_agb.plots.stands import per_hectare, search_areas_ha
 from gee_agb.plots.targets import Target, check_magnitudes, stated_unit, target_candidates
-from gee_agb.plots.tree_status import NOT_COUNTED, for_trees, subplots_of, tree_status
-from gee_agb.plots.tree_values import (
-    NO_SPECIES,
-    TreeColumns,
-    diameters_cm,
-    equations_for,
-    heights_m,
-    species_of,
-    tree_columns,
-    tree_values,
-)
-from gee_agb.plots.units import UNITS, plot_areas_ha
-
-log = logging.getLogger(__name__)
+from gee_agb.plots.tree_sizes import TreeColumns, measure_trees, tree_columns
+from gee_agb.plots.tree_status import NOT_COUNTED, tree_status
+from gee_agb.plots.tree_values import equations_for, tree_values
+from gee_agb.plots.units import UNITS
 
 
 @dataclass(frozen=True)
@@ -63,8 +52,8 @@ def is_tree_list(table: pd.DataFrame, settings: PlotSettings, trees: TreeSetting
         return True
     if not candidates(table.columns, "dbh"):
         return False
-    ids = plot_ids(table, id_columns_of(table, settings))
-    return ids.nunique() <= len(ids) / 2 and (ids.count() > 0 or not target_candidates(table))
+    ids = plot_ids(table, id_columns_of(table, settings)).unique().dropna()
+    return len(ids) <= len(table) / 2 and (len(ids) > 0 or not target_candidates(table))
 
 
 def sum_trees(
@@ -77,17 +66,17 @@ def sum_trees(
     """Plots from a table that `read_table` has read, and perhaps a second with a row a plot."""
     is_summary = summary_rows(table)
     all_rows, table = table.index, table[~is_summary] if is_summary.any() else table
-    columns = tree_columns(table, options)
+    plots, id_columns = plots_of_trees(table, settings)
+    columns = tree_columns(table, plots, options)
     given = find_column(table, settings.target, "--target") if settings.target else None
     _check_choice(table, columns, given, options)
-    plots, id_columns = plots_of_trees(table, settings)
-    if columns.stems and not options.stems:
-        columns = _with_tally_checked(table, plots, columns)
-    trees = _measurements(table, plots, columns, options)
+    trees = measure_trees(table, plots, columns, options)
 
-    own = [given, columns.dbh, columns.height, columns.stems, *columns.species]
-    own += id_columns[: len(id_columns) == 1] + position_columns(table, options)
-    rest = table.drop(columns=[name for name in own if name])
+    of_trees = [given, columns.dbh, columns.height, columns.stems, *columns.species]
+    of_trees += position_columns(table, options)
+    if len(id_columns) == 1:  # several that make up an id are often groups too, so they stay
+        of_trees += id_columns
+    rest = table.drop(columns=[name for name in of_trees if name])
     if plot_table is None:
         sites = sites_from_trees(rest, plots, settings, within)
     else:
@@ -103,12 +92,14 @@ def sum_trees(
         target, per_area = _use_given_values(table[given], trees, settings)
     else:
         target, per_area = _use_equations(table, trees, sites, settings, options), False
-    areas = _areas(table, trees, sites, settings, options, per_area)
+    areas = search_areas_ha(table, trees, sites, settings, options, per_area)
     trees["status"] = flag(trees["status"], areas.isna(), "no plot area")
 
-    values, stand = _per_hectare(table, trees, areas, options, per_area)
-    status = _plot_status(trees, sites, values, settings)
-    values = values.where(~status.str.startswith(("tree ", "implausibly")))
+    values, stand = per_hectare(table, trees, areas, options, per_area)
+    status = _plot_status(trees, values, settings)
+    values = values.where(status == OK)
+    if sites.places.columns:  # a plot with no place keeps its value
+        status = first_reason(status, sites.places.status)
     attributes = sites.attributes.drop(columns=[name for name in stand if name in sites.attributes])
     frame = assemble(
         values.index.to_series(),
@@ -124,7 +115,8 @@ def sum_trees(
     read = {role: names for role, names in read.items() if names}
     trees["value"] = trees["value"].where(trees["status"] == OK)
     if is_summary.any():
-        trees = trees.reindex(all_rows).fillna({"status": SUMMARY})
+        trees = trees.reindex(all_rows)
+        trees["status"] = flag(trees["status"].fillna(OK), is_summary, SUMMARY)
     return TreeSums(Plots(frame, target, UNITS[target], sites.places.polygons, read), trees)
 
 
@@ -147,27 +139,10 @@ def _check_choice(
         )
 
 
-def _with_tally_checked(table: pd.DataFrame, plots: pd.Series, columns: TreeColumns) -> TreeColumns:
-    """A count that never varies within a plot is the plot's own, and multiplies no tree."""
-    if table[columns.stems].groupby(plots, observed=True).nunique().max() <= 1:
-        return replace(columns, stems=None)
-    log.info("Each row counts as the number of trees in '%s'.", columns.stems)
-    return columns
-
-
-def _measurements(
-    table: pd.DataFrame, plots: pd.Series, columns: TreeColumns, options: TreeSettings
-) -> pd.DataFrame:
-    trees = pd.DataFrame({"plot_id": plots, "species": species_of(table, columns.species)})
-    trees["dbh_cm"] = diameters_cm(table[columns.dbh], options) if columns.dbh else np.nan
-    trees["height_m"] = heights_m(table[columns.height], options) if columns.height else np.nan
-    trees["stems"] = cells.numbers(table[columns.stems]) if columns.stems else 1.0
-    return trees
-
-
 def _use_given_values(
     column: pd.Series, trees: pd.DataFrame, settings: PlotSettings
 ) -> tuple[str, bool]:
+    """Give `trees` the column's values. Returns the target, and whether they are for a hectare."""
     unit = stated_unit(str(column.name), settings)
     if unit is None:
         raise PlotError(
@@ -176,10 +151,8 @@ def _use_given_values(
         )
     values = cells.numbers(column)
     status = first_reason(trees["status"], check_cells(column, values, "value"))
-    trees["status"], trees["value"] = (
-        flag(status, values < 0, "negative value"),
-        unit.convert(values),
-    )
+    trees["status"] = flag(status, values < 0, "negative value")
+    trees["value"] = unit.convert(values)
     return unit.target, unit.per_area
 
 
@@ -190,6 +163,7 @@ def _use_equations(
     settings: PlotSettings,
     options: TreeSettings,
 ) -> str:
+    """Give `trees` the equations' values, and the heights that those took. Returns the target."""
     allometry = read_allometry(options, settings.unit, trees["species"].cat.categories)
     lon, lat = sites.places.lon.dropna(), sites.places.lat.dropna()
     if allometry.is_default and len(lon) and not china.in_china(lon, lat).any():
@@ -211,102 +185,10 @@ def _use_equations(
     return next(iter(equations.values())).unit.target
 
 
-def _areas(
-    table: pd.DataFrame,
-    trees: pd.DataFrame,
-    sites: Sites,
-    settings: PlotSettings,
-    options: TreeSettings,
-    per_area: bool,
-) -> pd.Series:
-    """The hectares on which each tree was sought. In nested plots that depends on its size."""
-    if options.clip_square:
-        if per_area or options.subplot:
-            raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
-        area = square_area_ha(options.clip_square, options.surveyed_radius)
-        return pd.Series(area, index=table.index)
-    if per_area:
-        return pd.Series(1.0, index=table.index)
-    named = settings.plot_area
-    if sites.areas_ha is not None and not (
-        matching_columns(table, named) if named else candidates(table.columns, "area")
-    ):
-        return for_trees(sites.areas_ha, trees)
-    areas = plot_areas_ha(table, settings)
-    if areas is None:
-        raise PlotError(
-            "A tree list needs the area of its plots. Give --plot-area a column or a size, such as "
-            "400m2, 0.04ha or 1mu."
-        )
-    if areas.isna().any():  # written once for the plot, or in merged cells
-        by_plot = areas.groupby([trees["plot_id"], *subplots_of(table, options)], observed=True)
-        areas = areas.fillna(by_plot.transform("max").where(by_plot.transform("nunique") == 1))
-    return areas
-
-
-def _per_hectare(
-    table: pd.DataFrame,
-    trees: pd.DataFrame,
-    areas: pd.Series,
-    options: TreeSettings,
-    per_area: bool,
-) -> tuple[pd.Series, pd.DataFrame]:
-    """Each plot's value, and the figures of its stand."""
-    plots, counts = trees["plot_id"], (trees["status"] == OK).to_numpy()
-    index, codes = plots.cat.categories, plots.cat.codes.to_numpy()
-    weight = trees["stems"] / areas
-    if options.subplot:
-        weight = weight * _subplot_shares(table, plots, areas, options)
-
-    def total(values: pd.Series) -> pd.Series:
-        sums = np.bincount(codes[counts], values.fillna(0).to_numpy()[counts], minlength=len(index))
-        return pd.Series(sums, index=index, dtype=float)
-
-    values = trees["value"] * weight
-    stand = {"trees": total(trees["stems"]).round().astype(int)}
-    if not per_area:
-        stand["stems_ha"] = total(weight)
-        dbh = trees["dbh_cm"].where(trees["dbh_cm"].between(0, options.max_dbh))
-        if dbh[counts].notna().all():
-            stand["basal_area_m2_ha"] = total(weight * np.pi * (dbh / 200) ** 2)
-    if (has_height := trees["height_m"].notna()).any():
-        stand["mean_height_m"] = total(weight * trees["height_m"]) / total(weight * has_height)
-    if (trees["species"] != NO_SPECIES).any():
-        shares = values[counts].groupby([plots, trees["species"]], observed=True).sum()
-        leaders = shares.sort_values(kind="stable").index.to_frame().astype("str")
-        stand["dominant_species"] = leaders.groupby(level=0, observed=False)["species"].last()
-    return total(values), pd.DataFrame({n: np.asarray(v) for n, v in stand.items()}, index=index)
-
-
-def _subplot_shares(
-    table: pd.DataFrame, plots: pd.Series, areas: pd.Series, options: TreeSettings
-) -> pd.Series:
-    """The share of its plot's area that each tree's subplot has."""
-    (subplots,) = subplots_of(table, options)
-    if subplots.isna().any():
-        raise PlotError(
-            f"Column '{subplots.name}' names no subplot in row {subplots.isna().idxmax()}."
-        )
-    groups = areas.groupby([plots, subplots], observed=True)
-    own, is_first = groups.transform("max"), groups.cumcount() == 0
-    by_plot = own.where(is_first).groupby(plots, observed=True)
-    listed = is_first.groupby(plots, observed=True).transform("sum")
-    if options.subplots is None and listed.nunique() > 1:
-        raise PlotError(
-            f"Plots have {listed.min()} to {listed.max()} subplots in the list. If the others were "
-            "treeless, give their full number with --subplots. If they were not surveyed, give "
-            "--subplots 1, which counts only those listed."
-        )
-    absent = ((options.subplots or 1) - listed).clip(lower=0)
-    return own / (by_plot.transform("sum") + absent * by_plot.transform("mean"))
-
-
-def _plot_status(
-    trees: pd.DataFrame, sites: Sites, values: pd.Series, settings: PlotSettings
-) -> pd.Series:
-    status = all_ok(values.index)
-    faulty = trees[trees["status"] != OK]
-    faulty = faulty[~faulty["status"].isin(NOT_COUNTED)].drop_duplicates("plot_id")
+def _plot_status(trees: pd.DataFrame, values: pd.Series, settings: PlotSettings) -> pd.Series:
+    """A plot's first faulty tree, or else what is wrong with its sum."""
+    status = pd.Series(OK, index=values.index, dtype="str")
+    faulty = trees[~trees["status"].isin([OK, *NOT_COUNTED])].drop_duplicates("plot_id")
     reasons = "tree in row " + faulty.index.astype(str) + ": " + faulty["status"].astype(str)
     status[faulty["plot_id"].astype(str)] = reasons.to_numpy()
     if (typical := values[values > 0].median()) > settings.max_value:
@@ -314,5 +196,4 @@ def _plot_status(
             f"The trees come to {typical:,.0f} a hectare on a typical plot, more than a forest "
             "holds. Check --unit, --plot-area and --dbh-unit."
         )
-    status = check_magnitudes(status, values, settings)
-    return first_reason(status, sites.places.status) if sites.places.columns else status
+    return check_magnitudes(status, values, settings)

@@ -1,6 +1,5 @@
 """Units of biomass, volume and area, as they are typed in flags and column names."""
 
-import logging
 import re
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,13 +7,8 @@ from typing import TypeVar
 import pandas as pd
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.cells import is_number, numbers
-from gee_agb.plots.checks import is_fill
+from gee_agb.plots.cells import is_number
 from gee_agb.plots.headers import plain
-from gee_agb.plots.reading import given_or_found, matching_columns
-from gee_agb.plots.settings import PlotSettings
-
-log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
@@ -37,6 +31,16 @@ _AREAS = {
     r"mu|亩|667m2": 1 / 15,
     r"m2|sqm|平方米": 1e-4,
     r"acres?|ac": 0.40468564224,
+    r"ft2|sq[. _]*ft|square feet": 0.3048**2 / 1e4,
+}
+METRES = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
+_LENGTH_SPELLINGS = {
+    "mm": "mm|millimet(er|re)s?|毫米",
+    "cm": "cm|centimet(er|re)s?|厘米",
+    "dm": "dm|分米",
+    "ft": "ft|feet",
+    "m": "m|met(er|re)s?|米",
+    "in": r"inch(es)?|in(?=[.)\]]*$|\.?[)\]])",  # but not the word in `dbh in 2018`
 }
 _AMOUNT, _AREA = "|".join(_AMOUNTS), "|".join(_AREAS)
 _UNIT = re.compile(
@@ -44,7 +48,6 @@ _UNIT = re.compile(
     rf"(?:[ _.·⋅*/]*(?:per|每)?[ _]*(?:(?P<area>{_AREA})(?:-1)?|plot|tree|样地|株))?(?![a-z])"
 )
 _SHORT_TON_MG = 0.90718474
-_SMALLEST_PLOT_M2 = 20  # a bare number below this is more likely hectares or mu
 
 
 @dataclass(frozen=True)
@@ -83,31 +86,41 @@ def unit_in_name(name: str) -> Unit | None:
         return None
     unit = _unit(ends[0])
     if per := re.search(rf"(?:每|per[ _]|^)({_AREA})(?![a-z])", text):  # 每亩蓄积(m³)
-        return Unit(unit.target, unit.factor / _look_up(_AREAS, per[1]), True)
+        return Unit(unit.target, unit.factor / hectares(per[1]), True)
     return unit
 
 
-def plot_areas_ha(table: pd.DataFrame, settings: PlotSettings) -> pd.Series | None:
-    """Each row's plot area, NaN where it is unusable, or None if no area is given."""
-    given = settings.plot_area
-    size = re.fullmatch(rf"([\d.,]+) ?({_AREA})?", _spelling(given or ""))
-    if given and size and is_number(size[1]) and not matching_columns(table, given):
-        areas = numbers(pd.Series([size[1]], name="--plot-area")).repeat(len(table))
-        areas, unit, label = areas.set_axis(table.index), size[2], f"--plot-area {given}"
-        advice = f"Add it, as in {size[1]}ha, {size[1]}mu or {size[1]}m2."
-    elif column := given_or_found(table, given, "area", "--plot-area"):
-        stated = re.search(rf"(?<![a-z])({_AREA})(?![a-z])", _spelling(column))
-        areas, unit, label = numbers(table[column]), stated and stated[1], f"Column '{column}'"
-        advice = "Give --area-unit ha, mu or m2."
-    else:
-        return None
-    areas = areas.where((areas > 0) & ~is_fill(areas))
-    unit = settings.area_unit or unit
-    if unit is None:
-        if areas.median() < _SMALLEST_PLOT_M2:
-            raise PlotError(f"{label} gives an area without its unit. {advice}")
-        log.info("%s has no unit, and is read as square metres.", label)
-    return areas * _look_up(_AREAS, unit or "m2")
+def is_multiple(name: str) -> bool:
+    """Whether a column's name puts a power of ten before its unit: `0.1m³/ha`, `10³ kg`, `万t`."""
+    power = r"(?<![\d.])(0\.0*1|10+|10-?\d)|[万百]"  # `_spelling` writes 10³ as 103
+    return bool(re.search(rf"({power}) ?({_AMOUNT})(?![a-z])", _spelling(name)))
+
+
+def parse_size(text: str) -> tuple[str, str | None] | None:
+    """The number and the unit, if any, of an area such as `0.04 ha`."""
+    size = re.fullmatch(rf"([\d.,]+) ?({_AREA})?", _spelling(text))
+    return (size[1], size[2]) if size and is_number(size[1]) else None
+
+
+def area_unit_in(name: str) -> str | None:
+    stated = re.search(rf"(?<![a-z])({_AREA})(?![a-z])", _spelling(name))
+    return stated[1] if stated else None
+
+
+def hectares(area_unit: str) -> float:
+    return _look_up(_AREAS, area_unit)
+
+
+def length_unit_in(name: str) -> str | None:
+    """The unit that a column's name states: `DBH (mm)`, `dbh.in`, `HtFt_2018` or `胸径厘米`."""
+    text = plain(re.sub(r"(?i:(?<=dbh)|(?<=dap)|(?<=dhp))|(?<=[a-z])(?=[A-Z])", " ", name))
+    text = re.sub(r"1[.,]30? ?(m|米)|130 ?cm|4\.5 ?ft", " ", text)  # where a diameter is taken
+    units = [
+        unit
+        for unit, spellings in _LENGTH_SPELLINGS.items()
+        if re.search(rf"(?<![a-z厘毫分])({spellings})(?![a-z])", text)
+    ]
+    return units[0] if units else None
 
 
 def _spelling(text: str) -> str:
@@ -126,4 +139,4 @@ def _unit(found: re.Match[str]) -> Unit:
         return Unit(target, factor, False)
     if found["amount"] in ("ton", "tons") and found["area"].startswith("ac"):
         factor = _SHORT_TON_MG
-    return Unit(target, factor / _look_up(_AREAS, found["area"]), True)
+    return Unit(target, factor / hectares(found["area"]), True)

@@ -14,8 +14,9 @@ from gee_agb.plots.checks import flag
 from gee_agb.plots.coordinates import NoCoordinatesError
 from gee_agb.plots.glas import GlasFit
 from gee_agb.plots.headers import candidates
+from gee_agb.plots.ids import id_names
 from gee_agb.plots.locations import OUTSIDE_REGION, SWAPPED
-from gee_agb.plots.plots import Plots, id_names, plots_in
+from gee_agb.plots.plots import Plots, plots_in
 from gee_agb.plots.reading import Table, find_column, read_table
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
 from gee_agb.plots.summary import Account, account, statistics
@@ -91,7 +92,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
         sums = sum_trees(table, plot, tree, outline, plot_table)
         plots, trees = sums.plots, sums.trees
         accounts.append(account("trees", trees["status"]))
-        if "x" not in plots.source_columns and "geometry" not in plots.source_columns:
+        if not {"x", "geometry"} & plots.source_columns.keys():
             log.warning("The plots have no coordinates. Give --x and --y, or a --plot-table.")
     elif clean.trees_out:
         raise PlotError("--trees-out needs a tree list. If the rows are trees, give --tree-list.")

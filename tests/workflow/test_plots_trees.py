@@ -106,6 +106,8 @@ def test_nested_plots_tallies_and_exclusions():
     nested = "plot,dbh,area_m2,origin\na,30,1000,wild\na,6,100,wild\na,20,1000,planted"
     assert summed(nested, plot_area=None, exclude="origin=Planted") == {"a": 300 + 600}
     assert summed("plot,dbh,株数\na,10,3\na,12,2") == {"a": 54}
+    assert summed("plot,dbh,株数\na,10,3\nb,12,2") == {"a": 30, "b": 24}
+    assert summed("plot,dbh,株数\na,10,2\na,12,2") == {"a": 22}
 
 
 def test_subplots_are_averaged_and_absent_ones_are_a_question():
@@ -123,6 +125,33 @@ def test_units_of_diameter_and_height():
     with pytest.raises(PlotError, match="--dbh-unit"):
         summed("plot,dbh\na,200\na,180")
     assert summed("plot,dbh\na,200\na,180", dbh_unit="mm") == {"a": 38}
+
+
+@pytest.mark.parametrize(
+    ("dbh", "height"),
+    [
+        ("dbh.in", "Height.ft."),
+        ("DBHin", "HtFt"),
+        ("DBH (in.)", "H-feet"),
+        ("Diameter at 4.5 ft (inches)", "height_ft_2018"),
+        ("dbh in inches", "height in feet"),
+    ],
+)
+def test_any_spelling_of_inches_and_feet(dbh, height):
+    values = summed(f"plot,{dbh},{height}\na,10,25", equation="D*H", dbh=dbh, height=height)
+    assert values == {"a": pytest.approx(25.4 * 7.62)}
+
+
+@pytest.mark.parametrize("dbh", ["dbh in 2018", "D1.3m", "D (1.3 m)", "dbh in cm", "胸径（厘米）"])
+def test_what_is_no_unit_of_a_diameter(dbh):
+    assert summed(f"plot,{dbh}\na,10", dbh=dbh) == {"a": 10}
+
+
+def test_unnamed_inches_and_feet_are_a_question():
+    text = "plot,DIA,HT\na,9,55\na,11,60"
+    with pytest.raises(PlotError, match="--dbh-unit in --height-unit ft"):
+        summed(text)
+    assert summed(text, dbh_unit="in", height_unit="ft") == {"a": pytest.approx(50.8)}
 
 
 OFFSETS = np.array([(0, 0), (12.4, -12.4), (-12.6, 0), (3, 14)])
@@ -172,11 +201,20 @@ def test_slash_pine_warns_where_its_volume_falls_with_height(caplog):
     assert "outside its range for row 2." in caplog.text
 
 
-def test_repeated_tree_numbers_and_unknown_conditions_are_named(caplog):
-    text = "plot,tree no,dbh,status\na,1,10,L\na,1,10,枯梢\na,2,10,枯立木\nb,1,10,L"
+def test_repeated_tree_numbers_are_named(caplog):
+    text = "plot,tree no,dbh,status\na,1,10,L\na,1,10,进界木\na,2,10,枯立木\nb,1,10,"
     assert summed(text) == {"a": 20, "b": 10}
     assert "further stems: row 2." in caplog.text
-    assert "marked L, 枯梢" in caplog.text
+
+
+@pytest.mark.parametrize(("usual", "other"), [("L", "D"), ("", "D"), ("1", "2"), ("L", "枯梢")])
+def test_a_condition_that_may_mean_dead_is_a_question(usual, other):
+    text = f"plot,dbh,status,origin\na,10,{usual},wild\na,20,{other},wild\na,40,{usual},planted"
+    for exclude in (None, "origin=planted"):
+        with pytest.raises(PlotError, match=rf"marked .*{other} in 'status'.*--exclude"):
+            summed(text, exclude=exclude)
+    assert summed(text, exclude=f"status={other}") == {"a": 50}
+    assert summed(text, exclude="status=") == {"a": 70}
 
 
 def test_wood_density_gaps_take_the_plot_s_mean():
