@@ -15,7 +15,11 @@ def run(
         str | None, typer.Option(metavar="FILE", help="The map's model, for the uncertainty.")
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write the figures to this CSV file.")
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the figures to a .csv file, or the zones with theirs to a .gpkg.",
+        ),
     ] = None,
 ) -> Output:
     """Sum a map over true ground areas, whole and by zone, with the total's uncertainty."""
@@ -24,4 +28,4 @@ def run(
 
     check_keys(settings, *GROUPS)
     result = make_totals(map, model=model, out=out, **settings)
-    return Output(result.as_dict(), str(result) + f"\n\nWrote {out}." * bool(out))
+    return Output(result.as_dict(), f"{result}\n\nWrote {out}." if out else str(result))

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from gee_agb.totals.wording import number, percent
+
+if TYPE_CHECKING:
+    import geopandas as gpd
 
 SHOWN_ROWS = 150
 FOLDED_ROWS = 16  # a longer table starts closed
@@ -56,7 +59,16 @@ class Table:
         return shown.dropna(axis=1, how="all")
 
 
-Block = str | Picture | Table
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Polygons for a GeoPackage beside the page, which only says that it is there."""
+
+    name: str
+    frame: "gpd.GeoDataFrame"
+    caption: str
+
+
+Block = str | Picture | Table | Layer
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,13 @@ from gee_agb.report import charts, model_sections, totals_sections
 from gee_agb.report.blocks import Headline, Picture
 from gee_agb.report.model_pictures import model_pictures
 from gee_agb.report.page import Page
-from gee_agb.report.raster_picture import TARGET_NAMES
 from gee_agb.report.record import imagery, record_section, stack_of
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
 from gee_agb.totals.notes import NO_SKILL
 from gee_agb.totals.result import Totals
 from gee_agb.totals.summary import on_applicability, on_uncertainty
-from gee_agb.totals.wording import counted, number, unit_text
+from gee_agb.totals.wording import counted, number, region_name, target_name, unit_text
 
 NOTABLY_OUTSIDE = 0.15  # a few per cent are outside even with a random sample
 
@@ -28,10 +27,8 @@ def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Pa
         model = _scored_by(model, np.array(refitted, float))
     with styled():
         pictures = model_pictures(model)
-        scatter, accuracy = (
-            model_sections.scatter(pictures),
-            model_sections.accuracy_headline(model, totals),
-        )
+        scatter = model_sections.scatter(pictures)
+        accuracy = model_sections.accuracy_headline(model, totals)
         sections = [
             *(totals_sections.sections(totals) if totals else ()),
             model_sections.plots_section(model, totals, settings.show_plots),
@@ -78,9 +75,8 @@ def _without_a_map(model: Model) -> list[Headline]:
 
 
 def _title(model: Model, totals: Totals | None) -> str:
-    stack, subject = stack_of(model, totals), TARGET_NAMES.get(model.target, model.target)
-    place = stack.region.name if stack and stack.region else "box"
-    return subject if place == "box" else f"{subject}, {place[:1].upper()}{place[1:]}"
+    subject, place = target_name(model.target), region_name(stack_of(model, totals))
+    return f"{subject}, {place[:1].upper()}{place[1:]}" if place else subject
 
 
 def _sources(model: Model, totals: Totals | None) -> str:

@@ -10,9 +10,8 @@ from scipy.special import ndtri
 from gee_agb.files import PathLike
 from gee_agb.models import variograms
 from gee_agb.models.model import Model
-from gee_agb.report.raster_picture import TARGET_NAMES
 from gee_agb.report.style import GREEN, GREY, ORANGE, new_figure, save_figure, styled
-from gee_agb.totals.wording import unit_text
+from gee_agb.totals.wording import TARGET_NAMES, with_unit
 
 SHOWN_FEATURES = 20
 
@@ -41,7 +40,7 @@ def save_model_pictures(model: Model, folder: PathLike) -> list[Path]:
 def observed_against_predicted(model: Model) -> Figure:
     """Predictions run along the bottom, since only so do unbiased ones lie about the 1:1 line."""
     predicted, observed = model.plots["held_out"], model.plots["y"]
-    scores, unit = model.validation, f" ({unit_text(model.unit)})" if model.unit else ""
+    scores = model.validation
     measure = TARGET_NAMES[model.target].lower() if model.target in TARGET_NAMES else model.target
     figure, axes = new_figure(size=(5, 5))
     steps = np.linspace(np.nanmin(predicted), np.nanmax(predicted), 200)
@@ -54,8 +53,8 @@ def observed_against_predicted(model: Model) -> Figure:
     r2 = "" if scores.r2 is None else f"R² {scores.r2:.2f}, "
     axes.set(
         title=f"{model.family}: {r2}RMSE {scores.rmse:.3g}, bias {scores.bias:+.2g}",
-        xlabel=f"Predicted {measure}{unit}",
-        ylabel=f"Observed {measure}{unit}",
+        xlabel=with_unit(f"Predicted {measure}", model.unit),
+        ylabel=with_unit(f"Observed {measure}", model.unit),
         xlim=(low, high),
         ylim=(low, high),
         aspect="equal",
@@ -64,11 +63,17 @@ def observed_against_predicted(model: Model) -> Figure:
     return figure
 
 
+def error_rises(model: Model) -> dict[str, float]:
+    """Each feature's importance, as a percentage of the held-out squared error."""
+    error = model.validation.rmse**2 or 1.0
+    return {name: 100 * rise / error for name, rise in model.importance.items()}
+
+
 def importance(model: Model) -> Figure:
-    names = sorted(model.importance, key=model.importance.__getitem__)[-SHOWN_FEATURES:]
-    rise = [100 * model.importance[name] / (model.validation.rmse**2 or 1) for name in names]
+    rises = error_rises(model)
+    names = sorted(rises, key=rises.__getitem__)[-SHOWN_FEATURES:]
     figure, axes = new_figure(size=(5, 1.2 + 0.22 * len(names)))
-    axes.barh(range(len(names)), rise, color=GREEN, tick_label=names)
+    axes.barh(range(len(names)), [rises[name] for name in names], color=GREEN, tick_label=names)
     axes.set(title="Importance", xlabel="Rise in held-out squared error when shuffled (%)")
     return figure
 
@@ -122,7 +127,7 @@ def variogram_plots(model: Model) -> Figure:
             steps / 1000,
             curve["sill"] - (curve["sill"] - curve["nugget"]) * fall,
             linewidth=2.5 if is_kept else 0.9,
-            label=curve["model"] + " (kept)" * is_kept,
+            label=f"{curve['model']} (kept)" if is_kept else curve["model"],
         )
     sizes = 8 + 50 * pairs / pairs.max()
     axes.scatter(distance / 1000, lags["semivariance"], sizes, "black", zorder=3, label="plots")

@@ -10,6 +10,7 @@ from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
 from gee_agb.report import charts
 from gee_agb.report.blocks import Block, Headline, Picture, Section, Table
+from gee_agb.report.model_pictures import error_rises
 from gee_agb.totals.notes import scores_on_map
 from gee_agb.totals.result import Totals
 from gee_agb.totals.wording import amount, counted, number, unit_text
@@ -31,7 +32,8 @@ def accuracy_headline(model: Model, totals: Totals | None) -> Headline:
     parts = [] if scores.relative_rmse is None else [f"{scores.relative_rmse:.0f}% of the mean"]
     parts += [] if scores.r2 is None else [f"R² {scores.r2:.2f}"]
     detail = f"{', '.join(parts)}, on {counted(scores.n, 'held-out plot')}"
-    detail += " that lie on the map" * bool(on_map)
+    if on_map:
+        detail += " that lie on the map"
     return Headline("Error at a plot (RMSE)", number(scores.rmse, 3), unit_text(model.unit), detail)
 
 
@@ -72,7 +74,7 @@ def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Sect
         "The plots",
         [
             Table("plot-account", frame, {"rows": "", "count": ""}, "What became of each row"),
-            Picture("histograms", charts.histograms(model, totals), caption * bool(totals)),
+            Picture("histograms", charts.histograms(model, totals), caption if totals else ""),
             _each_plot(model, show_plots),
         ],
     )
@@ -130,8 +132,7 @@ def errors_section(model: Model) -> Section:
 
 
 def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
-    error = model.validation.rmse**2 or 1.0
-    rise = {name: 100 * value / error for name, value in model.importance.items()}
+    rise = error_rises(model)
     names = sorted(
         {*rise, *model.selected}, key=lambda name: (name not in rise, -rise.get(name, 0), name)
     )
@@ -194,7 +195,7 @@ def _each_plot(model: Model, show_plots: bool) -> Table:
     frame = frame if show_plots else frame.sort_values(["observed", "held_out"], ascending=False)
     headings = {"plot_id": "Plot", "lon": "Longitude", "lat": "Latitude", "observed": "Observed"}
     headings |= {"held_out": "Held-out prediction", "fold": "Fold"}
-    caption = "Each plot" + ", without its name or place" * (not show_plots)
+    caption = "Each plot" if show_plots else "Each plot, without its name or place"
     return Table("plots", frame, headings, caption, is_folded=True)
 
 

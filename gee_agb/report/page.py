@@ -18,7 +18,7 @@ from gee_agb.errors import OutputError
 from gee_agb.files import staged
 from gee_agb.plots.writing import write_table
 from gee_agb.progress import progress
-from gee_agb.report.blocks import Headline, Picture, Section, Table
+from gee_agb.report.blocks import Headline, Layer, Picture, Section, Table
 from gee_agb.report.style import as_plain_text, styled
 
 CONTENTS = "contents.txt"  # lists the folder's files, so that the next report removes only those
@@ -64,6 +64,10 @@ def write_page(page: Page, out: Path) -> list[Path]:
                 advance(1)
         for table in (block for block in blocks if isinstance(block, Table)):
             write_table(table.frame, contents.with_name(f"{table.name}.csv"))
+        for layer in (block for block in blocks if isinstance(block, Layer)):
+            from gee_agb.totals.zone_layer import write_geopackage
+
+            write_geopackage(layer.frame, contents.with_name(f"{layer.name}.gpkg"))
         text = _template().render(page=page, drawn=drawn, folder=folder.name, version=__version__)
         html.write_text(text, encoding="utf-8", errors="replace")
         names = sorted(path.name for path in contents.parent.iterdir())
@@ -85,6 +89,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.tests["picture"] = lambda block: isinstance(block, Picture)
+    environment.tests["layer"] = lambda block: isinstance(block, Layer)
     return environment.get_template("report.html")
 
 

@@ -11,14 +11,15 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from gee_agb.features import dates
+from gee_agb.features.grid import Grid
 from gee_agb.files import PathLike
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
 from gee_agb.report.style import BIOMASS_COLOURS, GREY, ORANGE, new_figure, save_figure
+from gee_agb.totals.wording import region_name, target_name, unit_text
 
 SIDE = 900  # pixels read along the longer side
 MOST_FEATURES = 6
 NON_FOREST = "#e4e1da"
-TARGET_NAMES = {"agb_mg_ha": "Aboveground biomass", "volume_m3_ha": "Stock volume"}
 
 
 def pictured_bands(manifest: Manifest) -> list[str]:
@@ -49,55 +50,67 @@ def draw_raster(raster: Path, picture: PathLike) -> None:
 
 
 def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathLike) -> None:
-    if manifest.map:
+    grid = manifest.stack.grid
+    if facts := manifest.map:
         figure, axes = new_figure(size=(7.5, 6.5))
-        draw_map(axes, manifest, bands)
+        draw_map(axes, grid, bands, facts.unit, is_masked=bool(facts.mask))
+        title = [target_name(facts.target), region_name(manifest.stack)]
+        axes.set_title(", ".join(filter(None, title)))
     elif len(bands) == 4 and "n_clear" in bands and manifest.kind == "composite":
         figure, (left, right) = new_figure(1, 2, size=(11, 5.5))
         *colours, _ = bands
         series = next(iter(manifest.stack.series.values()))
-        show(left, manifest, stretched(np.dstack([bands[name] for name in colours])))
+        show(left, grid, stretched(np.dstack([bands[name] for name in colours])))
         left.set_title(f"{series.sensor}: {', '.join(colours)}\n{dates.describe(series.periods)}")
-        image = show(right, manifest, bands["n_clear"], cmap="cividis", vmin=0)
+        image = show(right, grid, bands["n_clear"], cmap="cividis", vmin=0)
         figure.colorbar(image, shrink=0.7, ticks=MaxNLocator(integer=True))
         right.set_title("Clear observations")
     else:
         columns = min(len(bands), 3)
-        figure, grid = new_figure(math.ceil(len(bands) / columns), columns, squeeze=False)
-        for axes in grid.flat[len(bands) :]:
+        figure, panels = new_figure(math.ceil(len(bands) / columns), columns, squeeze=False)
+        for axes in panels.flat[len(bands) :]:
             axes.remove()
-        for axes, (name, values) in zip(grid.flat, bands.items(), strict=False):
+        for axes, (name, values) in zip(panels.flat, bands.items(), strict=False):
             low, high = value_range(values)
-            figure.colorbar(show(axes, manifest, values, vmin=low, vmax=high), shrink=0.7)
+            figure.colorbar(show(axes, grid, values, vmin=low, vmax=high), shrink=0.7)
             axes.set_title(name)
     save_figure(figure, picture, dpi=120)
 
 
-def draw_map(axes: Any, manifest: Manifest, bands: dict[str, np.ndarray]) -> None:
-    facts = manifest.map
-    assert facts is not None
+def draw_map(
+    axes: Any, grid: Grid, bands: dict[str, np.ndarray], unit: str | None, is_masked: bool
+) -> None:
+    """`bands` are the prediction and, if the map has one, the status."""
     others = {
         Status.NON_FOREST: (NON_FOREST, "Not forest"),
-        Status.NO_PREDICTION: (ORANGE, "No prediction") if facts.mask else (GREY, "No data"),
+        Status.NO_PREDICTION: (ORANGE, "No prediction") if is_masked else (GREY, "No data"),
     }
     keys = []
     for status, (colour, label) in others.items():
         if (here := bands.get("status", np.empty(0)) == status).any():
-            show(axes, manifest, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))
+            show(axes, grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))
             keys.append(Patch(color=colour, label=label))
     low, high = value_range(bands["prediction"])
-    image = show(axes, manifest, bands["prediction"], cmap=BIOMASS_COLOURS, vmin=low, vmax=high)
-    unit = (facts.unit or "").replace("m3", "m³")
-    axes.figure.colorbar(
-        image, ax=axes, shrink=0.7, label=unit, extend="both" if low > 0 else "max"
-    )
+    image = show(axes, grid, bands["prediction"], cmap=BIOMASS_COLOURS, vmin=low, vmax=high)
+    extend = "both" if low > 0 else "max"
+    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=unit_text(unit), extend=extend)
+    add_key(axes, keys)
+
+
+def add_key(axes: Any, keys: list[Patch]) -> None:
+    """Under a map, opposite its scale bar."""
     if keys:
         axes.legend(
             handles=keys, loc="upper right", bbox_to_anchor=(1, 0), borderaxespad=0.2, frameon=False
         )
-    region = manifest.stack.region
-    title = TARGET_NAMES.get(facts.target, facts.target)
-    axes.set_title(f"{title}, {region.name}" if region and region.name != "box" else title)
+
+
+def mark_plots(axes: Any, grid: Grid, lon: np.ndarray, lat: np.ndarray) -> None:
+    """On a picture that `show` drew."""
+    (rows, cols), (width, height) = grid.locate(lon, lat), size_km(grid)
+    axes.autoscale(False)
+    places = cols / grid.width * width, (1 - rows / grid.height) * height
+    axes.scatter(*places, 8, "white", edgecolors="black", linewidths=0.4, rasterized=True)
 
 
 def value_range(values: np.ndarray) -> tuple[float, float]:
@@ -114,17 +127,23 @@ def stretched(colours: np.ndarray, like: np.ndarray | None = None) -> np.ndarray
     return np.dstack([shown, ~np.isnan(colours).any(axis=2)])
 
 
-def show(axes: Any, manifest: Manifest, values: np.ndarray, **style: Any) -> Any:
-    """Draw in true proportions, with a scale bar in place of axes."""
-    grid = manifest.stack.grid
+def size_km(grid: Grid) -> tuple[float, float]:
     across, down = grid.ground_size_m()
-    width_km, height_km = grid.width * across / 1000, grid.height * down / 1000
-    image = axes.imshow(
-        values, extent=(0, width_km, 0, height_km), interpolation="nearest", **style
-    )
+    return grid.width * across / 1000, grid.height * down / 1000
+
+
+def show(axes: Any, grid: Grid, values: np.ndarray, **style: Any) -> Any:
+    """Draw in true proportions, in kilometres from the south-west corner."""
+    width, height = size_km(grid)
+    image = axes.imshow(values, extent=(0, width, 0, height), interpolation="nearest", **style)
+    add_scale_bar(axes, width)
+    return image
+
+
+def add_scale_bar(axes: Any, width_km: float) -> None:
+    """In place of the axes."""
     bar = float(f"{width_km / 5:.1g}")
     axes.set_xticks([0, bar], ["0", f"{bar:g} km"])
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     axes.spines["bottom"].set(bounds=(0, bar), position=("outward", 4))
-    return image

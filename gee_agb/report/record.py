@@ -77,7 +77,9 @@ def _inputs(stack: Stack) -> dict[str, Any]:
     return {
         "Engine": "Earth Engine" if stack.engine == "earthengine" else "local files",
         "Region": stack.region and stack.region.name,
-        "Coordinate system": crs.name + f" ({grid.crs})" * grid.crs.startswith("EPSG"),
+        "Coordinate system": f"{crs.name} ({grid.crs})"
+        if grid.crs.startswith("EPSG")
+        else crs.name,
         "Grid": "{:,} × {:,} pixels of {:.4g} × {:.4g} m on the ground".format(
             grid.width, grid.height, *grid.ground_size_m()
         ),

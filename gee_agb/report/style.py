@@ -16,6 +16,7 @@ from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 from gee_agb.files import PathLike, staged
 
 GREEN, GREY, ORANGE, BLUE = "#2e7d4f", "#8a8f94", "#d55e00", "#0072b2"
+PALE_GREEN = "#a9cdb4"
 BIOMASS_COLOURS = "YlGn"
 
 _CHINESE_FONTS = (

@@ -1,16 +1,16 @@
 """A map to sum: one of ours with its manifest, or any GeoTIFF."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pyproj.exceptions import ProjError
 
 from gee_agb.engines.engine import NODATA
 from gee_agb.engines.local.files import (
+    Frame,
     OpenFiles,
     apply_affine,
     frame_of,
@@ -25,19 +25,35 @@ from gee_agb.features.stack import BandFile
 from gee_agb.files import PathLike
 from gee_agb.kernels.run_sums import blank
 from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
-from gee_agb.models.stored import Floats, Indices, Pixels
+from gee_agb.models.predictors.base import Lookup
+from gee_agb.models.stored import Indices, Pixels
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.units import quantity_in
+from gee_agb.totals.wording import counted
 
 TILE_PIXELS = 1 << 20
 WIDEST_TILE_M = 1_000_000  # pixel areas are interpolated across a tile
-FILLS = (-999.0, 9999.0, 32767.0, 99999.0)  # beside those that no raster is taken to hold
+FILLS = (-999.0, 9999.0, 32767.0, 99999.0)  # no data, on top of those that `read_band` knows
 
 
 class TiltedGrid(Grid):
     """A grid that may be south-up or rotated. Only its pixel positions have a meaning."""
 
     affine: tuple[float, ...]
+
+    @classmethod
+    def of(cls, frame: Frame) -> "TiltedGrid":
+        affine = frame.transform
+        return cls(
+            crs=frame.crs,
+            height=frame.height,
+            width=frame.width,
+            affine=affine[:6],
+            west=affine.c,
+            north=affine.f,
+            pixel_width=math.hypot(affine.a, affine.d),
+            pixel_height=math.hypot(affine.b, affine.e),
+        )
 
     def xy(self, rows: ArrayLike, cols: ArrayLike) -> Coordinates:
         rows, cols = np.asarray(rows, np.float64), np.asarray(cols, np.float64)
@@ -74,26 +90,20 @@ class MapFile:
             self._block = dataset.block_shapes[self._band.index - 1]
             stated = dataset.units[self._band.index - 1]
         self.facts = manifest.map if manifest else None
+        # Earth Engine fitted its own forest, so the pixels are not quite the model's.
+        self.is_refitted = bool(self.facts and self.facts.route == "smile")
         self.quantity = quantity_in(stated or settings.map_unit)
         if settings.map_unit and quantity_in(settings.map_unit) != self.quantity:
             raise SettingError(f"{path} is in {stated}, not {settings.map_unit}. Drop --map-unit.")
-        own = [name for name in ("prediction", "status") if is_ours and name in names]
-        self._own_bands, self.has_status = [names.index(name) + 1 for name in own], "status" in own
+        self.has_status = is_ours and "status" in names
+        self._own_bands = [1] if is_ours else []
+        if self.has_status:
+            self._own_bands.append(names.index("status") + 1)
         self._outline = Outline(manifest.stack) if manifest else None
         self._files = OpenFiles()
-        self.undo: Callable[[np.ndarray], Floats] | None = None  # a stretch to take off the values
+        self.unstretch: Lookup | None = None  # for values that were matched to the plots' spread
 
-        affine = frame.transform
-        self.grid = TiltedGrid(
-            crs=frame.crs,
-            height=frame.height,
-            width=frame.width,
-            affine=affine[:6],
-            west=affine.c,
-            north=affine.f,
-            pixel_width=math.hypot(affine.a, affine.d),
-            pixel_height=math.hypot(affine.b, affine.e),
-        )
+        self.grid = TiltedGrid.of(frame)
         try:
             self._pixel_m = max(self.grid.ground_size_m())
         except ProjError:
@@ -136,13 +146,17 @@ class MapFile:
     def pixels_at(self, lon: ArrayLike, lat: ArrayLike) -> tuple[Indices, Indices]:
         """Rows and columns; both are -1 for a point that has no place or is off the grid."""
         with np.errstate(invalid="ignore"):
-            rows, cols = np.floor(np.array(self.grid.locate(lon, lat)) + 1e-4)
-        on_grid: NDArray[np.bool_] = (rows >= 0) & (rows < self.frame.height)
+            rows, cols = self.grid.pixels_under(lon, lat)
+        on_grid = np.isfinite(self.grid.locate(lon, lat)).all(axis=0)
+        on_grid &= (rows >= 0) & (rows < self.frame.height)
         on_grid &= (cols >= 0) & (cols < self.frame.width)
-        return np.where(on_grid, rows, -1).astype(int), np.where(on_grid, cols, -1).astype(int)
+        return np.where(on_grid, rows, -1), np.where(on_grid, cols, -1)
 
-    def learns_code(self, seen: Pixels) -> bool:
-        """Take one whole negative number, among values that are otherwise not, for no data."""
+    def adopt_nodata_code(self, seen: Pixels) -> bool:
+        """Take one whole negative number, among values that are otherwise not, for no data.
+
+        Says whether there was one, in which case the map must be read again.
+        """
         band = self._band
         below = np.unique(seen[seen < 0]) / (band.scale * self.quantity.factor)
         if self._own_bands or band.offset or len(below) != 1 or not (seen > 0).any():
@@ -171,12 +185,11 @@ class MapFile:
             raise self.stale("their bands differ")
 
     def _value_band(self, dataset: rasterio.DatasetReader, settings: TotalsSettings) -> BandFile:
-        index = settings.map_band or int(
-            dataset.count == 1 or dataset.descriptions[0] == "prediction"
-        )
-        if not 1 <= index <= dataset.count:
+        is_first = dataset.count == 1 or dataset.descriptions[0] == "prediction"
+        index = settings.map_band or (1 if is_first else None)
+        if index is None or index > dataset.count:
             raise SourceError(
-                f"{self.path} has {dataset.count} band{'s' * (dataset.count > 1)}. "
+                f"{self.path} has {counted(dataset.count, 'band')}. "
                 "Say which to sum, as in --set map_band=1."
             )
         if np.dtype(dataset.dtypes[index - 1].removesuffix("_int16")).kind == "c":

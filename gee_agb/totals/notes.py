@@ -8,14 +8,14 @@ import numpy as np
 from gee_agb.errors import listing
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores, score
-from gee_agb.totals.figures import Reckoner
+from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.plot_sample import OUTSIDE_MASK, held_out
-from gee_agb.totals.result import FEWEST_ON_MAP, Totals
+from gee_agb.totals.result import FEWEST_ON_MAP, Inference, Totals
 from gee_agb.totals.wording import amount, counted, percent
 from gee_agb.totals.zones import Zones
 
-FEW_CLUSTERS = 20
+LITTLE_FREEDOM = 19
 MOST_ON_MAP = 0.9  # of the plots, with which the model's scores are as good as the map's
 NO_SKILL = "The model has no skill: it does not clearly beat the plots' mean."
 # Rows of a table that were never plots of the region's sample.
@@ -26,17 +26,18 @@ def notes_on(
     totals: Totals,
     source: MapFile,
     model: Model | None,
-    reckoner: Reckoner,
+    accounting: Accounting,
     zones: Zones | None,
     has_sample: bool,
 ) -> tuple[str, ...]:
-    notes = [*_on_the_map(totals, source, reckoner)]
+    notes = [*_on_the_map(totals, source, accounting)]
     if model:
-        notes += _on_the_sample(totals, model) if totals.inference else []
+        if totals.inference:
+            notes += _on_the_sample(totals, totals.inference, model)
         notes += _on_the_scores(totals, model)
         if not model.validation.has_skill:
             notes.append(NO_SKILL)
-        if totals.precision and source.facts and source.facts.route == "smile":
+        if totals.precision and source.is_refitted:
             notes.append("The bootstrap refits the local model, not Earth Engine's own forest.")
         if totals.outside is None:
             why = "holds too few mapped pixels" if has_sample else "is not beside the map"
@@ -46,7 +47,7 @@ def notes_on(
     return (*notes, *(_on_the_zones(totals, zones) if zones else ()))
 
 
-def _on_the_map(totals: Totals, source: MapFile, reckoner: Reckoner) -> Iterator[str]:
+def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iterator[str]:
     gap = totals.ledger.no_prediction_ha
     if totals.unit is None:
         yield (
@@ -55,7 +56,7 @@ def _on_the_map(totals: Totals, source: MapFile, reckoner: Reckoner) -> Iterator
         )
     elif totals.total is None:
         yield f"The map is in {totals.unit}, not per hectare, so it has a mean but no total."
-    if not reckoner.fills_gaps:
+    if not accounting.is_masked:
         yield (
             "The map has no forest mask, so these figures are of all the land that it covers."
             if source.manifest
@@ -69,19 +70,17 @@ def _on_the_map(totals: Totals, source: MapFile, reckoner: Reckoner) -> Iterator
             f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It counts "
             "at the mean of the rest, and no error given here allows for its being different."
         )
-    values = totals.preview.values[~np.isnan(totals.preview.values)]
+    values = totals.preview.values[totals.preview.is_mapped]
     if not source.manifest and len(values) and (zeros := float(np.mean(values == 0))) > 0.05:
         yield (
             f"About {zeros:.0%} of the pixels are 0, and count in the area and the mean. If 0 "
             "stands for no data, use --set map_nodata=0; the total stays the same."
         )
-    if source.undo:
+    if source.unstretch:
         yield "The map's values were stretched to the plots' spread. The totals undo that."
 
 
-def _on_the_sample(totals: Totals, model: Model) -> Iterator[str]:
-    inference = totals.inference
-    assert inference
+def _on_the_sample(totals: Totals, inference: Inference, model: Model) -> Iterator[str]:
     if totals.covers == "forest":
         yield "The interval takes the forest mask as true. It leaves out the error of the area."
     if missed := inference.left_out.get(OUTSIDE_MASK):
@@ -89,15 +88,18 @@ def _on_the_sample(totals: Totals, model: Model) -> Iterator[str]:
             f"{counted(missed, 'plot')} outside the mask took no part. If the plots sample all "
             "land, --population land counts what the mask misses."
         )
-    if lost := sum(n for reason, n in model.left_out.items() if not _NOT_LOST.match(reason)):
+    if lost := {why: count for why, count in model.left_out.items() if not _NOT_LOST.match(why)}:
         yield (
-            f"{counted(lost, 'row')} of the table never reached the model. The interval assumes "
-            "that plots were lost at random."
+            f"{counted(sum(lost.values()), 'row')} of the table never reached the model "
+            f"({listing(lost, 3)}). The interval assumes that plots were lost at random."
         )
     if totals.settings.design == "systematic":
         yield "A systematic sample is treated as a random one, which usually widens the interval."
-    if inference.clusters < FEW_CLUSTERS:
-        yield f"The interval rests on only {inference.clusters} plots or clusters, so it is rough."
+    if inference.freedom < LITTLE_FREEDOM:
+        yield (
+            f"The interval has only {inference.freedom:.0f} degrees of freedom, so it is rough. "
+            "There are few plots or clusters, at least where most of the error lies."
+        )
 
 
 def _on_the_scores(totals: Totals, model: Model) -> Iterator[str]:
@@ -130,11 +132,17 @@ def _on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
     if zones.overlap and rest < -0.001:
         yield "Zones overlap, and each counts all its own pixels, so they add up to too much."
     elif rest > 0.001:
-        yield f"{'At least ' * zones.overlap}{percent(rest)} of the area lies in no zone."
+        share = f"At least {percent(rest)}" if zones.overlap else percent(rest)
+        yield f"{share} of the area lies in no zone."
     if totals.inference:
-        thin = sum(row.method == "map" and row.area_ha > 0 for row in rows)
-        least = totals.settings.min_zone_plots
-        yield "Each zone is corrected by its own plots, so zones need not add up to the whole." + (
-            f" Those with under {least} plots or clusters ({thin:,} here) show the map's own sum, "
-            "and have no interval."
-        ) * bool(thin)
+        yield "Each zone is corrected by its own plots, so zones need not add up to the whole."
+        if thin := sum(row.method == "map" and row.area_ha > 0 for row in rows):
+            yield (
+                f"Zones with under {totals.settings.min_zone_plots} plots or clusters in forest "
+                f"({thin:,} here) show the map's own sum, and have no interval."
+            )
+    elif totals.filled_total:
+        yield (
+            "In a zone, forest with no prediction counts at that zone's mean, so zones need not "
+            "add up exactly to the whole."
+        )

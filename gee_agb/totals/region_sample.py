@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from gee_agb.errors import OutputError
-from gee_agb.mapping.manifest import Status, sample_path
+from gee_agb.mapping.manifest import sample_path
 from gee_agb.models.model import Model
 from gee_agb.models.stored import Flags, Floats, Pixels
 from gee_agb.plots.writing import unguard
-from gee_agb.totals.figures import Reckoner
+from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.result import FeatureBalance, Figures, OtherMask, Outside
-from gee_agb.totals.sums import Found
+from gee_agb.totals.sums import MapValues
 
 OTHER_MASK = "in_forest by "
 FEWEST_PIXELS = 20
@@ -48,13 +48,9 @@ class RegionSample:
     """Every pixel had the same chance, so each is weighted by its true area."""
 
     frame: pd.DataFrame
-    found: Found
+    pixels: MapValues
     weights: Floats
     model: Model | None  # which predicts what totals count, without distribution matching
-
-    @property
-    def is_mapped(self) -> Flags:
-        return ~np.isnan(self.found.values)
 
     @cached_property
     def features(self) -> Pixels:
@@ -64,41 +60,43 @@ class RegionSample:
     @cached_property
     def usable(self) -> Flags:
         """Pixels of the map that have all their features."""
-        return self.is_mapped & np.isfinite(self.features).all(axis=0)
+        return self.pixels.is_mapped & np.isfinite(self.features).all(axis=0)
 
-    def predict(self, model: Model, pixels: Flags) -> Pixels:
-        place = self.frame.loc[pixels, ["lon", "lat"]].to_numpy().T
-        return model.predict_pixels(self.features[:, pixels], *place)
+    def predict(self, model: Model, which: Flags) -> Pixels:
+        place = self.frame.loc[which, ["lon", "lat"]].to_numpy().T
+        return model.predict_pixels(self.features[:, which], *place)
 
     def gap_share(self) -> float:
         """How much of what is blank in a map with no status band is forest."""
-        blank = ~self.is_mapped & (self.found.status > Status.OUTSIDE)
-        forest = self.frame["in_forest"].to_numpy() > 0
+        blank = self.pixels.is_non_forest
+        forest = self._inside("in_forest")
         return float(np.average(forest[blank], weights=self.weights[blank])) if blank.any() else 0.0
 
-    def other_masks(self, own: Figures, reckoner: Reckoner) -> tuple[OtherMask, ...]:
+    def other_masks(
+        self, sums: Floats, of_map: Figures, accounting: Accounting
+    ) -> tuple[OtherMask, ...]:
         """The map's own area and total, plus those of the pixels on which the masks differ."""
         names = [name for name in self.frame if name.startswith(OTHER_MASK)]
         if not names:
             return ()
-        first = self.frame["in_forest"].to_numpy() > 0 if reckoner.fills_gaps else self.is_mapped
-        values = self.found.values.astype(float)
+        in_own = self._inside("in_forest") if accounting.is_masked else self.pixels.is_mapped
+        values = self.pixels.values.astype(float)
         if self.model:
-            unmapped = ~self.is_mapped & np.isfinite(self.features).all(axis=0)
-            values[unmapped] = self.predict(self.model, unmapped) * reckoner.quantity.factor
-        values = np.nan_to_num(values, nan=reckoner.region_mean)
-        ledger, shares = own.ledger, self.weights / self.weights.sum()
-        area = ledger.predicted_ha + ledger.no_prediction_ha * reckoner.fills_gaps
-        total = area * reckoner.region_mean
+            unmapped = ~self.pixels.is_mapped & np.isfinite(self.features).all(axis=0)
+            values[unmapped] = self.predict(self.model, unmapped) * accounting.quantity.factor
+        values = np.nan_to_num(values, nan=accounting.region_mean)
+        region_ha, shares = of_map.ledger.region_ha, self.weights / self.weights.sum()
+        area, total = accounting.stocked_ha(sums), of_map.area_ha * (of_map.mean or 0)
 
         def over_region(per_ha: Floats) -> tuple[float, float]:
+            """A sum over the region, and its standard error."""
             mean = shares @ per_ha
             error = np.linalg.norm(shares * (per_ha - mean))
-            return float(ledger.region_ha * mean), float(ledger.region_ha * error)
+            return float(region_ha * mean), float(region_ha * error)
 
         masks = []
         for name in names:
-            change = (self.frame[name].to_numpy() > 0).astype(float) - first
+            change = self._inside(name).astype(float) - in_own
             (more_area, area_error), (more, error) = map(over_region, (change, change * values))
             other = max(total + more, 0.0) if total > 0 else total + more
             masks.append(
@@ -106,9 +104,9 @@ class RegionSample:
                     name=name.removeprefix(OTHER_MASK),
                     area_ha=max(area + more_area, 0.0),
                     area_standard_error=area_error,
-                    total=reckoner.total(other),
-                    standard_error=reckoner.total(error),
-                    ratio=reckoner.total(other / total) if total else None,
+                    total=accounting.total(other),
+                    standard_error=accounting.total(error),
+                    ratio=accounting.total(other / total) if total else None,
                 )
             )
         return tuple(masks)
@@ -119,7 +117,7 @@ class RegionSample:
         area = Applicability(model)
         beyond = area.index(self.features[:, self.usable]) > area.threshold
         weights = self.weights[self.usable]
-        amounts = weights * self.found.values[self.usable]
+        amounts = weights * self.pixels.values[self.usable]
         has_share = adds_up and amounts.min() >= 0 and amounts.any()
         return Outside(
             threshold=area.threshold,
@@ -151,3 +149,6 @@ class RegionSample:
             for code in np.union1d(plots, region):
                 compare(f"{name}={code:g}", 1.0 * (plots == code), 1.0 * (region == code))
         return tuple(rows)
+
+    def _inside(self, mask: str) -> Flags:
+        return np.asarray(self.frame[mask] > 0)

@@ -3,17 +3,23 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
+from gee_agb.errors import SettingError
 from gee_agb.features.grid import Grid
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.models.stored import Flags
 from gee_agb.totals.settings import TotalsSettings
-from gee_agb.totals.sums import Found
+from gee_agb.totals.sums import MapValues
 
-FEWEST_ON_MAP = 10
+if TYPE_CHECKING:
+    import geopandas as gpd
+
+FEWEST_ON_MAP = 10  # plots, for the map to be of their place
+NO_POLYGONS = "Only zones that are polygons make a layer. Give --zones a vector file or counties."
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class Inference:
     population: Literal["forest", "land"]
     clusters: int
     strata: int
-    freedom: int
+    freedom: float  # degrees of freedom
     left_out: dict[str, int]  # rows of the model, by reason
     relative_half_width_90: float | None
     plots_only: Figures
@@ -134,15 +140,22 @@ class Totals(Figures):
     settings: TotalsSettings
     map: Path
     model: str | None  # its digest
+    # The rest is for pictures and layers, and is left out of `as_dict`.
     manifest: Manifest | None = field(repr=False)
-    preview: Found = field(repr=False, compare=False)  # north up
+    preview: MapValues = field(repr=False, compare=False)  # north up
     grid: Grid = field(repr=False)
     on_map: Flags = field(repr=False, compare=False)  # for each of the model's rows
+    zone_shapes: np.ndarray | None = field(repr=False, compare=False)  # in columns and rows
+
+    @property
+    def is_masked(self) -> bool:
+        """A map that has lost its manifest has no `mask`, but still shows what is not forest."""
+        return bool(self.mask or self.ledger.non_forest_ha)
 
     @property
     def compared_rows(self) -> Flags:
         """The model's rows to set beside the map: those on it, unless it is of another place."""
-        return self.on_map if self.on_map.sum() >= FEWEST_ON_MAP else self.on_map | True
+        return self.on_map if self.on_map.sum() >= FEWEST_ON_MAP else np.ones_like(self.on_map)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -152,15 +165,27 @@ class Totals(Figures):
             {name: getattr(row, name) for name in names} | vars(row.ledger)
             for row in (self, *self.zones)
         ]
-        frame = pd.DataFrame(rows).rename(columns={"name": "zone"}).astype({"plots": "Int64"})
+        frame = pd.DataFrame(rows).rename(columns={"name": "zone"})
+        # A column with no figure at all would otherwise not be one of numbers.
+        kinds = dict.fromkeys(frame.columns.drop(["zone", "method"]), "float64")
+        frame = frame.astype(kinds | {"plots": "Int64"})
         frame.insert(3, "unit", self.unit)
         frame.insert(5, "total_unit", self.total_unit)
         return frame
 
+    @property
+    def geodataframe(self) -> "gpd.GeoDataFrame":
+        """Each zone's row of `table`, with its polygon cut to the map, in the map's CRS."""
+        from gee_agb.totals.zone_layer import zone_layer
+
+        if self.zone_shapes is None:
+            raise SettingError(NO_POLYGONS)
+        rows = self.table.iloc[1:].reset_index(drop=True)
+        return zone_layer(rows, self.zone_shapes, self.grid, self.manifest)
+
     def as_dict(self) -> dict[str, Any]:
         """The figures, for JSON."""
-        unwanted = ("manifest", "preview", "grid", "on_map")
-        return {name: value for name, value in vars(self).items() if name not in unwanted}
+        return {one.name: getattr(self, one.name) for one in dataclasses.fields(self) if one.repr}
 
     def __str__(self) -> str:
         from gee_agb.totals.summary import summarise

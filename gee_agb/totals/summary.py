@@ -1,7 +1,8 @@
 """Totals in words and plain tables. The report uses the same sentences."""
 
+import pandas as pd
+
 from gee_agb.errors import listing
-from gee_agb.models.summary import as_table
 from gee_agb.totals.result import Totals
 from gee_agb.totals.wording import amount, counted, number, percent, unit_text
 
@@ -24,7 +25,7 @@ def summarise(totals: Totals) -> str:
     if totals.lower is not None:
         lines[-1] += f", 95% interval {number(totals.lower)} to {number(totals.upper)}"
     ledger = [
-        {"": name, "ha": number(area), "share": percent(area / totals.ledger.region_ha)}
+        {"part": name, "ha": number(area), "share": percent(area / totals.ledger.region_ha)}
         for name, area in ledger_rows(totals).items()
     ]
     sections = [
@@ -41,7 +42,7 @@ def summarise(totals: Totals) -> str:
 
 def ledger_rows(totals: Totals) -> dict[str, float]:
     ledger = totals.ledger
-    if not (totals.mask or ledger.non_forest_ha):
+    if not totals.is_masked:
         return {"With a value": ledger.predicted_ha, "No data": ledger.no_prediction_ha}
     return {
         "Forest with a prediction": ledger.predicted_ha,
@@ -67,8 +68,10 @@ def on_uncertainty(totals: Totals) -> str:
     if inference := totals.inference:
         alone, plots = inference.plots_only, totals.plots or 0
         sample = f"a {_DESIGNS[totals.settings.design]} sample of {counted(plots, 'plot')}"
-        sample += f" in {inference.clusters:,} clusters" * (inference.clusters < plots)
-        sample += f" over {inference.strata:,} strata" * (inference.strata > 1)
+        if inference.clusters < plots:
+            sample += f" in {inference.clusters:,} clusters"
+        if inference.strata > 1:
+            sample += f" over {inference.strata:,} strata"
         text = (
             f"The map is corrected by its mean held-out error at {sample} (the difference "
             f"estimator). The plots alone give a mean of {amount(alone.mean, totals.unit)}, "
@@ -126,7 +129,8 @@ def on_official(totals: Totals) -> str:
 def on_applicability(totals: Totals) -> str:
     if not (outside := totals.outside):
         return ""
-    total = f" and {percent(outside.total_share)} of the total" * (outside.total_share is not None)
+    share = outside.total_share
+    total = "" if share is None else f" and {percent(share)} of the total"
     return (
         f"Outside the area of applicability, where the held-out scores may not hold: "
         f"{percent(outside.area_share)} of the mapped area{total}."
@@ -157,17 +161,14 @@ def _zones(totals: Totals) -> str:
         | ({"plots": str(zone.plots)} if totals.inference else {})
         for zone in totals.zones[:SHOWN_ZONES]
     ]
-    more = len(totals.zones) - len(rows)
-    return _aligned(rows) + f"\n  and {more:,} more; --out writes them all." * bool(more)
+    if more := len(totals.zones) - len(rows):
+        return f"{_aligned(rows)}\nand {more:,} more; --out writes them all."
+    return _aligned(rows)
 
 
 def _aligned(rows: list[dict[str, str]]) -> str:
-    """Every column but the first holds numbers, and so is set to the right."""
-    keys = list(rows[0])[1:]
-    widths = {key: max(len(key), *(len(row[key]) for row in rows)) for key in keys}
-    return as_table(
-        [
-            {k.rjust(widths.get(k, 0)): v.rjust(widths.get(k, 0)) for k, v in row.items()}
-            for row in rows
-        ]
-    )
+    """The first column is of names, and the rest are of numbers."""
+    frame = pd.DataFrame(rows)
+    frame = frame.set_index(frame.columns[0])
+    with pd.option_context("display.unicode.east_asian_width", True):
+        return frame.to_string(index_names=False)

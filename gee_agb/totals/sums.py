@@ -14,7 +14,7 @@ from gee_agb.features.grid import Window
 from gee_agb.features.outline import pixel_areas_ha
 from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
 from gee_agb.mapping.manifest import Status
-from gee_agb.models.stored import Floats, Indices, Pixels
+from gee_agb.models.stored import Flags, Floats, Indices, Pixels
 from gee_agb.pieces import run_pieces
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.zones import Zones
@@ -24,24 +24,38 @@ CACHE_BYTES = 32 << 20  # each block is read once, and a larger cache only costs
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    """What the map holds at some pixels. `values` are as summed, and `mapped` as in the file."""
+class MapValues:
+    """What the map holds at some pixels. Values are NaN where it has none."""
 
-    values: Pixels
-    mapped: Pixels
+    values: Pixels  # as summed
+    stored: Pixels  # as in the file, which may have stretched them
     status: Pixels
+    has_status: bool  # else the status tells only which pixels are in the region
 
     @classmethod
-    def empty(cls, *shape: int) -> "Found":
-        values, mapped = np.full((2, *shape), np.nan, np.float32)
-        return cls(values, mapped, np.full(shape, Status.OUTSIDE, np.float32))
+    def empty(cls, shape: tuple[int, ...], has_status: bool) -> "MapValues":
+        values, stored = np.full((2, *shape), np.nan, np.float32)
+        return cls(values, stored, np.full(shape, Status.OUTSIDE, np.float32), has_status)
 
-    def __getitem__(self, where: Any) -> "Found":
-        return Found(self.values[where], self.mapped[where], self.status[where])
+    @property
+    def is_mapped(self) -> Flags:
+        return ~np.isnan(self.values)
 
-    def __setitem__(self, where: Any, other: "Found") -> None:
-        for name in ("values", "mapped", "status"):
-            getattr(self, name)[where] = getattr(other, name)
+    @property
+    def is_non_forest(self) -> Flags:
+        """With no status band, every blank in the region: rightly so for plots, which have all
+        their features."""
+        if self.has_status:
+            return self.status == Status.NON_FOREST
+        return ~self.is_mapped & (self.status > Status.OUTSIDE)
+
+    def __getitem__(self, where: Any) -> "MapValues":
+        parts = self.values[where], self.stored[where], self.status[where]
+        return MapValues(*parts, self.has_status)
+
+    def __setitem__(self, where: Any, other: "MapValues") -> None:
+        self.values[where], self.stored[where] = other.values, other.stored
+        self.status[where] = other.status
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +69,11 @@ class ZoneSums:
 class Sums:
     region: Floats
     by_zone: list[ZoneSums]
-    at_points: Found
+    points: tuple[Indices, Indices]  # rows and columns
+    at_points: MapValues
     point_areas_ha: Floats
-    preview: Found  # of every `step`th row and column
-    step: int
+    preview: MapValues
+    preview_step: int  # it has one row and column in so many
 
 
 def sum_map(
@@ -66,23 +81,24 @@ def sum_map(
 ) -> Sums:
     """No result depends on the number of threads."""
     step = math.ceil(max(source.frame.window.shape) / PREVIEW_SIDE)
-    preview = Found.empty(*(math.ceil(length / step) for length in source.frame.window.shape))
-    at_points, point_areas = Found.empty(len(points[0])), np.zeros(len(points[0]))
+    small = tuple(math.ceil(length / step) for length in source.frame.window.shape)
+    preview = MapValues.empty(small, source.has_status)
+    at_points = MapValues.empty(points[0].shape, source.has_status)
+    point_areas = np.zeros(len(points[0]))
     by_zone, lock = [ZoneSums(zones) for zones in zonings], threading.Lock()
 
     def sum_tile(tile: Window) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        mapped, status = source.read(tile)
-        values = source.undo(mapped).astype(np.float32) if source.undo else mapped
-        found, areas = Found(values, mapped, status), pixel_areas_ha(source.grid, tile)
-        small = found[-tile.row % step :: step, -tile.col % step :: step]
-        corner = Window(-(-tile.row // step), -(-tile.col // step), *small.values.shape)
-        preview[corner.within(Window(0, 0, 0, 0))] = small
+        stored, status = source.read(tile)
+        values = source.unstretch(stored).astype(np.float32) if source.unstretch else stored
+        pixels = MapValues(values, stored, status, source.has_status)
+        areas = pixel_areas_ha(source.grid, tile)
+        _add_to_preview(preview, step, tile, pixels)
         rows, cols = points[0] - tile.row, points[1] - tile.col
         here = np.flatnonzero(
             (rows >= 0) & (rows < tile.height) & (cols >= 0) & (cols < tile.width)
         )
         rows, cols = rows[here], cols[here]
-        at_points[here], point_areas[here] = found[rows, cols], areas[rows, cols]
+        at_points[here], point_areas[here] = pixels[rows, cols], areas[rows, cols]
 
         def summed(count: int, runs: Indices) -> Floats:
             sums = np.zeros((count, COLUMNS))
@@ -96,9 +112,9 @@ def sum_map(
             with lock:
                 for point, zone in _points_in(runs, rows, cols):
                     one.points.setdefault(int(keys[zone]), []).append(int(here[point]))
-        whole = np.tile([0, 0, 0, tile.width], (tile.height, 1))
-        whole[:, 1] = np.arange(tile.height)
-        return summed(1, whole)[0], parts
+        every_row = np.tile([0, 0, 0, tile.width], (tile.height, 1))  # as the runs of one zone
+        every_row[:, 1] = np.arange(tile.height)
+        return summed(1, every_row)[0], parts
 
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
         results = run_pieces(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
@@ -109,7 +125,15 @@ def sum_map(
             for key, row in zip(keys.tolist(), sums, strict=True):
                 one.sums[key] = one.sums.get(key, 0) + row
     _check(source, region)
-    return Sums(region, by_zone, at_points, point_areas, preview, step)
+    return Sums(region, by_zone, points, at_points, point_areas, preview, step)
+
+
+def _add_to_preview(preview: MapValues, step: int, tile: Window, pixels: MapValues) -> None:
+    """The preview has the rows and columns of the map that are multiples of `step`."""
+    picked = pixels[-tile.row % step :: step, -tile.col % step :: step]
+    top, left = math.ceil(tile.row / step), math.ceil(tile.col / step)
+    height, width = picked.values.shape
+    preview[top : top + height, left : left + width] = picked
 
 
 def _points_in(runs: Indices, rows: Indices, cols: Indices) -> list[tuple[int, int]]:

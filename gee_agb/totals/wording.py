@@ -1,6 +1,11 @@
-"""Numbers as the summary and the report write them."""
+"""Numbers and names as the summary and the report write them."""
 
 import math
+
+from gee_agb.features.stack import Stack
+from gee_agb.plots.units import BIOMASS, VOLUME
+
+TARGET_NAMES = {BIOMASS: "Aboveground biomass", VOLUME: "Stock volume"}
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -23,6 +28,26 @@ def unit_text(unit: str | None) -> str:
 
 def amount(value: float | None, unit: str | None) -> str:
     return f"{number(value)} {unit_text(unit)}".strip()
+
+
+def with_unit(label: str, unit: str | None) -> str:
+    """A heading or an axis label."""
+    return f"{label} ({unit_text(unit)})" if unit else label
+
+
+def in_millions(value: float) -> tuple[float, str]:
+    """What to divide a large value by, and the word for that."""
+    words = ((1e9, "billion"), (1e6, "million"))
+    return next((pair for pair in words if abs(value) >= pair[0]), (1.0, ""))
+
+
+def target_name(target: str) -> str:
+    return TARGET_NAMES.get(target, target)
+
+
+def region_name(stack: Stack | None) -> str | None:
+    """None for a region that was given as bounds, or not at all."""
+    return stack.region.name if stack and stack.region and stack.region.name != "box" else None
 
 
 def counted(count: int, noun: str) -> str:

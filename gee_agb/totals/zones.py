@@ -16,6 +16,7 @@ MAX_CLASSES = 1000
 class Zones(Protocol):
     label: str  # where they came from
     overlap: bool
+    shapes: np.ndarray | None  # polygons in columns and rows, by key; classes have none
 
     def runs(self, window: Window) -> tuple[Indices, Indices]:
         """The keys of the zones in a window, and their runs in its own rows and columns.
@@ -33,6 +34,7 @@ class PolygonZones:
     def __init__(self, label: str, names: Sequence[str], shapes: np.ndarray, grid: Window) -> None:
         """`shapes` are valid, and in columns and rows."""
         self.label, self._names = label, names
+        self.shapes: np.ndarray | None = shapes
         box = shapely.box(0, 0, grid.width, grid.height)
         self._shares = np.ones(len(shapes))
         cut = ~shapely.contains(box, shapely.envelope(shapes))
@@ -61,6 +63,7 @@ class PolygonZones:
 
 class ClassZones:
     overlap = False
+    shapes: np.ndarray | None = None
 
     def __init__(
         self, label: str, read: Callable[[Window], np.ndarray], names: Mapping[int, str]
@@ -103,6 +106,7 @@ def _scan(shapes: np.ndarray, grid: Window) -> Indices:
     polygons, zone_of_polygon = shapely.get_parts(shapes, return_index=True)
     rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
+    # An edge crosses the middle of each row from its top's `row_after` to before its bottom's.
     row_after = np.clip(np.ceil(points[:, 1] - 0.5), 0, grid.height).astype(int)
     edge = np.flatnonzero((ring[:-1] == ring[1:]) & (row_after[:-1] != row_after[1:]))
     rises = row_after[edge] > row_after[edge + 1]
@@ -115,6 +119,7 @@ def _scan(shapes: np.ndarray, grid: Window) -> Indices:
     cols = np.clip(np.ceil(x - 0.5), 0, grid.width).astype(int)
 
     zones = np.repeat(zone_of_polygon[polygon_of_ring[ring[edge]]], counts)
+    # Sorted by zone, row and column, crossings pair up: each run's start and its end.
     crossings = np.sort((zones * grid.height + rows) * (grid.width + 1) + cols)
     line, starts = np.divmod(crossings[::2], grid.width + 1)
     ends = starts + crossings[1::2] - crossings[::2]

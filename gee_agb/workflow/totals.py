@@ -8,18 +8,19 @@ import pandas as pd
 
 from gee_agb.engines.local.files import existing_files
 from gee_agb.engines.settings import AccountSettings, RunSettings
-from gee_agb.errors import SettingError, listing, suggest
+from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.models.file import as_model
 from gee_agb.models.model import Model
-from gee_agb.plots.writing import check_table_name, write_table
+from gee_agb.plots.writing import write_table
 from gee_agb.settings import check_keys, read
 from gee_agb.study.regions import VECTOR_SUFFIXES
-from gee_agb.totals.estimate import check_request, estimate
+from gee_agb.totals.checks import check_request
+from gee_agb.totals.estimate import estimate
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.region_sample import OTHER_MASK, read_sample
-from gee_agb.totals.result import Totals
+from gee_agb.totals.result import NO_POLYGONS, Totals
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.zone_files import class_names, polygon_zones, raster_zones
 from gee_agb.totals.zones import ClassZones, Zones
@@ -36,17 +37,16 @@ def make_totals(
     out: PathLike | None = None,
     **settings: Any,
 ) -> Totals:
-    """Sum a map over true ground areas, for its region and any zones. `out` gets them as CSV.
+    """Sum a map over true ground areas, for its region and any zones.
 
+    `out` gets the figures: a .csv file, or a .gpkg file of the zones' polygons with theirs.
     With the map's `model` the total gets its uncertainty: a confidence interval if `design` says
     that the plots are a probability sample, and otherwise the model's precision.
     """
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
     if out is not None:
-        check_table_name(out)
-        check_writable(out)
-        refuse_overwrite(out, *input_files(map, model, how))
+        _check_out(out, map, model, how)
     source = MapFile(Path(map), how)
     model = None if model is None else as_model(model)
     check_request(source, model, how)
@@ -55,18 +55,42 @@ def make_totals(
         pixels = _with_second_mask(pixels, source, how, access)
     names = class_names(how.zone_names)
     zones = _zones(how.zones, how.zone_column, "--zone-column", names, source, access)
+    if _is_geopackage(out) and (zones is None or zones.shapes is None):
+        raise SettingError(NO_POLYGONS)
     strata = _zones(
         how.design_strata, how.design_strata_column, "--design-strata-column", {}, source, access
     )
     result = estimate(source, model, pixels, zones, strata, how, access.cores)
     if out is not None:
-        write_table(result.table, out)
+        _write(result, out)
     return result
 
 
-def input_files(map: PathLike | None, model: object, how: TotalsSettings) -> list[object]:
-    beside = [manifest_path(map), sample_path(map)] if map else []
-    return [map, *beside, model, how.zones, how.design_strata, how.second_mask]
+def _is_geopackage(out: PathLike | None) -> bool:
+    return out is not None and Path(out).suffix.lower() == ".gpkg"
+
+
+def _check_out(out: PathLike, map: PathLike, model: object, how: TotalsSettings) -> None:
+    if not (_is_geopackage(out) or Path(out).suffix.lower() in (".csv", ".txt")):
+        raise OutputError(
+            f"Totals are written as CSV or GeoPackage, so end {out} in .csv or .gpkg."
+        )
+    check_writable(out)
+    files = (map, manifest_path(map), sample_path(map), model)
+    refuse_overwrite(out, *files, how.zones, how.design_strata, how.second_mask)
+    if _is_geopackage(out):
+        from gee_agb.totals.zone_layer import check_geopackage
+
+        check_geopackage(out)
+
+
+def _write(result: Totals, out: PathLike) -> None:
+    if _is_geopackage(out):
+        from gee_agb.totals.zone_layer import write_geopackage
+
+        write_geopackage(result.geodataframe, out)
+    else:
+        write_table(result.table, out)
 
 
 def _zones(
@@ -92,10 +116,8 @@ def _zones(
         from gee_agb.workflow.resolve import narrowed
 
         stack = with_current_files(narrowed(stack, [typed]), source.path.parent)
-        engine, types = (
-            access.engine(stack, [Catalogue(stack).layer(typed)]),
-            stack.recipe.forest_type,
-        )
+        engine = access.engine(stack, [Catalogue(stack).layer(typed)])
+        types = stack.recipe.forest_type
         own = dict(enumerate(types.labels, 1)) if types and typed == "forest_type" else {}
         return ClassZones(typed, lambda window: engine.read(window)[0], own | names)
     if not (Path(typed).suffix or Path(typed).exists()):

@@ -5,11 +5,15 @@ import subprocess
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gee_agb.errors import AgbError, ModelError, OutputError
 from gee_agb.mapping.manifest import manifest_path
+from gee_agb.report.zone_pictures import zone_map
 from gee_agb.workflow.report import make_report
 from gee_agb.workflow.totals import make_totals
 from gee_agb.workflow.train import train
@@ -67,6 +71,32 @@ def test_users_text_stays_text_in_the_page_its_figures_and_its_tables(made):
     assert ("id", "x") not in page.attributes
     table = pd.read_csv(made.path.with_name("报告_files") / "totals.csv")
     assert table["zone"].tolist()[1:] == ["安化县", MARKUP, "'=1+1"]
+
+
+def test_zones_are_mapped_and_saved_as_a_layer(made):
+    files = {path.name: path for path in made.files}
+    assert {"zone-means.svg", "zone-totals.svg"} <= files.keys()
+    assert gpd.read_file(files["zones.gpkg"])["zone"].tolist() == NAMES
+
+
+def test_each_zone_is_painted_in_its_place_and_holes_stay_empty(study, tmp_path):
+    ring = box(0, 0, 32, SIDE) - box(4, 4, 12, 20)
+    shapes = [box(32, 0, SIDE, 20), ring, box(32, 20, SIDE, SIDE)]
+    totals = make_totals(study.map, zones=write_zones(tmp_path / "zones.gpkg", shapes))
+    figure = zone_map(totals, totals.geodataframe, "total")
+    axes, canvas = figure.axes[0], FigureCanvasAgg(figure)
+    canvas.draw()
+    image = np.asarray(canvas.buffer_rgba())
+
+    def colour_at(row, col):
+        x, y = axes.transAxes.transform((col / SIDE, 1 - row / SIDE))
+        return image[-round(y), round(x)].tolist()
+
+    assert figure.axes[1].get_ylabel() == "Total (thousand Mg)"
+    for zone, place in zip(totals.zones, [(60, 4), (28, 60), (60, 60)], strict=True):
+        expected = 255 * np.array(axes.collections[0].to_rgba(zone.total / 1000))
+        assert colour_at(*place) == pytest.approx(expected, abs=1)
+    assert colour_at(8, 12) == [255] * 4
 
 
 def test_the_page_needs_no_other_file_and_its_figures_are_files_too(made):

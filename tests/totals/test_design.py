@@ -22,7 +22,32 @@ def test_strata_count_by_their_areas():
     mean = Survey(stratum, ALONE, 500 * shares).mean(VALUES)
     assert mean.value == pytest.approx(shares @ [part.mean() for part in parts])
     assert mean.standard_error**2 == pytest.approx(shares**2 @ [stats.sem(p) ** 2 for p in parts])
-    assert mean.freedom == 57
+
+
+def test_two_strata_have_welchs_degrees_of_freedom():
+    few, many = np.split(VALUES, [8])
+    mean = Survey(np.repeat([0, 1], [8, 52]), ALONE, np.array([0.7, 0.3])).mean(VALUES)
+    assert mean.freedom == pytest.approx(stats.ttest_ind(0.7 * few, 0.3 * many, equal_var=False).df)
+
+
+def test_a_large_stratum_with_few_plots_is_covered_as_promised():
+    """With the plots less the strata as its degrees of freedom, 88% would be."""
+    survey = Survey(np.repeat([0, 1], [5, 55]), ALONE, np.array([0.8, 0.2]))
+    means = map(survey.mean, np.random.default_rng(0).normal(size=(2000, 60)))
+    assert 0.935 < np.mean([abs(mean.value) < mean.half_width() for mean in means]) < 0.965
+
+
+def test_gaps_between_strata_are_no_error_even_with_unequal_clusters():
+    stratum, cluster = ALONE // 30, np.sort(np.random.default_rng(0).integers(25, size=60))
+    survey = Survey(stratum, cluster, np.array([1.0, 2.0]))
+    shifted = survey.mean(VALUES + 500 * stratum)
+    assert shifted.standard_error == pytest.approx(survey.mean(VALUES).standard_error)
+
+
+def test_a_zone_that_is_a_stratum_has_that_stratums_own_error():
+    survey = Survey(np.repeat([0, 1], [12, 48]), ALONE, np.array([1.0, 2.0]))
+    expected = VALUES[:12].mean(), stats.sem(VALUES[:12]), 11
+    assert survey.mean(VALUES, np.arange(12)) == pytest.approx(expected)
 
 
 def test_a_cluster_counts_once_however_many_plots_it_has():

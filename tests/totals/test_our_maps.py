@@ -107,6 +107,32 @@ def test_unequal_strata_are_weighted_and_cannot_pass_for_a_simple_sample(study, 
         make_totals(path, model=model, design="stratified", design_strata=thin)
 
 
+def test_a_stratums_gaps_count_at_its_own_mean(study, tmp_path):
+    cloudy = np.zeros((SIDE, SIDE), bool)
+    cloudy[14:32, 24:46] = True
+    forest, mapped = study.types > 0, rasters.read(study.map)["prediction"]
+    shapes = [box(14, 24, 32, 46), box(0, 0, SIDE, SIDE) - box(14, 24, 32, 46)]
+    strata = write_zones(tmp_path / "strata.gpkg", shapes, name=["cloudy", "clear"])
+    found = make_totals(
+        study.map, model=study.model, design="stratified", design_strata=strata, zones=strata
+    )
+    gap_ha = (study.areas * forest)[CLOUD].sum()
+    assert found.filled_total == pytest.approx(gap_ha * np.nanmean(mapped[cloudy]), 1e-5)
+    assert found.filled_total != pytest.approx(gap_ha * np.nanmean(mapped), 0.02)
+
+
+def test_treeless_plots_do_not_earn_a_zone_an_interval(study, tmp_path):
+    model = study.train(study.plots_in(np.ones((SIDE, SIDE)), 300), validation="kfold")
+    farms = (study.types == 0) | (np.arange(SIDE * SIDE).reshape(SIDE, SIDE) % 150 == 0)
+    zones = rasters.write(tmp_path / "zones.tif", np.uint8(farms))
+    path = study.map_of(model, tmp_path / "map.tif")
+    found = make_totals(path, model=model, design="random", population="land", zones=zones)
+    woods, farmland = found.zones
+    assert farmland.plots > 30 and farmland.total > 0
+    assert (farmland.method, farmland.lower) == ("map", None)
+    assert woods.lower < woods.total < woods.upper
+
+
 def test_plots_of_all_land_recover_what_a_poor_mask_misses(study, tmp_path):
     model = study.train(study.plots_in(np.ones((SIDE, SIDE)), 400), validation="kfold")
     path = study.map_of(model, tmp_path / "map.tif", mask_values="1,3")
@@ -134,6 +160,16 @@ def test_footprints_and_plots_beyond_the_region_take_no_part(study, tmp_path):
     assert found.inference.left_out.keys() == {"lidar footprint", "outside the region"}
     assert found.correction == pytest.approx(found.area_ha * residuals(model)[used].mean())
     assert any("never reached the model" in note for note in found.notes)  # those under the cloud
+
+
+def test_zones_shapes_are_cut_to_the_region(study, tmp_path):
+    region = write_zones(tmp_path / "north.gpkg", [box(0, 0, 20, SIDE) | box(0, 0, 40, 30)])
+    zones = write_zones(tmp_path / "z.gpkg", [box(0, 0, SIDE, 30), box(0, 30, SIDE, SIDE)])
+    path = study.map_of(study.model, tmp_path / "map.tif", region=region)
+    shapes = make_totals(path, zones=zones).geodataframe.geometry
+    assert set(shapes.geom_type) <= {"Polygon", "MultiPolygon"}
+    for shape, expected in zip(shapes, [box(0, 0, 40, 30), box(0, 30, 20, SIDE)], strict=True):
+        assert (shape ^ expected).area < 1e-4 * expected.area
 
 
 def test_distribution_matching_stays_out_of_totals(study, tmp_path):

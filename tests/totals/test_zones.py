@@ -7,7 +7,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gee_agb.errors import AgbError, SourceError
+from gee_agb.errors import AgbError, OutputError, SettingError, SourceError
 from gee_agb.features.grid import Window
 from gee_agb.totals.zones import PolygonZones
 from gee_agb.workflow.totals import make_totals
@@ -80,6 +80,36 @@ def test_overlapping_zones_each_keep_their_pixels_and_one_name_is_one_zone(plain
     )
     assert "Zones overlap" in found.notes[-1]
     assert [zone.name for zone in make_totals(plain, zones=zones).zones] == ["1", "2", "3"]
+
+
+def test_zones_come_back_as_polygons_with_their_figures(plain, tmp_path, cli):
+    shapes = [box(0, 20, 40, 96), box(500, 500, 600, 600), box(0, 0, 10, 20), box(30, 0, 40, 20)]
+    names = ["安化县", "far away", "=1+1", "=1+1"]
+    zones = write_zones(tmp_path / "z.gpkg", shapes, "EPSG:4326", name=names)
+    found = make_totals(plain, zones=zones, zone_column="name")
+    for _ in range(2):  # its own earlier output is replaced
+        cli("totals", plain, "--zones", zones, "--zone-column", "name", "--out", "县.gpkg")
+    for layer in (found.geodataframe, gpd.read_file("县.gpkg")):
+        assert layer.crs == rasters.UTM
+        assert layer["zone"].tolist() == ["安化县", "=1+1"]
+        assert layer["total"].tolist() == [zone.total for zone in found.zones]
+        assert layer["lower"].dtype == float
+        expected = [box(0, 20, 40, 48), shapes[2] | shapes[3]]
+        assert (shapely.hausdorff_distance(layer.geometry, expected) < 0.1).all()
+
+
+def test_a_geopackage_needs_polygons_and_replaces_no_other_layer(plain, tmp_path):
+    classes = rasters.write(tmp_path / "types.tif", np.ones(VALUES.shape, "uint8"))
+    for zones in (None, classes):
+        with pytest.raises(SettingError, match="polygons"):
+            make_totals(plain, zones=zones, out=tmp_path / "totals.gpkg")
+    with pytest.raises(SettingError, match="polygons"):
+        _ = make_totals(plain, zones=classes).geodataframe
+    zones, roads = (
+        write_zones(tmp_path / name, [box(0, 0, 9, 9)]) for name in ("z.gpkg", "r.gpkg")
+    )
+    with pytest.raises(OutputError, match="would delete r"):
+        make_totals(plain, zones=zones, out=roads)
 
 
 def test_a_raster_of_classes_on_another_grid(plain, tmp_path):
