@@ -6,6 +6,8 @@ from gee_agb.cli.command import Output, command
 from gee_agb.models.settings import CompareSettings, TrainSettings
 from gee_agb.plots.settings import PlotSettings
 
+SHOWN = ("n", "r2", "rmse", "relative_rmse", "mae", "bias", "p_best")
+
 
 @command(CompareSettings, TrainSettings, PlotSettings)
 def run(
@@ -15,18 +17,25 @@ def run(
         str | None, typer.Option(metavar="FILE", help="Write every score, and a picture.")
     ] = None,
 ) -> Output:
-    """Score each data source with each family, pooled and by --strata, on the same folds.
+    """Score each data source with each family on the same folds, and test which really differ.
 
-    Without --model, the families are linear, rf, ann, svr and knn.
+    Each runs with and without --select and --strata. Without --model, the families are linear,
+    rf, ann, svr and knn.
     """
-    from gee_agb.models.comparison import EVERY
+    from gee_agb.models.comparison import EVERY, Scenario
     from gee_agb.models.summary import as_table
     from gee_agb.settings import check_keys
-    from gee_agb.workflow.compare import compare
+    from gee_agb.workflow.compare import MORE_TABLES, beside, compare
 
     check_keys(settings, CompareSettings, TrainSettings, PlotSettings)
     scores = compare(table, out=out, **settings)
-    overall = scores[scores["by"] == EVERY].drop(columns=["by", "group"])
-    text = "Held-out scores, best first:\n" + as_table(overall.to_dict("records"))
-    data = {"scores": scores.to_dict("records"), "out": out}
-    return Output(data, text + (f"\n\nWrote {out}, and its picture as PNG and SVG." if out else ""))
+    overall = scores[scores["by"] == EVERY][[*Scenario._fields, *SHOWN]].round({"p_best": 3})
+    text = (
+        f"Held-out scores, best first:\n{as_table(overall.to_dict('records'))}\n\n"
+        "Where p_best is under 0.05, another scenario is clearly better. "
+        "These plots cannot tell the rest apart."
+    )
+    if out:
+        more = ", ".join(str(beside(out, name)) for name in MORE_TABLES)
+        text += f"\n\nWrote {out}, {more}, and a picture as PNG and SVG."
+    return Output({"scores": scores.to_dict("records"), "out": out}, text)

@@ -1,15 +1,25 @@
-"""Score data sources, families and strata against each other, on the same plots and folds."""
+"""Score sources, selections, families and strata against each other, on the same folds."""
 
+import json
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gee_agb.features.stack import Stack
+from gee_agb.models.families.registry import UNPENALISED
+from gee_agb.models.fitted import Fitted, Part
 from gee_agb.models.inputs import named_columns
-from gee_agb.models.prepare import candidates, prepare
-from gee_agb.models.scores import score, score_groups
-from gee_agb.models.settings import TrainSettings
+from gee_agb.models.paired import Differences
+from gee_agb.models.prepare import Prepared, candidates, prepare
+from gee_agb.models.procedure import Candidate, selection_for
+from gee_agb.models.sample import Sample
+from gee_agb.models.scores import score
+from gee_agb.models.selection.significance import correlation_tests
+from gee_agb.models.settings import Method, TrainSettings
+from gee_agb.models.stored import Floats, Indices
 from gee_agb.models.validation import validate
 from gee_agb.plots.plots import Plots
 from gee_agb.progress import progress
@@ -17,46 +27,154 @@ from gee_agb.progress import progress
 EVERY = "all"
 
 
+class Scenario(NamedTuple):
+    source: str
+    model: str
+    selection: str
+    stratified: bool
+
+
+MEAN_ONLY = Scenario("none", "mean", "none", False)
+
+
+class Comparison(NamedTuple):
+    scores: pd.DataFrame  # each scenario over all plots, best first, then in each class and band
+    pairs: pd.DataFrame  # the difference between every two scenarios
+    correlations: pd.DataFrame  # of each feature with the target
+
+
+class _Result(NamedTuple):
+    held_out: Floats  # (repeats, rows)
+    terms: int
+    fitted: Fitted | None  # to all rows
+
+
 def compare_scenarios(
     plots: Plots, stack: Stack | None, sources: dict[str, tuple[str, ...]], settings: TrainSettings
-) -> pd.DataFrame:
+) -> Comparison:
     """`sources` are named lists of feature patterns. A plot that any of them lacks is left out."""
     patterns = [pattern for listed in sources.values() for pattern in listed]
     prepared = prepare(plots, stack, replace(settings, features=(*settings.features, *patterns)))
-    sample, settings = prepared.sample, prepared.settings
+    sample = prepared.sample
     features = {
         name: tuple(named_columns(prepared.frame, listed, "--source", sample.candidates))
         for name, listed in sources.items()
     }
     if len(features) != 1:
         features.setdefault(EVERY, sample.candidates)
-    offered = [one for one in candidates(settings, stack) if one.eligible]
-    scenarios = list(product(features, dict.fromkeys([None, settings.strata])))
+    offered = [one for one in candidates(prepared.settings, stack) if one.eligible]
+    results = _run(prepared, features, offered)
 
-    results = {}
-    with progress("Comparing", len(scenarios)) as advance:
-        for source, strata in scenarios:
-            trial = validate(
-                replace(sample, candidates=features[source]),
-                prepared.scheme,
-                offered,
-                replace(settings, strata=strata),
-                advance,
-                final=False,
-            )
-            for one in offered:
-                scenario = (source, one.label, strata is not None)
-                results[scenario] = trial.held_out(one.label), trial.terms(one.label)
-    results["none", "mean", False] = trial.baseline(), 0
-
-    groups = prepared.breakdowns()
-    overall = [(*key, EVERY, EVERY, score(sample.y, *one)) for key, one in results.items()]
-    in_groups = [
-        (*key, column, name, scores)
-        for key, one in results.items()
-        for column, named in score_groups(sample.y, *one, groups).items()
-        for name, scores in named.items()
+    misses = np.array([result.held_out - sample.y for result in results.values()])
+    breakdowns = {EVERY: {EVERY: np.arange(len(sample))}} | prepared.breakdowns()
+    groups = {
+        (by, name): rows[sample.is_plot[rows]]
+        for by, named in breakdowns.items()
+        for name, rows in named.items()
+    }
+    scores = [
+        scenario._asdict() | {"by": by, "group": name} | _scores(result, sample, rows, p_best)
+        for (by, name), rows in groups.items()
+        if np.isfinite(misses[:, :, rows]).any()
+        for (scenario, result), p_best in zip(
+            results.items(),
+            Differences.between(misses[:, :, rows], sample.unit[rows]).p_best,
+            strict=True,
+        )
     ]
-    rows = sorted(overall, key=lambda row: row[-1].rmse) + in_groups
-    keys = ["source", "model", "stratified", "by", "group"]
-    return pd.DataFrame([dict(zip(keys, row, strict=False)) | dict(row[-1]) for row in rows])
+    return Comparison(
+        scores=pd.DataFrame(scores),
+        pairs=_pairs(list(results), Differences.between(misses, sample.unit)),
+        correlations=_correlations(sample, groups, {EVERY, prepared.settings.strata}),
+    )
+
+
+def _run(
+    prepared: Prepared, features: dict[str, tuple[str, ...]], offered: list[Candidate]
+) -> dict[Scenario, _Result]:
+    """Every scenario's result, best first."""
+    settings = prepared.settings
+    samples = {name: replace(prepared.sample, candidates=one) for name, one in features.items()}
+    runs = list(product(samples, _selections(settings), dict.fromkeys([None, settings.strata])))
+    results: dict[Scenario, _Result] = {}
+    with progress("Comparing", len(runs)) as advance:
+        for source, select, strata in runs:
+            sample, asked = samples[source], replace(settings, select=select, strata=strata)
+            wanted = {}
+            for one in offered:
+                methods = ",".join(selection_for(one.family, asked, sample)) or "none"
+                scenario = Scenario(source, one.label, methods, strata is not None)
+                # These families cannot do without, and would quietly select stepwise.
+                needs_selection = one.family in UNPENALISED and settings.select and not select
+                if scenario not in results and not needs_selection:
+                    wanted[scenario] = one
+            if not wanted:
+                advance(1)
+                continue
+            trial = validate(sample, prepared.scheme, list(wanted.values()), asked, advance)
+            assert trial.final
+            for scenario in wanted:
+                label = scenario.model
+                fitted = trial.final.fits[label]
+                results[scenario] = _Result(trial.held_out(label), trial.terms(label), fitted)
+    results[MEAN_ONLY] = _Result(trial.baseline(), 0, None)
+    return dict(sorted(results.items(), key=lambda one: score(sample.y, one[1].held_out, 0).rmse))
+
+
+def _selections(settings: TrainSettings) -> list[tuple[Method, ...]]:
+    """The methods in turn, each of them alone, and none."""
+    return list(dict.fromkeys([settings.select, *zip(settings.select), ()]))
+
+
+def _scores(result: _Result, sample: Sample, rows: Indices, p_best: float) -> dict[str, Any]:
+    y, held_out = sample.y[rows], result.held_out[:, rows]
+    scores = dict(score(y, held_out, result.terms)) | {"p_best": p_best}
+    relative = pd.Series(100 * np.abs(held_out[:, y > 0] / y[y > 0] - 1).ravel())
+    scores |= {"mean_relative_error": relative.mean(), "max_relative_error": relative.max()}
+    return scores | (_about(result.fitted, sample.take(rows)) if result.fitted else {})
+
+
+def _about(fitted: Fitted, plots: Sample) -> dict[str, Any]:
+    """How the model fits some of the plots that made it, and what it is for them."""
+    own = {stratum.code: stratum.part for stratum in fitted.own_parts}
+    codes = np.unique(fitted.strata.of(plots.features)) if fitted.strata else [np.nan]
+    parts = [own.get(code, fitted.pooled) for code in codes]
+    names = dict.fromkeys(column.name for part in parts for column in part.columns)
+    fit = score(plots.y, fitted.predict(plots.features, plots.place)[None], len(names))
+    about = {f"fit_{key}": getattr(fit, key) for key in ("r2", "adjusted_r2", "rmse")}
+    about["features"] = ",".join(names)
+    is_one_part = all(part is parts[0] for part in parts)
+    return about | (_described(parts[0]) if is_one_part else {})
+
+
+def _described(part: Part) -> dict[str, str | None]:
+    tuned = {key: one for key, one in part.parameters.items() if not isinstance(one, list)}
+    if part.transform:
+        tuned["transform"] = dict(part.transform)
+    target, equation = "transformed y" if part.transform else "y", part.diagnostics.get("equation")
+    return {"parameters": json.dumps(tuned), "equation": equation and f"{target} = {equation}"}
+
+
+def _pairs(scenarios: list[Scenario], differences: Differences) -> pd.DataFrame:
+    better, worse = np.array(list(combinations(range(len(scenarios)), 2))).T
+    gap, margin, p = (
+        one[worse, better] for one in (differences.gap, differences.margin, differences.p)
+    )
+    names = pd.DataFrame(scenarios)
+    sides = [names.iloc[better].add_prefix("better_"), names.iloc[worse].add_prefix("worse_")]
+    pairs = pd.concat([side.reset_index(drop=True) for side in sides], axis=1)
+    return pairs.assign(rmse_gap=gap, lower=gap - margin, upper=gap + margin, p=p)
+
+
+def _correlations(
+    sample: Sample, groups: dict[tuple[str, str], Indices], wanted: set[str | None]
+) -> pd.DataFrame:
+    tables = []
+    for (by, name), index in groups.items():
+        if by in wanted and len(index) > 2:
+            plots = sample.take(index)
+            rows = plots.rows(plots.columns(), plots.y, seed=0)
+            r, p = correlation_tests(rows)
+            table = {"by": by, "group": name, "feature": rows.names, "n": len(rows), "r": r, "p": p}
+            tables.append(pd.DataFrame(table).sort_values("p", kind="stable"))
+    return pd.concat(tables, ignore_index=True)

@@ -1,6 +1,7 @@
 """The `compare` step."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,36 +18,45 @@ from gee_agb.workflow.model_inputs import TableSource, check_output, open_plots
 
 USUAL_FAMILIES: tuple[FamilyName, ...] = ("linear", "rf", "ann", "svr", "knn")
 PICTURES = (".png", ".svg")
+MORE_TABLES = ("pairs", "correlations")
 
 
 def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> pd.DataFrame:
-    """Score every data source with every family, pooled and by `strata`, on the same folds.
+    """Score every source and family on the same folds, with and without `select` and `strata`.
 
     Each `source` is "NAME=FEATURE,FEATURE"; the other settings are those of `train`. There is
     one row for each scenario over all plots, then one for each of its classes and bands.
-    A picture of the errors is written beside `out`.
+    Beside `out` go a picture of the errors, a test of every pair of scenarios, and each feature's
+    correlation with the target.
     """
     check_keys(settings, CompareSettings, TrainSettings, PlotSettings)
     training, reading = read(TrainSettings, settings), read(PlotSettings, settings)
     sources = dict(map(_source, given := read(CompareSettings, settings).source))
     if len(sources) < len(given):
         raise SettingError("Two of --source have the same name.")
-    check_output(out, table)
     if out is not None:
         check_table_name(out)
+        for path in (out, *(beside(out, name) for name in MORE_TABLES)):
+            check_output(path, table)
     training = replace(training, model=training.model or USUAL_FAMILIES)
     plots, stack = open_plots(table, reading)
-    scores = compare_scenarios(plots, stack, sources, training)
+    found = compare_scenarios(plots, stack, sources, training)
     if out is not None:
         from gee_agb.report.comparison_picture import comparison_picture
         from gee_agb.report.style import save_figure
 
-        figure = comparison_picture(scores, training.strata, unit_text(plots.unit))
+        figure = comparison_picture(found.scores, training.strata, unit_text(plots.unit))
         with staged(out) as temporary:
-            write_table(scores, temporary)
+            write_table(found.scores, temporary)
+            for name in MORE_TABLES:
+                write_table(getattr(found, name), beside(temporary, name))
             for ending in PICTURES:
                 save_figure(figure, temporary.with_suffix(ending))
-    return scores
+    return found.scores
+
+
+def beside(out: PathLike, name: str) -> Path:
+    return Path(out).with_suffix(f".{name}.csv")
 
 
 def _source(text: str) -> tuple[str, tuple[str, ...]]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gee_agb.models.regression import least_squares
 from gee_agb.models.rows import Rows, standardised
+from gee_agb.models.selection.elimination import ranked
 from gee_agb.models.selection.significance import ROWS_PER_TERM, correlations
 from gee_agb.models.settings import SelectionSettings
 from gee_agb.models.stored import Floats, Indices
@@ -11,7 +12,7 @@ from gee_agb.models.stored import Floats, Indices
 
 def redundancy(rows: Rows, settings: SelectionSettings) -> Indices:
     # With nearly as many terms as rows, any column would be predicted by the others.
-    strongest = np.argsort(-np.abs(correlations(rows)), kind="stable")
+    strongest = ranked(np.abs(correlations(rows)))
     kept = np.sort(strongest[: max(2, len(rows) // ROWS_PER_TERM)])
     kept = kept[not_redundant(rows.x[:, kept], settings.max_r2)]
     while len(kept):

@@ -4,6 +4,7 @@ import numpy as np
 
 from gee_agb.models.regression import p_value
 from gee_agb.models.rows import Rows, standardised
+from gee_agb.models.selection.elimination import ranked
 from gee_agb.models.settings import SelectionSettings
 from gee_agb.models.stored import Floats, Indices
 
@@ -15,13 +16,18 @@ def correlations(rows: Rows) -> Floats:
     return standardised(rows.y[:, None])[:, 0] @ standardised(rows.x) / len(rows)
 
 
+def correlation_tests(rows: Rows) -> tuple[Floats, Floats]:
+    """Pearson's r of each column with the target, and its two-sided p."""
+    r, freedom = correlations(rows), len(rows) - 2
+    return r, p_value(r * np.sqrt(freedom / np.maximum(1 - r**2, 1e-12)), freedom)
+
+
 def screen(rows: Rows, settings: SelectionSettings) -> Indices:
     """Keep significant correlates of the target and, of any that are alike, the strongest."""
-    strength, freedom = np.abs(correlations(rows)), len(rows) - 2
-    p = p_value(strength * np.sqrt(freedom / np.maximum(1 - strength**2, 1e-12)), freedom)
+    r, p = correlation_tests(rows)
     z = standardised(rows.x).T
     kept: list[int] = []
-    for column in np.argsort(-strength, kind="stable"):
+    for column in ranked(np.abs(r)):
         alike = np.abs(z[kept] @ z[column]) / len(rows) > settings.max_correlation
         if p[column] < settings.enter and not alike.any():
             kept.append(column)
