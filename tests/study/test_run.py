@@ -1,16 +1,20 @@
 """Study files, presets and the demo."""
 
 import shutil
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import gee_agb
 from gee_agb.errors import OutputError, SettingError
 from gee_agb.study import regions
+from gee_agb.study.file import preset_text
 from tests import rasters
+from tests.models.simulated import QUICK, plots, sampled
 
 STEPS = ["plots", "sample", "train", "map", "report"]
 
@@ -82,6 +86,19 @@ PRESETS = {
     "default": (16, 2023),
 }
 
+# What the tables of each study set side by side.
+COMPARED = {
+    "hunan": {"selection": {"vsurf", "none", "redundancy"}},
+    "zhejiang": {
+        "source": {"landsat", "palsar", "all"},
+        "group": {"40 to 120", "120 to 160", "160 and over", "conifer"},
+    },
+    "qilian": {"model": {"lightgbm", "xgboost", "rf", "svr"}, "group": {"150 and over"}},
+    "bamboo": {"model": {"gwr", "cokriging", "linear"}},
+    "mount-tai": {"selection": {"stepwise", "svm-rfe", "stepwise,svm-rfe"}},
+    "default": {},
+}
+
 
 def local_files(world, preset, year):
     """The world's scenes, saved as that study's sensor would be."""
@@ -132,15 +149,30 @@ def test_every_preset_runs_from_plots_to_report(_world, service, here, monkeypat
         ]
         service.add_table("FAO/GAUL/2025/level1", [(outline, name) for name in names])
         source = {}
-    # Smaller forests only make the test quicker.
-    result = gee_agb.run(study, **source, selection={"trees": 40}, rf={"trees": 40}, bootstrap=10)
+    # Smaller forests and less tuning only make the test quicker.
+    quicker = {"selection": {"trees": 40}, "rf": {"trees": 40}, "bootstrap": 10}
+    result = gee_agb.run(study, **source, **quicker, ann=QUICK["ann"], svr=QUICK["svr"])
     model = gee_agb.load_model("results/model.agb")
     assert len([name for name in model.stack.features if name != "forest_type"]) == variables
     assert model.stack.engine == engine
     assert result.totals["total"] == pytest.approx(_world.land.total_mg, rel=0.15)
     assert "<html" in result.report.read_text(encoding="utf-8")
-    if preset == "zhejiang":
-        assert set(pd.read_csv("results/comparison.csv").source) >= {"landsat", "palsar", "all"}
+    assert model.stack.recipe.indices == ("scene" if preset == "hunan" else "composite")
+    for column, wanted in COMPARED[preset].items():
+        assert set(pd.read_csv("results/comparison.csv")[column]) >= wanted
+
+
+def test_mount_tais_types_have_their_own_models_in_the_folds_too():
+    """With the study's 23 or 24 plots a type."""
+    preset = tomllib.loads(preset_text("mount-tai"))
+    frame = plots(70).assign(cover=np.resize([10, 20, 30], 70))
+    frame["agb_mg_ha"] += np.resize([0, 100, 400], 70)
+    how = {key: preset[key] for key in ("min_stratum", "validation")}
+    scores = gee_agb.compare(sampled(frame), model="linear", features="nir", strata="cover", **how)
+    rmse = scores.query("by == 'cover' and model == 'linear'").pivot(
+        index="group", columns="stratified", values="rmse"
+    )
+    assert len(rmse) == 3 and (rmse[True] < 0.9 * rmse[False]).all()
 
 
 def test_the_demo_says_it_is_simulated_and_its_interval_holds_the_truth(here, cli):
