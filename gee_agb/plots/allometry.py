@@ -214,7 +214,9 @@ def _file_rows(path: str, unit: str | None) -> list[tuple[str, str, str | None, 
             f"{path}, row {faulty.idxmax()} lacks a species or a formula, or repeats a species."
         )
     stated = as_text(table[units]).dropna() if units else {}
-    sees = numbers(table[errors])[is_filled(table[errors])] if errors else {}
+    sees = numbers(table[errors]).dropna() if errors else {}
+    if errors and (faulty := is_filled(table[errors]) & ~table.index.isin(sees.keys())).any():
+        raise PlotError(f"{path}, row {faulty.idxmax()}: '{errors}' must be a number or empty.")
     return [
         (name, which, stated.get(row, unit), sees.get(row))
         for row, name, which in texts.itertuples()

@@ -151,11 +151,13 @@ def is_filled(column: pd.Series) -> pd.Series:
 
 
 def _plain_number(text: str) -> str:
-    """ASCII digits and signs, no apostrophe from a spreadsheet, and -5 for an accountant's (5)."""
+    """ASCII digits and signs, no apostrophe from a spreadsheet, and -5 for (5) and 5-."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     text = text.removeprefix("'")
-    return "-" + text[1:-1].strip() if text[:1] == "(" and text[-1] == ")" else text
+    if text.startswith("(") and text.endswith(")"):
+        return "-" + text[1:-1].strip()
+    return "-" + text[:-1] if text.endswith("-") else text
 
 
 def _unmistakable_text(value: Any) -> str | None:

@@ -97,6 +97,6 @@ def plots_of_trees(table: pd.DataFrame, settings: PlotSettings) -> tuple[pd.Seri
 
 
 def comparable_id(plot_id: str) -> str:
-    """An id as it is compared between files, one of which may have lost its leading zeros."""
-    text = plain(plot_id)
+    """An id as it is compared between files, one of which may have made 007 a number."""
+    text = plain(plot_id).removesuffix(".0")
     return (text.lstrip("0") or "0") if text.isdecimal() else text

@@ -215,6 +215,11 @@ def _places(
         # Small numbers in a bare x and y may be metres, or features.
         return nowhere(table.index) if candidates(places.columns.get("x", ()), "x") else places
     if places is None and needed:
+        if getattr(table, "active_geometry_name", None):
+            raise NoCoordinatesError(
+                "The shapes are all missing or malformed. Export them again, or choose columns of "
+                "coordinates with --x and --y."
+            )
         raise NoCoordinatesError(
             f"None of the columns ({listing(table.columns, 20)}) is named as a coordinate. "
             "Choose them with --x and --y."

@@ -46,7 +46,9 @@ def sites_from_trees(
     # Rows of a plot mostly repeat its coordinates, so each distinct row is converted once.
     axes = [n for role in ("lon", "lat", "x", "y", "geometry") for n in candidates(table, role)]
     axes = list(dict.fromkeys(axes + [n for axis in pair or () for n in axis if n in table]))
-    rows = table[~table[axes].assign(_plot=plots).duplicated()]
+    keys = pd.DataFrame(table[axes]).assign(_plot=plots.cat.codes)
+    keys = keys[keys.ne(keys.shift()).any(axis=1)]  # quicker, for a list in plot order
+    rows = table.loc[keys.drop_duplicates().index]
     found = locate(rows, settings, within)
     if found is None:
         return Sites(nowhere(index), [], None, constant_columns(table, plots))
@@ -82,7 +84,9 @@ def sites_from_table(
     within: shapely.Geometry | None,
 ) -> Sites:
     """From a table with a row a plot. It must list all of `ids`; its other plots are treeless."""
-    table = read_table(source, TableSettings(sheet=sheet), text=id_names(settings))
+    table = read_table(
+        source, TableSettings(sheet, decimal=settings.decimal), text=id_names(settings)
+    )
     table = table[~summary_rows(table)]
     if settings.id and not any(matching_columns(table, name) for name in id_names(settings)):
         settings = replace(settings, id=None)

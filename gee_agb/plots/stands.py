@@ -61,30 +61,32 @@ def per_hectare(
     per_area: bool,
 ) -> tuple[pd.Series, pd.DataFrame]:
     """Each plot's value, and the figures of its stand."""
-    plots, counts = trees["plot_id"], (trees["status"] == OK).to_numpy()
-    index, codes = plots.cat.categories, plots.cat.codes.to_numpy()
-    weight = trees["stems"] / areas
+    stems_ha = trees["stems"] / areas
     if options.subplot:
-        weight = weight * _subplot_shares(table, plots, areas, options)
+        stems_ha *= _subplot_shares(table, trees["plot_id"], areas, options)
+    is_counted = trees["status"] == OK
+    counted, stems_ha = trees[is_counted], stems_ha[is_counted]
+    plots, dbh, height = counted["plot_id"], counted["dbh_cm"], counted["height_m"]
+    index, codes = plots.cat.categories, plots.cat.codes.to_numpy(np.intp)
 
     def total(values: pd.Series) -> pd.Series:
-        sums = np.bincount(codes[counts], values.fillna(0).to_numpy()[counts], minlength=len(index))
-        return pd.Series(sums, index=index, dtype=float)
+        return pd.Series(np.bincount(codes, values, minlength=len(index)), index, dtype=float)
 
-    values = trees["value"] * weight
-    stand = {"trees": total(trees["stems"]).round().astype(int)}
+    values = counted["value"] * stems_ha
+    stand = {"trees": total(counted["stems"]).round().astype(int)}
     if not per_area:
-        stand["stems_ha"] = total(weight)
-        dbh = trees["dbh_cm"].where(trees["dbh_cm"].between(0, options.max_dbh))
-        if dbh[counts].notna().all():
-            stand["basal_area_m2_ha"] = total(weight * np.pi * (dbh / 200) ** 2)
-    if (has_height := trees["height_m"].notna()).any():
-        stand["mean_height_m"] = total(weight * trees["height_m"]) / total(weight * has_height)
+        stand["stems_ha"] = total(stems_ha)
+        if dbh.between(0, options.max_dbh).all():
+            stand["basal_area_m2_ha"] = total(stems_ha * np.pi * (dbh / 200) ** 2)
+    if height.notna().any():
+        measured = stems_ha * height.notna()
+        stand["mean_height_m"] = total(measured * height.fillna(0)) / total(measured)
     if (trees["species"] != NO_SPECIES).any():
-        shares = values[counts].groupby([plots, trees["species"]], observed=True).sum()
-        leaders = shares.sort_values(kind="stable").index.to_frame().astype("str")
-        stand["dominant_species"] = leaders.groupby(level=0, observed=False)["species"].last()
-    return total(values), pd.DataFrame({n: np.asarray(v) for n, v in stand.items()}, index=index)
+        shares = values.groupby([plots, counted["species"]], observed=True).sum()
+        ranked = shares.sort_values(kind="stable").index.to_frame(index=False)
+        leaders = ranked.groupby("plot_id", observed=False)["species"].last()
+        stand["dominant_species"] = leaders.astype("str").set_axis(index)
+    return total(values), pd.DataFrame(stand)
 
 
 def _subplot_shares(

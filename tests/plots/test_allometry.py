@@ -99,6 +99,8 @@ def test_a_name_covers_no_more_than_it_says():
 def test_equations_from_a_file(file):
     path = file("树种;公式;单位;see\n杉木;0.05*D^2;kg;0,3\n*;杉木;;\n")
     assert value("x", equations=str(path)) * 1000 == pytest.approx(20 * 1.046028)
+    with pytest.raises(PlotError, match="row 3: 'see' must be a number"):
+        value("x", equations=str(file("species,formula,unit,see\na,D,kg,0.2\nb,D,kg,ca. 0.3\n")))
 
 
 @pytest.mark.parametrize(

@@ -184,3 +184,12 @@ def test_shapes_that_are_no_plots():
     )
     assert read.frame["status"].tolist() == ["ok", "not a point or polygon", "no coordinates"]
     assert read.polygons is None
+
+
+def test_shapes_that_are_all_malformed_are_named(file):
+    point = '{"type": "Point", "coordinates": ["111", "27"]}'
+    path = file(
+        f'{{"type": "Feature", "properties": {{"agb": 50}}, "geometry": {point}}}', "a.json"
+    )
+    with pytest.raises(PlotError, match="shapes are all missing or malformed"):
+        read_plots(path, PlotSettings())

@@ -43,6 +43,7 @@ CHINESE = "样地号,经度,纬度,蓄积量,森林类型\n1,111.5,27.5,120,杉�
         pytest.param(CLEAN + "\x1a", id="DOS"),
         pytest.param("\ufeff" + CLEAN.replace("plot_id", '"plot_id"'), id="a mark, then a quote"),
         pytest.param(CLEAN.replace("-27.125", "(27.125)"), id="accountants' negatives"),
+        pytest.param(CLEAN.replace("-27.125", "27.125-"), id="a minus behind"),
         pytest.param(SEMICOLONS.replace("-27,125", "（27,125）"), id="those in full width"),
         pytest.param(CLEAN.replace("007", "(1),(2),(3),(4),(5)\n007"), id="numbered columns"),
         pytest.param("Survey of 2018, spring\nTeam:,Li\n\n" + CLEAN, id="titles"),

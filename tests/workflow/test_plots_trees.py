@@ -98,6 +98,7 @@ def test_a_plot_table_gives_places_areas_and_treeless_plots():
         [112, 0, 0],
     ]
     assert result.statistics["type"].tolist() == ["fir", "gap", "all plots"]
+    assert len(clean_plots(frame("plot,dbh\n7.0,10\n8.0,20"), **options).frame) == 2
     with pytest.raises(PlotError, match="not in --plot-table: 9"):
         clean_plots(frame("plot,dbh\n7,10\n9,20"), **options)
 
