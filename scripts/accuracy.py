@@ -17,7 +17,7 @@ from gee_agb.models.settings import Method
 from gee_agb.workflow.predict import predict
 from gee_agb.workflow.train import train
 
-SEEDS = (0, 1, 2)
+SEEDS = range(10)
 
 
 def tables() -> dict[str, pd.DataFrame]:
@@ -60,8 +60,8 @@ def default() -> None:
     for name, table in tables().items():
         found = []
         for seed in SEEDS:
-            model = fit(table, seed=seed, server=False)
-            on_server = fit(table, seed=seed, server=True)
+            model = fit(table, seed=seed, server=True)  # which scores the whole blend too
+            rmse = {one.model: one.scores.rmse for one in model.comparison}
             forest = RandomForestRegressor(
                 300, max_features=1 / 3, min_samples_leaf=5, random_state=seed
             )
@@ -69,12 +69,12 @@ def default() -> None:
             folds = PredefinedSplit(model.training["fold"])
             errors = cross_val_predict(forest, x, table["target"], cv=folds) - table["target"]
             reference = np.sqrt(np.mean(errors**2))
-            found.append([reference, model.validation.rmse, on_server.validation.rmse])
-        rmse = np.array(found)
-        ratios[name] = (rmse[:, 1:] / rmse[:, :1]).mean(axis=0)
-        worst = (rmse[:, 1] / rmse[:, 0]).max()
-        print(f"{name}: forest {rmse[:, 0].mean():.1f}; default, --server", ratios[name].round(3))
-        print(f"  worst seed {worst:.3f}", flush=True)
+            found.append([reference, rmse["blend --no-server"], rmse["blend"]])
+        forest_rmse, ours = np.hsplit(np.array(found), [1])
+        by_seed = ours / forest_rmse
+        ratios[name] = by_seed.mean(axis=0)
+        print(f"{name}: forest {forest_rmse.mean():.1f}; default, --server", ratios[name].round(3))
+        print("  worst seed", by_seed.max(axis=0).round(3), flush=True)
     print("geometric mean", np.exp(np.log(list(ratios.values())).mean(axis=0)).round(3))
 
 

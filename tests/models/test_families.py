@@ -1,10 +1,13 @@
 """Each family's arrays against its library, or against a plain reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.optimize import LinearConstraint, minimize
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import Ridge
@@ -190,13 +193,32 @@ def test_scouts_keep_a_plot_and_its_twin_out_of_the_bag_together():
     assert Scouts(twice).grow(100, min_leaf=1).error > noise.var()
 
 
-def test_blend_weights_favour_independent_errors_and_sum_to_one():
-    errors = np.random.default_rng(0).normal(size=(3, len(ROWS))) * [[5], [5], [50]]
-    members = {name: Tuned({}, ROWS.y + error) for name, error in zip("abc", errors, strict=True)}
-    weights = blend.weigh(ROWS, members).parameters["weights"]
-    assert sum(weights.values()) == pytest.approx(1)
-    fitted = (np.array(list(weights.values())) - blend.SHRINKAGE / 3) / (1 - blend.SHRINKAGE)
-    np.testing.assert_allclose(fitted, [0.5, 0.5, 0], atol=0.06)
+def blend_weights(rows, spreads):
+    errors = np.random.default_rng(0).normal(size=(len(spreads), len(rows))) * np.c_[spreads]
+    members = {str(n): Tuned({}, rows.y + error) for n, error in enumerate(errors)}
+    return np.array(list(blend.weigh(rows, members).parameters["weights"].values())), errors
+
+
+@pytest.mark.parametrize("spreads", [[5, 5, 50], [5, 6, 7, 8], [0, 0]])
+def test_blend_weights_are_the_likeliest_given_the_errors_and_the_prior(spreads):
+    weights, errors = blend_weights(ROWS, spreads)
+    equal = np.full(len(spreads), 1 / len(spreads))
+
+    def cost(trial):
+        misfit = np.sum((trial @ errors) ** 2) / (np.mean((equal @ errors) ** 2) or 1)
+        return misfit + np.sum((trial - equal) ** 2) / blend.WEIGHT_SPREAD**2
+
+    limits = {"bounds": [(0, 1)] * len(equal), "constraints": LinearConstraint(equal * 0 + 1, 1, 1)}
+    np.testing.assert_allclose(weights, minimize(cost, equal, **limits).x, atol=1e-3)
+    assert weights.sum() == pytest.approx(1)
+
+
+def test_blend_weights_leave_equal_shares_as_independent_plots_are_added():
+    many = curved_rows(1500)
+    in_ten_sites = replace(many, unit=np.arange(1500) % 10)
+    # Independent errors are best weighted by their inverse variances.
+    assert blend_weights(many, [5, 10])[0] == pytest.approx([0.8, 0.2], abs=0.04)
+    assert blend_weights(in_ten_sites, [5, 10])[0] == pytest.approx([0.6, 0.4], abs=0.04)
 
 
 def test_climbing_reaches_the_best_setting_on_either_side():

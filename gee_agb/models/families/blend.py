@@ -6,20 +6,28 @@ import numpy as np
 from scipy.optimize import nnls
 
 from gee_agb.models.families.base import Tuned
-from gee_agb.models.rows import Rows, target_scale
+from gee_agb.models.rows import Rows
 
 MEMBERS = ("rf", "extratrees", "lightgbm", "ridge", "gam", "gp")
-SHRINKAGE = 0.65  # towards equal weights, since a few hundred plots cannot tell members far apart
+# How far a weight is expected to lie from an equal share, before any plot is seen. A few hundred
+# plots cannot tell members far apart, and weights fitted freely to them predict worse.
+WEIGHT_SPREAD = 0.16
 
 
 def weigh(rows: Rows, members: Mapping[str, Tuned]) -> Tuned:
-    """The non-negative weights, summing to 1, of least held-out error."""
-    held_out = np.array([member.held_out for member in members.values()])
-    errors = (held_out - rows.y)[:, rows.scored].T / target_scale(rows.y)[1]
+    """Non-negative weights that sum to 1: those of least held-out error, drawn towards equal.
+
+    The pull fades as the plots grow in number. Plots that are held out together count as one.
+    """
+    held_out, count = np.array([member.held_out for member in members.values()]), len(members)
+    errors = (held_out - rows.y)[:, rows.scored].T
+    units = len(np.unique(rows.units[rows.scored]))
+    errors *= np.sqrt(units) / (np.linalg.norm(errors.mean(axis=1)) or 1)
+    apart = (np.eye(count) - 1 / count) / WEIGHT_SPREAD
     # Least squares against a row of ones has the constrained answer, but for its scale.
-    design = np.vstack([errors / np.sqrt(len(errors)), np.ones(len(members))])
-    best = nnls(design, np.append(np.zeros(len(errors)), 1))[0]
-    weights = (1 - SHRINKAGE) * best / best.sum() + SHRINKAGE / len(members)
+    design = np.vstack([errors, apart, np.ones(count)])
+    best = nnls(design, np.append(np.zeros(len(design) - 1), 1))[0]
+    weights = best / best.sum()
     parameters = {name: member.parameters for name, member in members.items()}
     named = dict(zip(members, weights.tolist(), strict=True))
     return Tuned({"weights": named} | parameters, weights @ held_out)

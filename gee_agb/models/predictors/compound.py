@@ -71,7 +71,7 @@ class Blend(Predictor):
     @cached_property
     def _terms(self) -> list[tuple[float, Single]]:
         """Weights and members, with all the trees as one ensemble, which is quicker to run."""
-        pairs = list(zip(self.weights.tolist(), self.members, strict=True))
+        pairs = [pair for pair in zip(self.weights.tolist(), self.members, strict=True) if pair[0]]
         trees = [one.ensemble.scaled(weight) for weight, one in pairs if isinstance(one, TreeSum)]
         others = [pair for pair in pairs if not isinstance(pair[1], TreeSum)]
         return [(1.0, TreeSum.of(join(trees))), *others] if trees else others
