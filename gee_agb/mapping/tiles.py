@@ -5,11 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_agb.engines.engine import Engine, Pixels
+from gee_agb.engines.engine import Pixels
 from gee_agb.features.grid import Window
 from gee_agb.features.outline import Outline
 from gee_agb.mapping.manifest import Manifest, Status
 from gee_agb.mapping.masks import OwnMask, is_on_server
+
+Read = Callable[[Window], Pixels]
 
 # From the features of some pixels, and their rows and columns when asked for, to bands by name.
 Locate = Callable[[], tuple[NDArray[np.float64], NDArray[np.float64]]]
@@ -27,19 +29,19 @@ class Tiles:
         self._server_mask = is_on_server(mask)
         self._own_mask = OwnMask(mask, manifest.stack) if mask and not self._server_mask else None
 
-    def copied(self, window: Window, read: Callable[[Window], Pixels]) -> Pixels:
+    def copied(self, window: Window, read: Read) -> Pixels:
         """From a source that gives the finished bands."""
         tile, wanted = self._blank(window)
         if wanted.any():
             np.copyto(tile, read(window), where=wanted)
         return tile
 
-    def predicted(self, window: Window, engine: Engine, predict: Predict) -> Pixels:
-        """From an engine that gives the features, and after them any mask of the server's."""
+    def predicted(self, window: Window, read: Read, predict: Predict) -> Pixels:
+        """From a source that gives the features, and after them any mask of the server's."""
         tile, forest = self._blank(window)
         if not forest.any():
             return tile
-        features = engine.read(window)
+        features = read(window)
         if self._server_mask:
             features, forest = features[:-1], forest & (features[-1] > 0)
         complete = forest & ~np.isnan(features).any(axis=0)

@@ -109,7 +109,7 @@ class Model(Frozen):
     def predict_pixels(
         self, values: ArrayLike, lon: ArrayLike | None = None, lat: ArrayLike | None = None
     ) -> Pixels:
-        """One prediction for each column of finite `values`, shaped (features, pixels).
+        """A prediction for each column of `values`, shaped (features, pixels); NaN for a gap.
 
         Threads may share a model, and a pixel's result does not depend on its batch.
         """
@@ -120,10 +120,13 @@ class Model(Frozen):
         degrees = _degrees(lon, lat, count) if self.needs_location else None
         predicted = np.empty(count, np.float32)
         for batch in self._batches(count):
-            features = dict(zip(self.features, values[:, batch], strict=True))
+            given = values[:, batch]
+            is_whole = np.isfinite(given).all(axis=0)
+            given = given if is_whole.all() else np.where(is_whole, given, 0)
+            features = dict(zip(self.features, given, strict=True))
             nowhere = np.empty((len(predicted[batch]), 0))
             place = nowhere if degrees is None else place_of(degrees[0][batch], degrees[1][batch])
-            predicted[batch] = self.fitted.predict(features, place)
+            predicted[batch] = np.where(is_whole, self.fitted.predict(features, place), np.nan)
         return predicted
 
     def bounds(self, prediction: ArrayLike) -> tuple[Pixels, Pixels]:

@@ -5,28 +5,26 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from gee_agb.engines.engine import Engine, Pixels
 from gee_agb.engines.settings import RasterSettings
 from gee_agb.errors import ModelError, SettingError, listing
 from gee_agb.features.catalogue import Catalogue
-from gee_agb.features.outline import Outline
-from gee_agb.features.primitives import Layer
+from gee_agb.features.grid import Window
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike
-from gee_agb.mapping.manifest import Band, Manifest, MapFacts, sample_path
-from gee_agb.mapping.masks import OwnMask, choose_mask, forest_layers, is_on_server, with_mask
+from gee_agb.mapping.manifest import Band, Manifest, MapFacts
+from gee_agb.mapping.masks import choose_mask, is_on_server, with_mask
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.mapping.tiles import Locate, Predict, Tiles
 from gee_agb.models.applicability import Applicability
 from gee_agb.models.file import as_model
 from gee_agb.models.model import Model
-from gee_agb.plots.writing import write_table
 from gee_agb.settings import check_keys, read
 from gee_agb.workflow.access import Access
 from gee_agb.workflow.deliver import by_tiles, check_destination, tiles_of
+from gee_agb.workflow.map_sample import MapSample
 from gee_agb.workflow.map_source import stack_to_map
 from gee_agb.workflow.plan import RasterResult
 from gee_agb.workflow.source_check import check_source
@@ -34,8 +32,6 @@ from gee_agb.workflow.source_check import check_source
 log = logging.getLogger(__name__)
 
 GROUPS = (SourceSettings, MapSettings, RasterSettings)
-
-REGION_PIXELS = 2000
 
 
 def make_map(
@@ -55,29 +51,22 @@ def make_map(
     access = Access(run)
     manifest = map_manifest(model, read(SourceSettings, settings), how, access, near)
     assert manifest.map is not None
-
-    def write_sample(raster: Path) -> None:
-        write_table(_region_sample(manifest, access), sample_path(raster))
-
+    sample = MapSample(manifest, access)
     if access.dry_run:
-        _region_sample(manifest, access)
+        sample.frame()
     if manifest.map.route != "tiles" and run.bucket:
         from gee_agb.workflow.exports import start_export
 
-        return start_export(manifest, out, access, run, model, write_sample)
+        return start_export(manifest, out, access, run, model, sample.write_beside)
     if run.trial:
         raise SettingError("--trial is for exports, and --via tiles predicts on this machine.")
     engine, predict = _predictor(model, manifest, access)
     tiles = Tiles(manifest)
-    return by_tiles(
-        manifest,
-        engine,
-        lambda w: tiles.predicted(w, engine, predict),
-        out,
-        access,
-        run,
-        write_sample,
-    )
+
+    def make_tile(window: Window) -> Pixels:
+        return tiles.predicted(window, lambda tile: sample.note(tile, engine.read(tile)), predict)
+
+    return by_tiles(manifest, engine, make_tile, out, access, run, sample.write_beside)
 
 
 def map_manifest(
@@ -189,25 +178,3 @@ def _predictor(model: Model, manifest: Manifest, access: Access) -> tuple[Engine
         return bands
 
     return access.engine(stack, layers, classifiers), predict
-
-
-def _region_sample(manifest: Manifest, access: Access) -> pd.DataFrame:
-    """Features and masks at random pixels of the region, which totals and applicability need."""
-    stack, facts = manifest.stack, manifest.map
-    assert facts is not None
-    pixels = Outline(stack).sample(REGION_PIXELS, seed=1)
-    layers: dict[str, Layer] = dict(
-        zip(stack.features, Catalogue(stack).layers(stack.features), strict=True)
-    )
-    if facts.mask and is_on_server(facts.mask):
-        stack, layers["in_forest"] = with_mask(stack, facts.mask)
-        # A second opinion, from another sensor's map.
-        others = ["fnf4", "fnf"] if facts.mask.name.startswith("worldcover") else ["worldcover"]
-        second = forest_layers(stack.year, others)[0]
-        stack, layers[f"in_forest by {second.name}"] = with_mask(stack, second)
-    values = access.read_pixels("Sampling the region", stack, list(layers.values()), pixels)
-    lon, lat = stack.grid.lonlat(pixels[0] + 0.5, pixels[1] + 0.5)
-    columns = {"lon": lon, "lat": lat} | dict(zip(layers, values, strict=True))
-    if facts.mask and not is_on_server(facts.mask):
-        columns["in_forest"] = OwnMask(facts.mask, stack).read_pixels(*pixels).astype(np.float32)
-    return pd.DataFrame(columns)

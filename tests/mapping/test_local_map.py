@@ -46,7 +46,7 @@ def test_a_map_does_not_depend_on_tile_size_or_threads(_world, here, family):
             picture=False,
             out="map.tif",
         )
-        made.add(Path("map.tif").read_bytes())
+        made.add(Path("map.tif").read_bytes() + Path("map.sample.csv").read_bytes())
     assert len(made) == 1 and (rasters.read("map.tif")["status"] == 3).sum() > 1500
 
 
@@ -215,3 +215,17 @@ def test_a_map_keeps_the_models_dates_or_in_another_year_its_months(_world, here
         assert gee_agb.make_map(model, **source, picture=False, out="map.tif").plan.scenes == 4
         rasters.same(rasters.read("map.tif"), rasters.read("own.tif"))
     assert gee_agb.composite(scenes="both", year=2021, dry_run=True).plan.scenes == 6
+
+
+def test_the_sample_beside_a_map_is_whole_where_the_mask_skips_tiles(model):
+    rasters.write("forest.tif", (np.indices((60, 70))[1] < 30).astype("uint8"))
+    gee_agb.make_map(model, mask="forest.tif", tile_size=20, picture=False, out="map.tif")
+    sample = pd.read_csv("map.sample.csv")
+    assert 0.3 < sample["in_forest"].mean() < 0.55
+    for name, values in rasters.at_plots("bands.tif", sample).items():
+        np.testing.assert_allclose(sample[name], values, rtol=1e-6)
+
+
+def test_a_pixel_that_lacks_a_feature_has_no_prediction(model):
+    values = np.array([[0.05, np.nan, 0.05, 0.05], [0.3, 0.3, np.inf, 0.3]])
+    assert np.isnan(model.predict_pixels(values)).tolist() == [False, True, True, False]

@@ -1,5 +1,6 @@
 """What every predictor offers."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
@@ -19,18 +20,18 @@ class Predictor(Frozen):
     """
 
     @property
+    @abstractmethod
     def width(self) -> int:
         """How many columns it reads."""
-        raise NotImplementedError
 
     @property
     def leaves(self) -> "list[Predictor]":
         """The predictors that it is made of, which for most is just itself."""
         return [self]
 
+    @abstractmethod
     def predict(self, values: Pixels, place: Floats) -> Floats:
         """`values` is C-ordered. `place` is (pixels, 3), and read only by spatial families."""
-        raise NotImplementedError
 
     def as_layer(self, columns: Sequence[Layer]) -> Layer:
         raise ModelError("This model cannot run on Earth Engine. Map it with --via tiles.")
