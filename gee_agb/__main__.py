@@ -1,3 +1,3 @@
-from gee_agb.cli.app import main
+from gee_agb.cli.app import program
 
-main()
+program()

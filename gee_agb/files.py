@@ -60,6 +60,10 @@ def work_folder(out: PathLike) -> Path:
     return Path(out).with_name(f".{Path(out).name}.parts")
 
 
+def stack_path(table: PathLike) -> Path:
+    return Path(table).with_suffix(".stack.json")
+
+
 def refuse_overwrite(out: PathLike | None, *inputs: object) -> None:
     """Stop a step from writing its result over one of its own input files."""
     if out is None or not Path(out).exists():

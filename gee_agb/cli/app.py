@@ -1,5 +1,7 @@
 """The `gee-agb` program. Commands are loaded on demand, to keep start-up quick."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -55,8 +57,15 @@ def build(chosen: str | None) -> typer.Typer:
     return app
 
 
-def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+def program() -> None:
+    """The whole process. It spares the collector its passes over every object that the libraries
+    made as they loaded, which would take a quarter of a small job's time."""
+    gc.set_threshold(*gc.get_threshold()[:2], 10_000)
+    atexit.register(gc.freeze)
+    main(sys.argv[1:])
+
+
+def main(arguments: list[str]) -> None:
     chosen = arguments[0] if arguments else None
     if chosen in COMMANDS:
         from gee_agb.cli.terminal import set_up_terminal

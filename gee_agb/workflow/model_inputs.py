@@ -8,12 +8,12 @@ from typing import TypeAlias
 import pandas as pd
 
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike, check_writable, refuse_overwrite
+from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path
 from gee_agb.plots.plots import Plots, id_names, read_plots
 from gee_agb.plots.reading import read_table
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.workflow.storage import local_copy
-from gee_agb.workflow.table import SampleTable, refuse_cut_table, stack_beside, stack_of, stack_path
+from gee_agb.workflow.table import SampleTable, refuse_cut_table, stack_beside, stack_of
 
 TableSource: TypeAlias = PathLike | pd.DataFrame | SampleTable
 

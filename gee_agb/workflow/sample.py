@@ -19,7 +19,7 @@ from gee_agb.features.grid import WGS84, transform_bounds
 from gee_agb.features.names import default_features, expand, land_bands
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.features.stack import Footprint, Stack
-from gee_agb.files import PathLike, check_writable, refuse_overwrite, work_folder
+from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path, work_folder
 from gee_agb.home import home
 from gee_agb.plots import cells
 from gee_agb.plots.checks import OK
@@ -34,7 +34,7 @@ from gee_agb.workflow.access import Access
 from gee_agb.workflow.plot_values import OUTSIDE, PlotValues, plot_values
 from gee_agb.workflow.resolve import draft, narrowed, resolve
 from gee_agb.workflow.storage import upload
-from gee_agb.workflow.table import SampleTable, stack_path
+from gee_agb.workflow.table import SampleTable
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gee_agb.engines.earthengine.storage import Location, Missing, Storage
-from gee_agb.files import PathLike
-from gee_agb.workflow.table import stack_path
+from gee_agb.files import PathLike, stack_path
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from gee_agb.engines.settings import AccountSettings, RasterSettings, RunSettings
 from gee_agb.errors import OutputError, SettingError
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
-from gee_agb.files import PathLike, as_json, check_writable, refuse_overwrite, staged
+from gee_agb.files import PathLike, as_json, check_writable, refuse_overwrite, stack_path, staged
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.settings import CompareSettings, TrainSettings
@@ -25,7 +25,7 @@ from gee_agb.study.settings import StudySettings
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.workflow.groups import GROUPS
 from gee_agb.workflow.steps import Steps
-from gee_agb.workflow.table import stack_beside, stack_path
+from gee_agb.workflow.table import stack_beside
 
 RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "report.html")
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from gee_agb.errors import PlotError, listing
 from gee_agb.features.grid import WGS84
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike, staged
+from gee_agb.files import PathLike, stack_path, staged
 from gee_agb.plots.writing import write_table
 
 if TYPE_CHECKING:
@@ -51,10 +51,6 @@ class SampleTable:
         with staged(path) as temporary:
             write_table(self.frame, temporary)
             stack_path(temporary).write_text(self.stack.model_dump_json(), encoding="utf-8")
-
-
-def stack_path(table: PathLike) -> Path:
-    return Path(table).with_suffix(".stack.json")
 
 
 def stack_of(frame: pd.DataFrame) -> Stack | None:
