@@ -19,8 +19,8 @@ def run(
 ) -> Output:
     """Score each data source with each family on the same folds, and test which really differ.
 
-    Each runs with and without --select and --strata. Without --model, the families are linear,
-    rf, ann, svr and knn.
+    Each runs with and without --strata, and a single source with and without --select.
+    Without --model, the families are linear, rf, ann, svr and knn.
     """
     from gee_agb.models.comparison import EVERY, Scenario
     from gee_agb.models.summary import as_table

@@ -95,7 +95,9 @@ def _run(
     """Every scenario's result, best first."""
     settings = prepared.settings
     samples = {name: replace(prepared.sample, candidates=one) for name, one in features.items()}
-    runs = list(product(samples, _selections(settings), dict.fromkeys([None, settings.strata])))
+    # Crossing the selections with several sources would make a long run far longer.
+    selections = _selections(settings) if len(samples) == 1 else [settings.select]
+    runs = list(product(samples, selections, dict.fromkeys([None, settings.strata])))
     results: dict[Scenario, _Result] = {}
     with progress("Comparing", len(runs)) as advance:
         for source, select, strata in runs:

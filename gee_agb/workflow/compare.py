@@ -22,10 +22,11 @@ MORE_TABLES = ("pairs", "correlations")
 
 
 def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> pd.DataFrame:
-    """Score every source and family on the same folds, with and without `select` and `strata`.
+    """Score every source and family on the same folds, pooled and by `strata`.
 
-    Each `source` is "NAME=FEATURE,FEATURE"; the other settings are those of `train`. There is
-    one row for each scenario over all plots, then one for each of its classes and bands.
+    Each `source` is "NAME=FEATURE,FEATURE"; the other settings are those of `train`. With one
+    source or none, the methods of `select` are compared too: in turn, each alone, and none.
+    There is one row for each scenario over all plots, then one for each of its classes and bands.
     Beside `out` go a picture of the errors, a test of every pair of scenarios, and each feature's
     correlation with the target.
     """

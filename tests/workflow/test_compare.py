@@ -49,6 +49,8 @@ def test_selection_methods_are_scored_in_turn_alone_and_not_at_all():
         assert error == pytest.approx(quick(model="svr", select=methods).validation.rmse)
     unpenalised = compare(sampled(), model="linear", select="correlation")
     assert set(unpenalised.query("model == 'linear'")["selection"]) == {"correlation"}
+    several = compare(sampled(), model="knn", select="correlation", source=["a=nir,red", "b=e*"])
+    assert set(several.query("model == 'knn'")["selection"]) == {"correlation"}
 
 
 def test_each_stratum_has_its_own_equation_fit_and_correlations(tmp_path):
