@@ -25,17 +25,15 @@ def stated_areas_ha(table: pd.DataFrame, settings: PlotSettings) -> pd.Series | 
     if given and (size := parse_size(given)) and not matching_columns(table, given):
         number, unit = size
         areas = pd.Series(numbers(pd.Series([number], name="--plot-area"))[0], table.index)
-        label, advice = (
-            f"--plot-area {given}",
-            f"Add it, as in {number}ha, {number}mu or {number}m2.",
-        )
+        unit, label = unit or settings.area_unit, f"--plot-area {given}"
+        advice = f"Add it, as in {number}ha, {number}mu or {number}m2."
     elif column := given_or_found(table, given, "area", "--plot-area"):
-        areas, unit, label = numbers(table[column]), area_unit_in(column), f"Column '{column}'"
+        areas = numbers(table[column])
+        unit, label = settings.area_unit or area_unit_in(column), f"Column '{column}'"
         advice = "Give --area-unit ha, mu or m2."
     else:
         return None
     areas = areas.where((areas > 0) & ~is_fill(areas))
-    unit = settings.area_unit or unit
     if unit is None:
         if areas.median() < _SMALLEST_PLOT_M2:
             raise PlotError(f"{label} gives an area without its unit. {advice}")

@@ -13,12 +13,7 @@ from gee_agb.plots import cells
 from gee_agb.plots.checks import OK, check_cells, first_reason, flag
 from gee_agb.plots.degrees import parse_angle
 from gee_agb.plots.headers import LATITUDE, LONGITUDE, candidates, column_for, plain, words
-from gee_agb.plots.locations import (
-    FILL_COORDINATES,
-    IMPOSSIBLE,
-    SWAPPED,
-    Locations,
-)
+from gee_agb.plots.locations import FILL_COORDINATES, IMPOSSIBLE, SWAPPED, Locations
 from gee_agb.plots.projections import Axes, to_wgs84
 from gee_agb.plots.reading import find_columns
 from gee_agb.plots.settings import PlotSettings

@@ -9,10 +9,7 @@ from gee_agb.errors import PlotError
 from gee_agb.plots.coordinate_columns import coordinate_columns, locate_by_columns
 from gee_agb.plots.geometries import are_polygons, locate_by_shapes, parse_shapes
 from gee_agb.plots.headers import candidates
-from gee_agb.plots.locations import (
-    POLYGON_COLUMN,
-    Locations,
-)
+from gee_agb.plots.locations import POLYGON_COLUMN, Locations
 from gee_agb.plots.projections import parse_crs
 from gee_agb.plots.settings import PlotSettings
 

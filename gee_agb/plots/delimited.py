@@ -44,7 +44,7 @@ def read_delimited(
     data = path.read_bytes()
     if settings.encoding:
         encoding = checked_encoding(settings.encoding)
-    elif (encoding := text_encoding(data, path)) != "utf-8":
+    elif (encoding := text_encoding(data, path)) not in ("ascii", "utf-8"):
         log.info("Reading %s as %s. If names look garbled, give --encoding.", path.name, encoding)
     if b"\0" in data and not encoding.startswith(("utf-16", "utf-32")):
         raise PlotError(

@@ -7,12 +7,7 @@ from pyproj import CRS
 
 from gee_agb.plots import cells
 from gee_agb.plots.checks import OK, all_ok, flag
-from gee_agb.plots.locations import (
-    FILL_COORDINATES,
-    IMPOSSIBLE,
-    NO_COORDINATES,
-    Locations,
-)
+from gee_agb.plots.locations import FILL_COORDINATES, IMPOSSIBLE, NO_COORDINATES, Locations
 from gee_agb.plots.projections import Axes, to_wgs84
 from gee_agb.plots.settings import PlotSettings
 

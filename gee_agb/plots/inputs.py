@@ -37,10 +37,11 @@ def checked_path(source: PathLike) -> Path:
 
 
 def text_encoding(data: bytes, path: Path) -> str:
-    """Whichever of the four encodings that foresters' files come in fits."""
+    """The one that fits, of the encodings that foresters' files come in."""
     from charset_normalizer import from_bytes
 
-    usual = ["utf_8", "utf_16", "gb18030", "cp1252"]
+    # Only once it has ruled out ASCII does the library favour UTF-8 that fits.
+    usual = ["ascii", "utf_8", "utf_16", "gb18030", "cp1252"]
     best = from_bytes(data, cp_isolation=usual, preemptive_behaviour=False).best()
     if best is None:
         raise PlotError(

@@ -5,17 +5,12 @@ import pandas as pd
 
 from gee_agb.errors import PlotError
 from gee_agb.plots.areas import stated_areas_ha
-from gee_agb.plots.checks import (
-    OK,
-)
+from gee_agb.plots.checks import OK
 from gee_agb.plots.clipping import square_area_ha
 from gee_agb.plots.headers import candidates
 from gee_agb.plots.reading import matching_columns
 from gee_agb.plots.settings import PlotSettings, TreeSettings
-from gee_agb.plots.sites import (
-    Sites,
-    for_trees,
-)
+from gee_agb.plots.sites import Sites, for_trees
 from gee_agb.plots.tree_sizes import NO_SPECIES
 from gee_agb.plots.tree_status import subplots_of
 

@@ -9,26 +9,14 @@ import shapely
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import cells, china
 from gee_agb.plots.allometry import read_allometry, set_names
-from gee_agb.plots.checks import (
-    OK,
-    SUMMARY,
-    check_cells,
-    first_reason,
-    flag,
-    summary_rows,
-)
+from gee_agb.plots.checks import OK, SUMMARY, check_cells, first_reason, flag, summary_rows
 from gee_agb.plots.clipping import position_columns
 from gee_agb.plots.headers import candidates
 from gee_agb.plots.ids import id_columns_of, plot_ids, plots_of_trees
 from gee_agb.plots.plots import Plots, assemble
 from gee_agb.plots.reading import Table, find_column
 from gee_agb.plots.settings import PlotSettings, TreeSettings
-from gee_agb.plots.sites import (
-    Sites,
-    constant_columns,
-    sites_from_table,
-    sites_from_trees,
-)
+from gee_agb.plots.sites import Sites, constant_columns, sites_from_table, sites_from_trees
 from gee_agb.plots.stands import per_hectare, search_areas_ha
 from gee_agb.plots.targets import Target, check_magnitudes, stated_unit, target_candidates
 from gee_agb.plots.tree_sizes import TreeColumns, measure_trees, tree_columns
@@ -109,10 +97,7 @@ def sum_trees(
         pd.concat([stand, attributes], axis=1),
     )
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    read = {"id": tuple(id_columns), **sites.places.columns, "species": tuple(columns.species)}
-    for role, name in (("dbh", columns.dbh), ("height", columns.height), ("target", given)):
-        read[role] = (name,) if name else ()
-    read = {role: names for role, names in read.items() if names}
+    read = _source_columns(id_columns, sites, columns, given)
     trees["value"] = trees["value"].where(trees["status"] == OK)
     if is_summary.any():
         trees = trees.reindex(all_rows)
@@ -137,6 +122,16 @@ def _check_choice(
             "No column is named as a diameter. Choose it with --dbh. "
             f"The columns are {listing(table.columns, 20)}."
         )
+
+
+def _source_columns(
+    id_columns: list[str], sites: Sites, columns: TreeColumns, given: str | None
+) -> dict[str, tuple[str, ...]]:
+    read = {"id": tuple(id_columns), **sites.places.columns}
+    if columns.species:
+        read["species"] = tuple(columns.species)
+    single = {"dbh": columns.dbh, "height": columns.height, "target": given}
+    return read | {role: (name,) for role, name in single.items() if name}
 
 
 def _use_given_values(

@@ -38,6 +38,7 @@ def table(target, *values):
         ("agb_t,plot area (sq ft)", "4.8,4305.5642", {}, "agb_mg_ha", 120),
         ("agb (10³ kg/ha)", 120, {"unit": "t/ha"}, "agb_mg_ha", 120),
         ("agb 2010 t/ha", 120, {}, "agb_mg_ha", 120),
+        ("agb (kg)", 4800, {"plot_area": "400m2", "area_unit": "mu"}, "agb_mg_ha", 120),
         ("agb_se,agb", "3,120", {}, "agb_mg_ha", 120),
         ("agb", 0.5, {"unit": "none"}, "agb", 0.5),
     ],

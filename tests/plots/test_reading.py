@@ -66,6 +66,18 @@ def test_chinese_in_each_encoding_and_in_the_path(file, encoding):
     assert table["样地号"].tolist() == ["1", "2"]
 
 
+def test_a_few_symbols_do_not_pass_for_cp1252(file):
+    rows = [(-71.48818, 44.54959, 400.0), (-71.04954, 44.02756, 1000.5)] * 2
+    text = "".join(f"P0{at},{lon},{lat},{area}\n" for at, (lon, lat, area) in enumerate(rows))
+    table = read_table(file("plot_id,lon,lat,area (m2)\n" + text.replace("-", "−")))
+    assert table["lon"].tolist() == [row[0] for row in rows]
+
+
+def test_a_long_file_that_starts_as_ascii(file):
+    text = "id,h,note\n" + "a,1.5,\n" * 50_000 + "b,2.5,针阔混交林\n"
+    assert read_table(file(text))["note"].iloc[-1] == "针阔混交林"
+
+
 def test_cp1252_and_a_declared_encoding(file):
     text = "id,Província,agb\n1,Zambézia,3.5\n2,Manica,4\n"
     assert read_table(file(text, encoding="cp1252"))["Província"][2] == "Zambézia"
@@ -235,6 +247,12 @@ def test_shapefile_without_its_cpg(tmp_path, points, encoding):
                 "杉木林",
                 "针阔混交林",
             ]
+
+
+def test_a_plain_shapefile_without_its_cpg(tmp_path, points):
+    points[["geometry"]].assign(type=["fir", "oak"]).to_file(tmp_path / "a.shp")
+    (tmp_path / "a.cpg").unlink()
+    assert read_table(tmp_path / "a.shp")["type"].tolist() == ["fir", "oak"]
 
 
 def test_vector_files_that_cannot_be_used(tmp_path, points, file):
