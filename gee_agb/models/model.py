@@ -87,6 +87,17 @@ class Model(Frozen):
         return self.fitted.pooled.diagnostics
 
     @property
+    def equations(self) -> list[str]:
+        """A regression's, and after it that of each stratum with a model of its own."""
+        own = {f"For {one.name}: ": one.part for one in self.fitted.own_parts}
+        parts = {"Pooled: " if own else "": self.fitted.pooled} | own
+        return [
+            f"{label}{self.fitted_target} = {part.diagnostics['equation']}"
+            for label, part in parts.items()
+            if "equation" in part.diagnostics
+        ]
+
+    @property
     def needs_location(self) -> bool:
         return self.fitted.needs_location
 

@@ -42,16 +42,19 @@ class Prepared:
     settings: TrainSettings  # with each column spelt as the table spells it
     left_out: dict[str, int]  # rows, by reason
     type_names: dict[str, str]  # of the classified forest types, by code
+    score_by: dict[str, list[float]]  # the columns asked for, and any limits between their bands
 
     def breakdowns(self) -> dict[str, dict[str, Indices]]:
         """The rows of each class or band that scores are given for."""
         settings, sample = self.settings, self.sample
         usual = [*sorted(sample.classes), settings.strata, *USUAL_BREAKDOWNS]
-        names = settings.score_by or [name for name in usual if name in self.frame]
+        names = list(self.score_by) or [name for name in usual if name in self.frame]
         groups = {self.target: _bands(sample.y, sorted(settings.score_breaks))}
         for name in dict.fromkeys(map(str, names)):
             column = self.frame[name]
-            if name == settings.strata and settings.strata_breaks:
+            if limits := self.score_by.get(name):
+                groups[name] = _bands(inputs.numbers(column), limits)
+            elif name == settings.strata and settings.strata_breaks:
                 groups[name] = _bands(sample.features[name], sorted(set(settings.strata_breaks)))
             elif name in sample.classes or inputs.is_text(column) or column.nunique() <= 12:
                 text = as_text(column).reset_index(drop=True)
@@ -66,7 +69,7 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
     frame, target = plots.frame, str(plots.target)
     if len(frame) > MAX_ROWS:
         raise PlotError(f"The table has {len(frame):,} rows; {MAX_ROWS:,} is the most. Sample it.")
-    settings = _with_columns(plots, stack, settings)
+    settings, score_by = _with_columns(plots, stack, settings), _score_by(frame, settings)
     wanted = list(dict.fromkeys([*settings.features, *filter(None, [settings.strata])]))
     usable = frame[frame["status"] == OK]
     labels = {
@@ -111,7 +114,7 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
     sample = replace(sample, unit=scheme.unit)
     types = stack.recipe.forest_type.labels if stack and stack.recipe.forest_type else ()
     type_names = {str(code): name for code, name in enumerate(types, start=1)}
-    return Prepared(frame, target, sample, scheme, settings, dict(left_out), type_names)
+    return Prepared(frame, target, sample, scheme, settings, dict(left_out), type_names, score_by)
 
 
 def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
@@ -169,9 +172,21 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
     classes = inputs.named_columns(frame, settings.classes, "--classes", offered)
     classes += stack.classes if stack else ()
     classes += [strata] if strata and not settings.strata_breaks else []
-    score_by = inputs.named_columns(frame, settings.score_by, "--score-by", list(frame))
-    lists = {"features": tuple(names), "classes": tuple(classes), "score_by": tuple(score_by)}
-    return replace(settings, group=group, strata=strata, **lists)  # type: ignore[arg-type]
+    return replace(
+        settings, group=group, strata=strata, features=tuple(names), classes=tuple(classes)
+    )
+
+
+def _score_by(frame: pd.DataFrame, settings: TrainSettings) -> dict[str, list[float]]:
+    found = {}
+    for item in settings.score_by:
+        pattern, _, text = (item, "", "") if item in frame else item.partition("=")
+        limits = pd.to_numeric(text.split("/") if text else [], errors="coerce")
+        if not np.isfinite(limits).all():
+            raise SettingError(f"--score-by takes limits as in elevation=500/1000, not '{item}'.")
+        for name in inputs.named_columns(frame, [pattern.strip()], "--score-by", list(frame)):
+            found[name] = np.unique(limits).astype(float).tolist()
+    return found
 
 
 def _groups(frame: pd.DataFrame, column: str | None) -> Indices:

@@ -52,6 +52,7 @@ def run(
     sample: Sample,
     candidates: Sequence[Candidate],
     settings: TrainSettings,
+    thick_codes: Sequence[float],
     final: bool = False,
     advance: Callable[[float], None] = lambda amount: None,
 ) -> Outcome:
@@ -62,11 +63,12 @@ def run(
     candidates = [one for one in candidates if one.eligible or not final]
     strata = strata_of(settings)
     codes = strata.of(sample.features) if strata else np.zeros(0)
-    members = {code: np.flatnonzero(codes == code) for code in np.unique(codes).tolist()}
+    members = {code: np.flatnonzero(codes == code) for code in thick_codes}
     thick = {
         code: index
         for code, index in members.items()
-        if settings.min_stratum <= sample.is_plot[index].sum() and len(index) < len(sample)
+        # A fold that is cut by place can take away most of a stratum, or all the others.
+        if settings.min_stratum <= 2 * sample.is_plot[index].sum() and len(index) < len(sample)
     }
     families = {name for candidate in candidates for name in candidate.families}
     step = 1 / len(families) / (1 + len(thick))
@@ -124,6 +126,17 @@ def strata_of(settings: TrainSettings) -> Strata | None:
     if settings.strata is None:
         return None
     return Strata(feature=settings.strata, breaks=tuple(sorted(set(settings.strata_breaks))))
+
+
+def thick_strata(sample: Sample, settings: TrainSettings) -> list[float]:
+    """The codes of those that get a model of their own.
+
+    They are counted on the whole table, so that the folds score the models that the map will use.
+    """
+    strata = strata_of(settings)
+    codes = strata.of(sample.features)[sample.is_plot] if strata else np.zeros(0)
+    found, counts = np.unique(codes, return_counts=True)
+    return found[counts >= settings.min_stratum].tolist()
 
 
 def selection_for(name: str, settings: TrainSettings, sample: Sample) -> tuple[str, ...]:

@@ -158,7 +158,9 @@ class TrainSettings:
     repeats: int = setting(1, "Times to repeat the validation.", ge=1, le=100)
     test_share: float = setting(0.3, "Share of plots in a hold-out.", flag=False, gt=0, lt=1)
     score_by: tuple[str, ...] = setting(
-        (), "Columns to break the scores down by. Default: classes, forest_type and elevation."
+        (),
+        "Columns to break the scores down by, with any limits, as in elevation=500/1000. "
+        "Default: classes, forest_type and elevation.",
     )
     score_breaks: tuple[float, ...] = setting(
         (), "Limits between the target's ranges in the scores.", flag=False

@@ -100,7 +100,7 @@ def _features(model: Model) -> str:
 def _family_table(model: Model) -> str:
     about, fitted = model.diagnostics, model.fitted_target
     if "equation" in about:
-        return f"{fitted} = {about['equation']}\n" + as_table(about["terms"])
+        return "\n".join([model.equations[0], as_table(about["terms"]), *model.equations[1:]])
     if "coefficients" in about:
         return "Local coefficients at the plots:\n" + as_table(about["coefficients"])
     if "variograms" in model.parameters:

@@ -122,7 +122,7 @@ def validate(
     final: bool = True,
 ) -> Trial:
     """`advance` gets 1 in all. No result depends on the number of threads."""
-    splits = scheme.splits()
+    splits, thick = scheme.splits(), procedure.thick_strata(sample, settings)
     stopped, lock = threading.Event(), threading.Lock()
 
     def tick(amount: float) -> None:
@@ -134,7 +134,7 @@ def validate(
     def one_fold(repeat: int, number: int) -> Fold:
         held = scheme.folds[repeat] == number
         train, test = sample.take(np.flatnonzero(~held)), np.flatnonzero(held & sample.is_plot)
-        fits, chosen = procedure.run(train, candidates, settings, advance=tick)
+        fits, chosen = procedure.run(train, candidates, settings, thick, advance=tick)
         unseen = sample.take(test)
         return Fold(
             test=test,
@@ -150,7 +150,7 @@ def validate(
     _import_libraries(candidates, settings)
     runs: list[Callable[[], Any]] = [partial(one_fold, *split) for split in splits]
     if final:  # first, as it is the longest
-        runs.insert(0, partial(procedure.run, sample, candidates, settings, True, tick))
+        runs.insert(0, partial(procedure.run, sample, candidates, settings, thick, True, tick))
     with threadpool_limits(1), warnings.catch_warnings():
         # Fits are cut short on purpose, and judged by what they predict.
         warnings.filterwarnings("ignore", "lbfgs failed to converge|Solver terminated early")

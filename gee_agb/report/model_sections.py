@@ -159,9 +159,7 @@ def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
 
 
 def diagnostics_section(model: Model, pictures: Mapping[str, Figure]) -> Section | None:
-    about, blocks = model.diagnostics, list[Block]()
-    if "equation" in about:
-        blocks.append(f"{model.fitted_target} = {about['equation']}")
+    about, blocks = model.diagnostics, list[Block](model.equations)
     tables = {
         "terms": (about.get("terms"), "Terms"),
         "local-coefficients": (about.get("coefficients"), "Local coefficients at the plots"),

@@ -28,6 +28,7 @@ from gee_agb.workflow.steps import Steps
 from gee_agb.workflow.table import stack_beside
 
 RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "report.html")
+COMPARISON = ("comparison.csv", "comparison.pairs.csv", "comparison.correlations.csv")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
         raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
     folder = Path(files.out) if "out" in settings else path.parent / files.out
     inputs = [file for key, value in given.items() if key != "out" for file in files_named(value)]
-    for name in RESULTS:
+    for name in (*RESULTS, *COMPARISON):
         refuse_overwrite(folder / name, *inputs)
     check_writable(folder / RESULTS[0])
     folder.mkdir(parents=True, exist_ok=True)
@@ -147,7 +148,8 @@ class _Study:
         settings = only(self._given, TrainSettings) | self._target()
         settings = {key: value for key, value in settings.items() if key not in ignored}
         sources, threads = only(self._given, CompareSettings), self._given.get("threads")
-        table, scores = [self._table, stack_path(self._table)], self._folder / "comparison.csv"
+        table = [self._table, stack_path(self._table)]
+        scores = [self._folder / name for name in COMPARISON]
 
         def fit() -> None:
             from gee_agb.workflow.train import train
@@ -157,12 +159,12 @@ class _Study:
         def score() -> None:
             from gee_agb.workflow.compare import compare
 
-            compare(self._table, out=scores, threads=threads, **settings, **sources)
+            compare(self._table, out=scores[0], threads=threads, **settings, **sources)
 
         self._steps.run("train", fit, settings=settings, given=table, makes=[self._model])
         if sources:
             self._steps.run(
-                "compare", score, settings=settings | sources, given=table, makes=[scores]
+                "compare", score, settings=settings | sources, given=table, makes=scores
             )
 
     def _make_map(self) -> None:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gee_agb.errors import ModelError
+from gee_agb.errors import ModelError, SettingError
 from gee_agb.models.folds import deal
 from gee_agb.models.intervals import Interval
 from gee_agb.models.scores import score
@@ -165,3 +165,27 @@ def test_distribution_matching_restores_the_spread():
     spread = plain["agb_mg_ha"].std()
     assert plain["held_out"].std() < 0.88 * spread
     assert matched["held_out"].std() == pytest.approx(spread, rel=0.1)
+
+
+@pytest.mark.parametrize("validation", ["kfold", "holdout"])
+def test_a_stratum_just_thick_enough_is_scored_with_its_own_model(validation):
+    frame = plots(90).assign(cover=np.resize([10, 20, 30], 90))
+    frame["agb_mg_ha"] += np.resize([0, 200, 600], 90)
+    how = {"model": "linear", "features": "nir", "strata": "cover", "validation": validation}
+    model = quick(sampled(frame), folds=5, **how)
+    assert len(model.fitted.own_parts) == 3 and model.validation.rmse < 50
+    assert [text.split(":")[0] for text in model.equations] == [
+        "Pooled",
+        "For 10",
+        "For 20",
+        "For 30",
+    ]
+
+
+def test_scores_by_bands_of_ones_own():
+    model = quick(model="linear", score_by="Elevation=900/500")
+    elevation = plots()["elevation"]
+    counts = [(elevation < 500).sum(), elevation.between(500, 900).sum(), (elevation > 900).sum()]
+    assert [one.n for one in model.validation.by["elevation"].values()] == counts
+    with pytest.raises(SettingError, match="elevation=500/1000"):
+        quick(model="linear", score_by="elevation=high")
