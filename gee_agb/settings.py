@@ -17,6 +17,8 @@ from gee_agb.errors import SettingError, suggest
 
 Group = TypeVar("Group")
 
+_GEOJSON_MEMBERS = ("coordinates", "geometry", "geometries", "features")
+
 
 def setting(
     default: Any,
@@ -66,15 +68,22 @@ def flatten(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in given.items():
         name = prefix + key.strip().replace("-", "_")
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{name}.")
-        elif hasattr(type(value), "__geo_interface__"):
+        if _are_shapes(value):
             from gee_agb.shapes import shapes_file
 
             flat[name] = shapes_file(value, name)
+        elif isinstance(value, Mapping):
+            flat |= flatten(value, f"{name}.")
         elif value is not None:
             flat[name] = value
     return flat
+
+
+def _are_shapes(value: object) -> bool:
+    """Those of geopandas, shapely or Earth Engine, or GeoJSON."""
+    if isinstance(value, Mapping):
+        return "type" in value and not value.keys().isdisjoint(_GEOJSON_MEMBERS)
+    return hasattr(type(value), "__geo_interface__") or hasattr(type(value), "getInfo")
 
 
 def check_keys(given: Mapping[str, Any], *groups: type) -> None:

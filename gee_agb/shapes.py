@@ -4,6 +4,8 @@ A file also outlives the notebook: an export's mask is applied only when the exp
 """
 
 import hashlib
+import io
+import json
 from typing import Any
 
 import pyproj
@@ -16,15 +18,21 @@ WGS84_ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
 def shapes_file(shapes: Any, setting: str) -> str:
-    """The file of a GeoDataFrame or GeoSeries, or of a bare geometry in degrees."""
+    """The file of a GeoDataFrame or GeoSeries, or of anything that gives GeoJSON."""
     import geopandas as gpd
     import pandas as pd
-    from shapely.geometry import shape
+    from pyogrio.errors import DataSourceError
 
     if isinstance(shapes, gpd.GeoSeries):
         shapes = gpd.GeoDataFrame(geometry=shapes)
     elif not isinstance(shapes, gpd.GeoDataFrame):
-        shapes = gpd.GeoDataFrame(geometry=[shape(shapes)], crs=4326)
+        if hasattr(shapes, "getInfo"):  # a geometry, feature or table of Earth Engine's
+            shapes = shapes.getInfo()
+        text = json.dumps(getattr(shapes, "__geo_interface__", shapes))
+        try:
+            shapes = gpd.read_file(io.BytesIO(text.encode()))
+        except DataSourceError:
+            raise SettingError(f"What was given as {setting} is not a shape or shapes.") from None
     if shapes.active_geometry_name is None or shapes.empty:
         raise SettingError(f"The frame given as {setting} holds no shapes.")
     if shapes.crs is None:

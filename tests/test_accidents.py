@@ -199,11 +199,20 @@ def test_a_locale_that_cannot_spell_a_name(project):
     assert b"PYTHONUTF8=1" in ran.stderr
 
 
+def test_a_mask_in_several_tiles_is_not_taken_for_its_first(project):
+    for name in ("a", "b"):
+        rasters.write(f"tiles/{name}.tif", np.ones((20, 20), "uint8"))
+    with pytest.raises(AgbError, match=r"matches 2.*rio merge"):
+        gee_agb.make_map(project / "results/model.agb", mask="tiles/*.tif", out="map.tif")
+
+
 def test_shapes_from_python(project):
     west, north = rasters.CORNER
     half = gpd.GeoSeries([shapely.box(west, north - 500, west + 1000, north)], crs=rasters.UTM)
     source = {"raster": project / "影像/a b.tif", "dry_run": True}
-    for region in (half, half.to_frame("outline"), half.to_crs(4326)[0]):
+    degrees = half.to_crs(4326)
+    geojson = (degrees.__geo_interface__, degrees[0].__geo_interface__)
+    for region in (half, half.to_frame("outline"), degrees[0], *geojson):
         plan = gee_agb.make_features(region=region, **source).plan
         assert plan.area_ha == pytest.approx(50, 0.002)
     with pytest.raises(AgbError, match="set_crs"):

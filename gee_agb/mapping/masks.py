@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gee_agb.engines.engine import Indices
 from gee_agb.engines.local.engine import LocalEngine
-from gee_agb.engines.local.files import existing_files, frame_at, peek, stamp
+from gee_agb.engines.local.files import frame_at, one_file, peek, stamp
 from gee_agb.errors import SettingError, SourceError, listing, suggest
 from gee_agb.features.datasets import FOREST_MAPS
 from gee_agb.features.grid import Grid, Window, transform_bounds
@@ -106,7 +106,7 @@ def _own_mask(typed: str, values: tuple[int, ...], grid: Grid) -> ForestMask:
         raise SettingError(
             f"--mask takes a file or {listing(known)}, not '{typed}'.{suggest(typed, known)}"
         )
-    path = existing_files(typed)[0]
+    path = one_file(typed, "--mask")
     source = BandFile(path=str(path), stamp=stamp(str(path)))
     if path.suffix.lower() in VECTOR_SUFFIXES:
         return ForestMask(name=path.name, source=source, polygons=True)

@@ -61,6 +61,8 @@ _CHINESE_NAMES = dict(
     海南=Hainan 重庆=Chongqing 四川=Sichuan 贵州=Guizhou 云南=Yunnan 西藏=Xizang 陕西=Shaanxi
     甘肃=Gansu 青海=Qinghai 宁夏=Ningxia 新疆=Xinjiang 祁连山=Qilian 泰山=Mount-Tai""".split()  # noqa: SIM905
 )
+# Only these endings leave a province's name meaning the province: 湖南省宁乡县 and 吉林市 do not.
+_PROVINCE_ENDING = r"省$|(壮族|回族|维吾尔)?自治区$|(?<=北京|天津|上海|重庆)市$"
 VECTOR_SUFFIXES = {".geojson", ".json", ".gpkg", ".shp", ".zip", ".kml", ".kmz", ".fgb", ".gml"}
 
 
@@ -85,9 +87,7 @@ def find_area(region: str) -> Area:
     path = Path(region).expanduser()
     if path.is_file() or path.suffix.lower() in VECTOR_SUFFIXES or "/" in text or "\\" in text:
         return _from_file(path)
-    for chinese, latin in _CHINESE_NAMES.items():
-        if text.startswith(chinese):
-            text = latin
+    text = _CHINESE_NAMES.get(re.sub(_PROVINCE_ENDING, "", text), text)
     key = re.sub(r"[ _]+", "-", re.sub(r" (province|sheng)$", "", text.lower()))
     if study := BUILT_IN.get(key):
         return Area(key, shapely.box(*study.box), province=study.province, built_in=study)

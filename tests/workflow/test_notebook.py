@@ -2,9 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ee
+import geopandas
 import numpy as np
 import pytest
 import requests
+import shapely
 
 import gee_agb
 from gee_agb.errors import SettingError
@@ -14,8 +17,6 @@ NOTEBOOK = Path(__file__).parents[2] / "docs" / "example.ipynb"
 
 
 def test_the_plain_image_is_the_users_to_work_on(world):
-    import ee
-
     image = gee_agb.ee_image(**world.server, features="ndvi,slope")
     assert isinstance(image, ee.Image) and image.bandNames().getInfo() == ["ndvi", "slope"]
     plot = world.plots.iloc[0]
@@ -61,3 +62,18 @@ def test_the_example_notebook_runs(world, here):
     )
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert (rasters.read("map.tif")["status"] == 3).sum() > 800
+
+
+def test_a_region_drawn_in_earth_engine(world, service):
+    gee_agb.doctor()  # which starts the client, as a user's own notebook would have
+    west, south, east, north = world.outline.bounds
+    corners = [[west, south], [east, south], [east, north], [west, north]]
+    drawn = ee.Geometry.MultiPolygon([[corners]], rasters.UTM, False)
+    degrees = geopandas.GeoSeries([world.outline], crs=rasters.UTM).to_crs(4326)[0]
+    feature = ee.Feature(ee.Geometry(shapely.MultiPolygon([degrees]).__geo_interface__))
+    for region in (drawn, feature, ee.FeatureCollection([feature])):
+        plan = gee_agb.make_features(region=region, features="slope", dry_run=True).plan
+        assert plan.area_ha == pytest.approx(world.outline.area / 1e4, 0.002)
+        gee_agb.doctor()
+    with pytest.raises(gee_agb.AgbError, match="not a shape"):
+        gee_agb.make_features(region=ee.Number(1), features="slope", dry_run=True)

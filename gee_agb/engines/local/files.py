@@ -34,6 +34,8 @@ FILL_VALUES = {
 }
 HUGE = 1e30  # and so is any float beyond this
 
+JOIN_TILES = "If they are tiles of one raster, join them first: rio merge TILE.tif ... whole.tif"
+
 Floats = NDArray[np.floating[Any]]
 
 
@@ -104,6 +106,15 @@ def existing_files(pattern: str) -> list[Path]:
     if not found:
         raise SourceError(f"{pattern} does not exist.")
     return [path.resolve() for path in found]
+
+
+def one_file(pattern: str, flag: str) -> Path:
+    first, *others = existing_files(pattern)
+    if others:
+        raise SourceError(
+            f"{flag} takes one file, and {pattern} matches {1 + len(others)}. {JOIN_TILES}"
+        )
+    return first
 
 
 def stamp(path: str) -> str:

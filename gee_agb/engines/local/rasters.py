@@ -7,7 +7,7 @@ from typing import Any
 from rasterio.enums import ColorInterp
 
 from gee_agb.engines.local.border import border_fills
-from gee_agb.engines.local.files import existing_files, frame_of, open_raster, stamp
+from gee_agb.engines.local.files import JOIN_TILES, existing_files, frame_of, open_raster, stamp
 from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features.stack import BandFile
 
@@ -88,4 +88,6 @@ def _check_name(name: str, path: Path, taken: dict[str, BandFile]) -> None:
         raise SourceError(f"{path}: a band cannot be called '{name}'. {remedy}")
     for other, band in taken.items():
         if other.casefold() == name.casefold():
-            raise SourceError(f"{path} and {band.path} both have a band called '{name}'. {remedy}")
+            raise SourceError(
+                f"{path} and {band.path} both have a band called '{name}'. {remedy} {JOIN_TILES}"
+            )
