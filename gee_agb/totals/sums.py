@@ -20,7 +20,7 @@ from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.zones import Zones
 
 PREVIEW_SIDE = 900
-CACHE_BYTES = 32 << 20  # each block is read once, and a larger cache only costs page faults
+CACHE_BYTES = 8 << 20  # each block is read once, and a larger cache only costs page faults
 
 
 @dataclass(frozen=True, eq=False)

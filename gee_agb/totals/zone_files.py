@@ -44,18 +44,23 @@ def polygon_zones(
     wanted = pd.Series(names).isin(names[is_near]).to_numpy() & ~shapely.is_missing(shapes)
     shapes, names = shapes[wanted], names[wanted]
     if not same_crs(crs, frame.crs):
-        # Straight edges curve in another projection.
-        dense = shapely.segmentize(shapes, max(east - west, north - south) / 100)
+        # Straight edges curve in another projection. Adding points to a border that crosses
+        # itself would silently drop some of what it encloses.
+        dense = shapely.segmentize(_repaired(shapes), max(east - west, north - south) / 100)
         shapes = shapely.transform(dense, transformer(crs, frame.crs).transform, interleaved=False)
     inverse = ~frame.transform
     shapes = shapely.transform(shapes, lambda x, y: apply_affine(inverse, x, y), interleaved=False)
     placed = np.isfinite(shapely.bounds(shapes)).all(axis=1)
-    shapes, names = shapes[placed], names[placed]
-    broken = ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    shapes, names = _repaired(shapes[placed]), names[placed]
     has_area = shapely.area(shapes) > 0
     zone, distinct = pd.factorize(names[has_area])
     return PolygonZones(label, list(distinct), _joined(shapes[has_area], zone), frame.window)
+
+
+def _repaired(shapes: np.ndarray) -> np.ndarray:
+    shapes, broken = shapes.copy(), ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    return shapes
 
 
 def _common_bounds(table: "gpd.GeoDataFrame", frame: Frame) -> Bounds:

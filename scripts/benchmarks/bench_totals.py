@@ -14,10 +14,12 @@ import rasterio
 import shapely
 from harness import Row, agree, peer_module, simulated_fields, timed
 
+from gee_agb.engines.engine import NODATA
 from gee_agb.kernels.nearest_distance import Leaves
+from gee_agb.mapping.raster import COG
 from gee_agb.workflow.totals import make_totals
 
-SIDE, PIXEL_M, CRS, NODATA = 4096, 25, "EPSG:6933", -9999  # equal-area, so the sums can agree
+SIDE, PIXEL_M, CRS = 4096, 25, "EPSG:6933"  # equal-area, so the sums can agree
 
 
 def write_map(path: Path, bands: list[str]) -> None:
@@ -28,9 +30,9 @@ def write_map(path: Path, bands: list[str]) -> None:
     layers = {name: np.where(is_forest, one, NODATA) for name, one in layers.items()}
     layers["status"] = np.where(is_forest, 3, 1)
     place = rasterio.Affine(PIXEL_M, 0, 10_700_000, 0, -PIXEL_M, 3_400_000)
-    options = {"compress": "deflate", "level": 1, "predictor": "yes", "overviews": "none"}
-    shape = (SIDE, SIDE, len(bands))
-    with rasterio.open(path, "w", "COG", *shape, CRS, place, "float32", NODATA, **options) as file:
+    profile = {"width": SIDE, "height": SIDE, "count": len(bands), "dtype": "float32"}
+    profile |= {"crs": CRS, "transform": place, "nodata": NODATA, "overviews": "none"}
+    with rasterio.open(path, "w", **profile, **COG) as file:
         file.write(np.array([layers[name] for name in bands], np.float32))
         file.descriptions = bands
 

@@ -31,7 +31,7 @@ def test_two_strata_have_welchs_degrees_of_freedom():
 
 
 def test_a_large_stratum_with_few_plots_is_covered_as_promised():
-    """With the plots less the strata as its degrees of freedom, 88% would be."""
+    """With the plots less the strata as its degrees of freedom, 89% would be."""
     survey = Survey(np.repeat([0, 1], [5, 55]), ALONE, np.array([0.8, 0.2]))
     means = map(survey.mean, np.random.default_rng(0).normal(size=(2000, 60)))
     assert 0.935 < np.mean([abs(mean.value) < mean.half_width() for mean in means]) < 0.965

@@ -82,6 +82,14 @@ def test_overlapping_zones_each_keep_their_pixels_and_one_name_is_one_zone(plain
     assert [zone.name for zone in make_totals(plain, zones=zones).zones] == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize("crs", [rasters.UTM, "EPSG:4326"])
+def test_a_border_that_crosses_itself_keeps_all_that_it_encloses(plain, tmp_path, crs):
+    west, south, east, north = box(0, 0, 40, 48).bounds
+    bow_tie = shapely.Polygon([(west, south), (east, north), (east, south), (west, north)])
+    found = make_totals(plain, zones=write_zones(tmp_path / "z.gpkg", [bow_tie], crs))
+    assert found.zones[0].area_ha == pytest.approx(found.area_ha / 2, 0.02)
+
+
 def test_zones_come_back_as_polygons_with_their_figures(plain, tmp_path, cli):
     shapes = [box(0, 20, 40, 96), box(500, 500, 600, 600), box(0, 0, 10, 20), box(30, 0, 40, 20)]
     names = ["安化县", "far away", "=1+1", "=1+1"]
