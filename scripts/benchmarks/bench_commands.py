@@ -31,7 +31,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         yield _help()
         yield _map(Path(scratch))
-        yield _composite(Path(scratch))
+        yield from _composite(Path(scratch))
         yield _sample(Path(scratch))
 
 
@@ -113,7 +113,7 @@ def _map(folder: Path) -> Row:
     return Row(work, "rasterio + scikit-learn", theirs, ours, 10, answers)
 
 
-def _composite(folder: Path, side: int = 2048, dates: int = 40) -> Row:
+def _composite(folder: Path, side: int = 2048, dates: int = 40) -> Iterator[Row]:
     bottleneck = peer_module("bottleneck", "pip install bottleneck")
     (scenes := folder / "scenes").mkdir()
     ground = simulated_fields(4, side, side)
@@ -160,7 +160,10 @@ def _composite(folder: Path, side: int = 2048, dates: int = 40) -> Row:
     theirs, _ = timed(script, 2)
     answers = agree(read(folder / "c.tif")[:4], read(folder / "script.tif")[:4], 1e-6)
     work = f"`composite`, {dates} dates x 4 bands, {side**2:,} pixels"
-    return Row(work, "rasterio + bottleneck", theirs, ours, 2, answers)
+    yield Row(work, "rasterio + bottleneck", theirs, ours, 2, answers)
+    bare = partial(gee_agb.composite, scenes=scenes, threads=1, picture=False, out=folder / "c.tif")
+    work = "the same from Python, with no picture"
+    yield Row(work, "rasterio + bottleneck", theirs, timed(bare, 2)[0], 2, answers)
 
 
 def _sample(folder: Path, count: int = 20_000, radius: float = 18.0) -> Row:
