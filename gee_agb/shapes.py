@@ -8,13 +8,9 @@ import io
 import json
 from typing import Any
 
-import pyproj
-
 from gee_agb.errors import SettingError
 from gee_agb.files import staged
 from gee_agb.home import home
-
-WGS84_ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
 def shapes_file(shapes: Any, setting: str) -> str:

@@ -217,3 +217,25 @@ def test_shapes_from_python(project):
         assert plan.area_ha == pytest.approx(50, 0.002)
     with pytest.raises(AgbError, match="set_crs"):
         gee_agb.make_features(region=gpd.GeoSeries(list(half)), **source)
+
+
+def test_rasters_in_an_old_datum_are_not_taken_to_lie_true(project):
+    xian = "EPSG:2382"
+    old = rasters.write("old.tif", {"old": BANDS["nir"]}, crs=xian)
+    image, model = project / "影像/a b.tif", project / "results/model.agb"
+    with pytest.raises(AgbError, match=r"Xian 1980.*--datum-shift 0,0,0"):
+        gee_agb.sample(PLOTS, raster=old)
+    with pytest.raises(AgbError, match="different datums"):
+        gee_agb.sample(PLOTS, raster=[image, old])
+    gpd.GeoSeries([shapely.box(5e5, 3e6, 6e5, 4e6)], crs=xian).to_file("old.gpkg")
+    for mask in ("old.tif", "old.gpkg"):
+        with pytest.raises(AgbError, match="different datums"):
+            gee_agb.make_map(model, mask=mask, out="map.tif")
+
+    west, north = rasters.CORNER
+    surveyed = pd.DataFrame({"e": [west + 80.0], "n": [north - 130.0], "agb_mg_ha": 90})
+    table = gee_agb.sample(surveyed, x="e", y="n", crs=xian, datum_shift="0,0,0", raster=old)
+    assert table.frame["old"][0] == pytest.approx(BANDS["nir"][5, 3])
+    cleaned = table.frame[["plot_id", "lon", "lat", "agb_mg_ha"]]
+    again = gee_agb.sample(cleaned, datum_shift="0,0,0", raster=old)
+    assert again.frame["old"][0] == table.frame["old"][0]

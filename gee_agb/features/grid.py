@@ -10,6 +10,8 @@ import pyproj
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ConfigDict
 
+from gee_agb.earth import WGS84_ELLIPSOID
+
 WGS84 = "EPSG:4326"
 
 Bounds = tuple[float, float, float, float]  # west, south, east, north
@@ -141,15 +143,17 @@ class Grid(Frozen):
         extent = {"west": west, "north": north, "width": window.width, "height": window.height}
         return self.model_copy(update=extent)
 
+    def middle(self) -> tuple[float, float]:
+        """In longitude and latitude."""
+        lon, lat = self.lonlat([self.height / 2], [self.width / 2])
+        return float(lon[0]), float(lat[0])
+
     def ground_size_m(self) -> tuple[float, float]:
         """The true width and height of the middle pixel."""
         row, col = self.height / 2, self.width / 2
         lon, lat = self.lonlat([row, row, row + 1], [col, col + 1, col])
-        _, _, (across, down) = ELLIPSOID.inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])
+        _, _, (across, down) = WGS84_ELLIPSOID.inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])
         return float(across), float(down)
-
-
-ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
 @cache

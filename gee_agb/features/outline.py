@@ -4,7 +4,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from gee_agb.features.grid import ELLIPSOID, Grid, Window
+from gee_agb.earth import WGS84_ELLIPSOID
+from gee_agb.features.grid import Grid, Window
 from gee_agb.features.stack import Stack
 
 
@@ -41,7 +42,7 @@ class Outline:
     def area_ha(self) -> float:
         dense = shapely.segmentize(self.in_pixels, max(self.grid.window.shape) / 100)
         lonlat = shapely.transform(dense, lambda x, y: self.grid.lonlat(y, x), interleaved=False)
-        return ELLIPSOID.geometry_area_perimeter(shapely.orient_polygons(lonlat))[0] / 1e4
+        return WGS84_ELLIPSOID.geometry_area_perimeter(shapely.orient_polygons(lonlat))[0] / 1e4
 
     def sample(
         self, count: int, seed: int = 0, within: Window | None = None
@@ -73,8 +74,8 @@ def pixel_areas_ha(grid: Grid, window: Window) -> NDArray[np.float64]:
     nodes = [np.linspace(0, length - 1, min(length, 17)) for length in window.shape]
     rows, cols = np.meshgrid(window.row + nodes[0], window.col + nodes[1], indexing="ij")
     middles = [grid.lonlat(rows + r, cols + c) for r, c in ((0.5, 0), (0.5, 1), (0, 0.5), (1, 0.5))]
-    bearing, _, across = ELLIPSOID.inv(*middles[0], *middles[1])
-    other_bearing, _, down = ELLIPSOID.inv(*middles[2], *middles[3])
+    bearing, _, across = WGS84_ELLIPSOID.inv(*middles[0], *middles[1])
+    other_bearing, _, down = WGS84_ELLIPSOID.inv(*middles[2], *middles[3])
     areas = across * down * np.abs(np.sin(np.radians(other_bearing - bearing))) / 1e4
     to_rows, to_cols = (
         np.array([np.interp(np.arange(length), at, one) for one in np.eye(len(at))])

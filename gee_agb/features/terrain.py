@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gee_agb.features.grid import ELLIPSOID, Grid
+from gee_agb.earth import WGS84_ELLIPSOID
+from gee_agb.features.grid import Grid
 from gee_agb.features.primitives import (
     Filled,
     Gradient,
@@ -93,7 +94,9 @@ def _pixels_per_metre(grid: Grid) -> list[Layer]:
     rates = []
     for azimuth in (90.0, 0.0):
         ahead, behind = (
-            grid.locate(*ELLIPSOID.fwd(lon, lat, np.full_like(u, azimuth), np.full_like(u, m))[:2])
+            grid.locate(
+                *WGS84_ELLIPSOID.fwd(lon, lat, np.full_like(u, azimuth), np.full_like(u, m))[:2]
+            )
             for m in (50.0, -50.0)
         )
         rates += [(ahead[1] - behind[1]) / 100, (ahead[0] - behind[0]) / 100]

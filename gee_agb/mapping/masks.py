@@ -17,6 +17,7 @@ from gee_agb.features.primitives import Constant, Filled, Layer, Raster
 from gee_agb.features.stack import AssetBand, BandFile, Stack
 from gee_agb.mapping.manifest import ForestMask
 from gee_agb.mapping.settings import MapSettings
+from gee_agb.plots.datums import refuse_other_datum
 from gee_agb.study.regions import VECTOR_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,7 @@ def _own_mask(typed: str, values: tuple[int, ...], grid: Grid) -> ForestMask:
     if path.suffix.lower() in VECTOR_SUFFIXES:
         return ForestMask(name=path.name, source=source, polygons=True)
     frame = frame_at(str(path))
+    refuse_other_datum(f"The mask {path}", frame.crs, grid.crs, *grid.middle())
     whole = shapely.box(*grid.bounds())
     covered = (shapely.box(*transform_bounds(frame.bounds, frame.crs, grid.crs)) & whole).area
     if covered == 0:
@@ -135,7 +137,9 @@ def _own_mask(typed: str, values: tuple[int, ...], grid: Grid) -> ForestMask:
 def _polygons(path: str, grid: Grid) -> NDArray[np.object_]:
     from gee_agb.plots.vectors import read_vector
 
-    shapes = read_vector(path).to_crs(grid.crs).geometry.dropna().to_numpy()
+    features = read_vector(path)
+    refuse_other_datum(f"The mask {path}", features.crs.to_wkt(), grid.crs, *grid.middle())
+    shapes = features.to_crs(grid.crs).geometry.dropna().to_numpy()
     shapes = shapes[shapely.area(shapes) > 0]
     if not shapely.intersects(shapely.envelope(shapes), shapely.box(*grid.bounds())).any():
         raise SourceError(f"The mask {path} has no polygon inside the map.")

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from gee_agb.earth import WGS84_ELLIPSOID
 from gee_agb.errors import PlotError
 from gee_agb.plots.cells import numbers
 from gee_agb.plots.checks import is_fill
 from gee_agb.plots.reading import given_or_found, matching_columns
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.units import area_unit_in, hectares, parse_size
-from gee_agb.shapes import WGS84_ELLIPSOID
 
 log = logging.getLogger(__name__)
 

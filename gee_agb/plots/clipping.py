@@ -6,11 +6,11 @@ import math
 import numpy as np
 import pandas as pd
 
+from gee_agb.earth import WGS84_ELLIPSOID
 from gee_agb.errors import PlotError
 from gee_agb.plots.checks import measurements
 from gee_agb.plots.reading import find_column
 from gee_agb.plots.settings import TreeSettings
-from gee_agb.shapes import WGS84_ELLIPSOID
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from functools import cache
 
 import numpy as np
 import shapely
@@ -11,7 +12,7 @@ from pyproj.crs.coordinate_operation import ToWGS84Transformation
 from pyproj.exceptions import ProjError
 from pyproj.transformer import TransformerGroup
 
-from gee_agb.errors import PlotError
+from gee_agb.errors import PlotError, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +26,10 @@ def transformer_to_wgs84(crs: CRS, shift: tuple[float, ...]) -> Transformer:
     if shift:
         if len(shift) not in (3, 7):
             raise PlotError("--datum-shift takes 3 or 7 numbers: DX,DY,DZ[,RX,RY,RZ,PPM].")
-        if crs.datum == WGS84.datum:
+        if crs.datum != WGS84.datum:
+            crs = BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift))
+        elif any(shift):
             raise PlotError("--datum-shift needs the datum that it starts from. Give it as --crs.")
-        crs = BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift))
     try:
         return Transformer.from_crs(crs, WGS84, always_xy=True)
     except ProjError:
@@ -43,6 +45,36 @@ def is_local_datum(crs: CRS) -> bool:
 
 def require_published_shift(crs: CRS, lon: np.ndarray, lat: np.ndarray) -> None:
     """Refuse places in a local datum for which PROJ has no shift, or only a rough one."""
+    if (unlinked := _unlinked(crs, lon, lat)).any():
+        raise PlotError(
+            f"{crs.name} has no published shift to WGS84 that is good to {_ROUGHEST_SHIFT_M} m "
+            f"near longitude {lon[unlinked][0]:.1f}, latitude {lat[unlinked][0]:.1f}, so plots "
+            "could lie 100 m or more off. Give your survey office's parameters with --datum-shift "
+            "DX,DY,DZ[,RX,RY,RZ,PPM], or accept that error with --datum-shift 0,0,0."
+        )
+
+
+@cache
+def unlinked_datum(crs: str, lon: float, lat: float) -> str | None:
+    """The name of a system's datum, if no fit shift ties it to WGS84 at this place."""
+    system = CRS(crs)
+    if is_local_datum(system) and _unlinked(system, np.array([lon]), np.array([lat]))[0]:
+        return (system.datum or system).name
+    return None
+
+
+def refuse_other_datum(name: str, crs: str, grid_crs: str, lon: float, lat: float) -> None:
+    """Refuse a layer whose pixels could lie far from those of the grid that it is read onto."""
+    own, grids = (unlinked_datum(one, lon, lat) for one in (crs, grid_crs))
+    if own != grids:
+        raise SourceError(
+            f"{name} and the imagery are in different datums, and no published shift ties "
+            f"{own or grids} to the other, so they could lie 100 m or more apart. Reproject the "
+            f"files that are in {own or grids} in your GIS, with your survey office's parameters."
+        )
+
+
+def _unlinked(crs: CRS, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     unlinked = np.isfinite(lon + lat)
     if (area := area_of_use(crs)) and (inside := shapely.intersects_xy(area, lon, lat)).any():
         unlinked &= inside  # the rest are mistyped
@@ -57,13 +89,7 @@ def require_published_shift(crs: CRS, lon: np.ndarray, lat: np.ndarray) -> None:
         if covered.any() and shift.accuracy > 0:
             log.info("The datum's published shift is good to %g m here.", shift.accuracy)
         unlinked &= ~covered
-    if unlinked.any():
-        raise PlotError(
-            f"{crs.name} has no published shift to WGS84 that is good to {_ROUGHEST_SHIFT_M} m "
-            f"near longitude {lon[unlinked][0]:.1f}, latitude {lat[unlinked][0]:.1f}, so plots "
-            "could lie 100 m or more off. Give your survey office's parameters with --datum-shift "
-            "DX,DY,DZ[,RX,RY,RZ,PPM], or accept that error with --datum-shift 0,0,0."
-        )
+    return unlinked
 
 
 def area_of_use(crs: CRS) -> shapely.Geometry | None:

@@ -58,6 +58,10 @@ class PlotSettings(TableSettings):
         2500.0, "Plots above this many Mg/ha or m3/ha are implausible.", flag=False, gt=0
     )
 
+    @property
+    def takes_datums_as_equal(self) -> bool:
+        return bool(self.datum_shift) and not any(self.datum_shift)
+
 
 @dataclass(frozen=True)
 class TreeSettings:

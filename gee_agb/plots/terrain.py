@@ -7,10 +7,10 @@ from pyproj import Transformer
 from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
+from gee_agb.earth import WGS84_ELLIPSOID
 from gee_agb.errors import PlotError
 from gee_agb.files import PathLike
 from gee_agb.progress import progress
-from gee_agb.shapes import WGS84_ELLIPSOID
 
 _TILE = 512
 _BATCH_CELLS = 2_000_000

@@ -26,6 +26,7 @@ from gee_agb.features.stack import (
     Series,
     Stack,
 )
+from gee_agb.plots.datums import refuse_other_datum
 from gee_agb.study import grids
 from gee_agb.study.regions import Area, find_area
 from gee_agb.workflow.extent import finest_raster, local_grid, overlap, server_grid, within_region
@@ -110,6 +111,7 @@ def local_draft(source: SourceSettings, features: FeatureSettings, like: Stack |
         frame = frame_at(path)
         if not overlap(transform_bounds(frame.bounds, frame.crs, grid.crs), grid.bounds()):
             raise SourceError(f"{path} lies wholly outside the other rasters, scenes or region.")
+        refuse_other_datum(path, frame.crs, grid.crs, *grid.middle())
     return Stack(
         engine="local",
         recipe=_with_sensor(make_recipe(source, features, like), series, source, like),

@@ -6,9 +6,10 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from gee_agb.earth import WGS84_ELLIPSOID
 from gee_agb.engines.engine import Indices
 from gee_agb.errors import PlotError
-from gee_agb.features.grid import ELLIPSOID, Grid
+from gee_agb.features.grid import Grid
 from gee_agb.features.stack import Footprint
 
 Floats = NDArray[np.float64]
@@ -111,7 +112,9 @@ def _share_of_disc(x: Floats, y: Floats) -> Floats:
 def _pixel_m(
     grid: Grid, rows: Floats, cols: Floats, down: int, across: int, nominal: float
 ) -> Floats:
-    metres = ELLIPSOID.inv(*grid.lonlat(rows, cols), *grid.lonlat(rows + down, cols + across))[2]
+    metres = WGS84_ELLIPSOID.inv(
+        *grid.lonlat(rows, cols), *grid.lonlat(rows + down, cols + across)
+    )[2]
     # In UTM a 30 m plot should fit a 30 m pixel, not spill a hair over it.
     return np.where(np.abs(metres / nominal - 1) < 0.01, nominal, metres)
 

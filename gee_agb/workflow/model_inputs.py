@@ -9,7 +9,8 @@ import pandas as pd
 
 from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path
-from gee_agb.plots.plots import Plots, id_names, read_plots
+from gee_agb.plots.ids import id_names
+from gee_agb.plots.plots import Plots, read_plots
 from gee_agb.plots.reading import read_table
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.workflow.storage import local_copy

@@ -12,7 +12,7 @@ import shapely
 
 from gee_agb.engines.earthengine.storage import Location
 from gee_agb.engines.settings import RunSettings
-from gee_agb.errors import PlotError, SettingError
+from gee_agb.errors import PlotError, SettingError, SourceError
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.forest_type import fit_classes
 from gee_agb.features.grid import WGS84, transform_bounds
@@ -23,8 +23,10 @@ from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path
 from gee_agb.home import home
 from gee_agb.plots import cells
 from gee_agb.plots.checks import OK
+from gee_agb.plots.datums import unlinked_datum
 from gee_agb.plots.headers import candidates
-from gee_agb.plots.plots import Plots, checked_plots, id_names
+from gee_agb.plots.ids import id_names
+from gee_agb.plots.plots import Plots, checked_plots
 from gee_agb.plots.reading import Table, find_column, read_table
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
@@ -58,7 +60,9 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     if bucket := access.settings.bucket:
         Location.parse(bucket)
     whole = draft(source, wanted)
-    field = _field_plots(plots, read(PlotSettings, settings), _box(whole))
+    reading = read(PlotSettings, settings)
+    _check_datum(whole, reading)
+    field = _field_plots(plots, reading, _box(whole))
     catalogue = Catalogue(whole)
     names = expand(wanted.features, catalogue) if wanted.features else default_features(catalogue)
     type_column = _type_column(field, how.type_column)
@@ -100,6 +104,17 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             table.save(copy := Path(scratch, Path(out or "table.csv").name))
             table = replace(table, url=upload(access.storage, bucket, copy, stack_path(copy)))
     return table
+
+
+def _check_datum(stack: Stack, settings: PlotSettings) -> None:
+    """Rasters get no shift from an old datum, so only plots that had none will lie true on them."""
+    datum = unlinked_datum(stack.grid.crs, *stack.grid.middle())
+    if datum and not settings.takes_datums_as_equal:
+        raise SourceError(
+            f"The rasters are in {datum}, which no published shift ties to WGS84, so plots could "
+            "lie 100 m or more off. If the plots were surveyed in it too, give --datum-shift "
+            "0,0,0. If not, reproject the rasters with your survey office's parameters."
+        )
 
 
 def _field_plots(plots: Table, settings: PlotSettings, within: shapely.Geometry | None) -> Plots:

@@ -129,6 +129,8 @@ class _Study:
         settings = (
             only(self._given, SourceSettings, FeatureSettings, SampleSettings) | self._target()
         )
+        if read(PlotSettings, self._given).takes_datums_as_equal:
+            settings["datum_shift"] = self._given["datum_shift"]
 
         def work() -> None:
             from gee_agb.workflow.sample import sample

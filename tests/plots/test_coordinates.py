@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyproj import CRS, Transformer
 
+from gee_agb.earth import WGS84_ELLIPSOID
 from gee_agb.errors import PlotError
 from gee_agb.plots import china
 from gee_agb.plots.degrees import parse_angle
 from gee_agb.plots.plots import read_plots
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.shapes import WGS84_ELLIPSOID
 
 HUNAN = shapely.box(108.8, 24.6, 114.3, 30.2)
 PLACES = [(110.2, 27.5), (112.9, 26.1), (114.2, 28.3)]
