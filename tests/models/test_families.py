@@ -247,3 +247,9 @@ def test_nearest_equals_a_stable_sort(values, rank, hint):
 @given(st.floats(-1e300, 0) | st.floats(-30, 0))
 def test_exp_negative(x):
     assert exp_negative(x) == pytest.approx(np.exp(x), abs=1e-12)
+
+
+def test_members_that_the_plots_cannot_tell_apart_keep_their_shares():
+    same = Tuned({}, ROWS.y + 1)
+    weights = blend.weigh(ROWS, dict.fromkeys(["rf", "gam", "gp"], same)).parameters["weights"]
+    assert weights == pytest.approx({"rf": 0.5, "gam": 0.25, "gp": 0.25})

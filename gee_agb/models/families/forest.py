@@ -21,7 +21,10 @@ SCOUT_TREES = 300
 
 
 def tune_forest(rows: Rows, settings: ForestSettings, extra: bool, alone: bool) -> Tuned:
-    """A forest that is not `alone` is one of a blend's two, and gets half the trees and nodes."""
+    """A forest that is not `alone` is one of a blend's two, and gets half the trees and nodes.
+
+    There the random forest is the member to fall back on, so it is spared the noise of tuning.
+    """
     fixed = {
         "trees": settings.trees or (TREES if alone else TREES // 2),
         "rows_per_tree": settings.rows_per_tree,
@@ -30,10 +33,14 @@ def tune_forest(rows: Rows, settings: ForestSettings, extra: bool, alone: bool) 
     least = math.ceil(1.3 * drawn * (settings.trees or TREES) / MAX_NODES)
     leaves = sorted({max(least, leaf) for leaf in (1, 2, 3, 5, 8, 13, 20, 35)})
     tries = sorted({max(1, int(rows.width * share)) for share in (1 / 10, 1 / 6, 1 / 3, 2 / 3, 1)})
+    first_leaf = max(least, 3 if extra else 5)
+    first_tries = max(1, rows.width * (1 if alone and not extra else 2) // 3)
+    if not (alone or extra):
+        leaves, tries = [first_leaf], [first_tries]
     fixed_tries = settings.features_per_split and min(settings.features_per_split, rows.width)
     axes = {
-        "min_leaf": axis(settings.min_leaf, leaves, max(least, 3 if extra else 5)),
-        "features_per_split": axis(fixed_tries, tries, max(1, rows.width * (1 + extra) // 3)),
+        "min_leaf": axis(settings.min_leaf, leaves, first_leaf),
+        "features_per_split": axis(fixed_tries, tries, first_tries),
     }
     scouts = Scouts(rows, settings.rows_per_tree)
     trees = SCOUT_TREES if len(rows) <= 2000 else SCOUT_TREES // 4
