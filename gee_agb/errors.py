@@ -44,8 +44,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def name_fault(name: str) -> str:
     """The message for a name that is not UTF-8, which GDAL and the stored formats need."""
     return (
-        f"The name {name[:200]!a} is not UTF-8 here. Set PYTHONUTF8=1 or a UTF-8 locale, "
-        "and if that does not help, rename the file or its folder."
+        f"The name '{name[:200]}' is not UTF-8 here, as GDAL needs it to be. Give the file and its "
+        "folders names in plain letters. If they were made in a UTF-8 locale, set PYTHONUTF8=1."
     )
 
 

@@ -5,30 +5,34 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gee_agb.errors import OutputError
+from gee_agb.errors import OutputError, SettingError, name_fault
 
 PathLike = str | os.PathLike[str]
 
-_STAGING = ".gee-agb-"
+STAGING = ".gee-agb-"
 
 
 @contextmanager
-def staged(path: PathLike) -> Iterator[Path]:
+def staged(path: PathLike, scratch: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it into place if the block succeeds.
 
     Files written beside the temporary path move with it, ahead of it, so that an output and its
     companions (a table and its Stack, a map and its manifest) change together.
+    They wait in `scratch`, a folder on the same disk, or else beside the output.
     """
     path = Path(path)
     try:
         check_writable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=path.parent) as folder:
-            yield path.parent / Path(folder).name / path.name  # relative, if the output is
+        scratch = scratch or path.parent
+        with tempfile.TemporaryDirectory(
+            "", STAGING, scratch, ignore_cleanup_errors=True
+        ) as folder:
+            yield scratch / Path(folder).name / path.name  # relative, if the output is
             for made in sorted(Path(folder).iterdir(), key=lambda made: made.name == path.name):
                 made.replace(path.with_name(made.name))
     except OSError as error:
@@ -40,7 +44,7 @@ def _known_as(path: Path) -> Path:
     for folder in path.parents:
         if found := re.fullmatch(r"\.(.+)\.parts", folder.name):
             return folder.with_name(found[1])
-    return Path(*(part for part in path.parts if not part.startswith(_STAGING)))
+    return Path(*(part for part in path.parts if not part.startswith(STAGING)))
 
 
 def check_writable(out: PathLike | None) -> None:
@@ -53,6 +57,14 @@ def check_writable(out: PathLike | None) -> None:
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         fault = "is read-only" if folder.is_dir() else "is not a folder"
         raise OutputError(f"Cannot write {out}: {folder} {fault}.")
+
+
+def check_spelling(path: PathLike) -> None:
+    """GDAL is handed every name as UTF-8, whatever the locale."""
+    with suppress(UnicodeEncodeError):
+        if os.fsencode(path) == os.fspath(path).encode():
+            return
+    raise SettingError(name_fault(os.fspath(path)))
 
 
 def work_folder(out: PathLike) -> Path:

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from gee_agb.errors import OutputError
-from gee_agb.files import staged
+from gee_agb.files import STAGING, staged
 from gee_agb.progress import progress
 
 Piece = TypeVar("Piece")
@@ -111,6 +111,8 @@ def journal(folder: Path, job: str) -> Iterator[Path]:
                 if other.is_dir() and other.name != job:
                     shutil.rmtree(other)
             (folder / job).mkdir(exist_ok=True)
+            for half_written in (folder / job).glob(f"{STAGING}*"):  # by a run that was killed
+                shutil.rmtree(half_written)
             try:
                 yield folder / job
                 shutil.rmtree(folder / job)

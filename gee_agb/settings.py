@@ -63,20 +63,28 @@ def choices(field: dataclasses.Field[Any]) -> tuple[str, ...]:
     return typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
 
 
-def flatten(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Dotted keys for nested tables. A value of None counts as not given, and shapes as a file."""
-    flat: dict[str, Any] = {}
-    for key, value in given.items():
-        name = prefix + key.strip().replace("-", "_")
-        if _are_shapes(value):
-            from gee_agb.shapes import shapes_file
+def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
+    """Dotted keys for nested tables. A value of None counts as not given, and shapes as a file.
 
-            flat[name] = shapes_file(value, name)
-        elif isinstance(value, Mapping):
-            flat |= flatten(value, f"{name}.")
-        elif value is not None:
-            flat[name] = value
-    return flat
+    A table that is given for one of the groups' NAME=VALUE settings becomes a list of those.
+    """
+    repeated = {key for group in groups for key, field in fields(group) if field.metadata["repeat"]}
+
+    def items(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in table.items():
+            name = prefix + key.strip().replace("-", "_")
+            if _are_shapes(value):
+                from gee_agb.shapes import shapes_file
+
+                yield name, shapes_file(value, name)
+            elif isinstance(value, Mapping) and name in repeated:
+                yield name, [f"{label}={_as_text(one)}" for label, one in value.items()]
+            elif isinstance(value, Mapping):
+                yield from items(value, f"{name}.")
+            elif value is not None:
+                yield name, value
+
+    return dict(items(given, ""))
 
 
 def _are_shapes(value: object) -> bool:
@@ -89,7 +97,7 @@ def _are_shapes(value: object) -> bool:
 def check_keys(given: Mapping[str, Any], *groups: type) -> None:
     """Refuse a key that none of the groups has."""
     known = [key for group in groups for key, _ in fields(group)]
-    for key in flatten(given):
+    for key in flatten(given, *groups):
         if key not in known:
             raise SettingError(f"'{key}' is not a setting of this step.{suggest(key, known)}")
 
@@ -97,14 +105,14 @@ def check_keys(given: Mapping[str, Any], *groups: type) -> None:
 def only(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
     """The given settings that belong to any of the groups."""
     known = {key for group in groups for key, _ in fields(group)}
-    return {key: value for key, value in flatten(given).items() if key in known}
+    return {key: value for key, value in flatten(given, *groups).items() if key in known}
 
 
 def read(group: type[Group], given: Mapping[str, Any]) -> Group:
     """Build a group from the keys that belong to it, converting text as typed on a command line."""
     from pydantic import TypeAdapter, ValidationError
 
-    flat = flatten(given)
+    flat = flatten(given, group)
     nested: dict[str, Any] = {}
     for key, field in fields(group):
         if key in flat:
@@ -136,8 +144,10 @@ def _tidy(value: Any, field: dataclasses.Field[Any]) -> Any:
 def _tidy_item(value: Any, kind: Any, field: dataclasses.Field[Any]) -> Any:
     if choices(field):
         return str(value).strip().lower()
-    if kind is str and isinstance(value, list | tuple):
+    return _as_text(value) if kind is str else value
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
         return ",".join(map(str, value))
-    if kind is str and isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return str(value) if kind is str else value
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from _thread import interrupt_main
 from pathlib import Path
 
 import geopandas as gpd
@@ -76,6 +78,30 @@ def test_a_true_zero_stays(here, values, settings):
     np.testing.assert_array_equal(table.frame["own"], values[AT].ravel())
 
 
+@pytest.mark.parametrize("fill", [0, -1])
+@pytest.mark.parametrize("names", [list(BANDS), ["x1", "x2", "x3"], ["B04"]])
+def test_an_undeclared_hole_in_an_image_is_no_data(here, names, fill):
+    hole = np.hypot(ROWS - 20, COLS - 20) < 8
+    images = [np.where(hole, fill, 1e4 * band).astype("int16") for band in BANDS.values()]
+    path = rasters.write("in.tif", dict(zip(names, images, strict=False)))
+    table = gee_agb.sample(PLOTS, raster=path).frame
+    assert all(table[name].isna().tolist() == hole[AT].ravel().tolist() for name in names)
+    assert gee_agb.sample(PLOTS, raster=path, nodata="none").frame[names[0]].notna().all()
+
+
+def test_deep_shade_is_not_a_hole(here):
+    shaded = BANDS | {"red": np.where(ROWS == 5, 0, BANDS["red"])}
+    table = gee_agb.sample(PLOTS, raster=rasters.write("in.tif", shaded)).frame
+    np.testing.assert_array_equal(table["red"], shaded["red"][AT].ravel())
+
+
+def test_zero_stays_in_layers_that_run_down_to_it(here):
+    layers = {"dem": 500 + 90 * NOISE[0], "rain": 900 + 50 * NOISE[1], "slope": NOISE[2].round(2)}
+    layers["slope"][5, 5] = 0
+    for path in (rasters.write("a.tif", layers), rasters.write("b.tif", {"b1": layers["slope"]})):
+        assert (gee_agb.sample(PLOTS, raster=path).frame["status"] == "ok").all()
+
+
 def test_a_border_in_doubt_is_asked_about(here):
     path = rasters.write("height.tif", bordered(5 + 20 * NOISE[0]))
     with pytest.raises(AgbError, match=r"--nodata height=0 .* --nodata height=none"):
@@ -98,6 +124,65 @@ def test_bands_in_another_order_in_another_year(project):
     rasters.write("bright.tif", {name: 2.6 * band for name, band in BANDS.items()})
     made = gee_agb.make_map(model, raster="bright.tif", year=2024, out="map.tif")
     assert made.manifest.pixels["predicted"] == 1600
+
+
+def test_bands_of_like_size_that_have_traded_places(here):
+    bands = {"blue": 0.05 + 0.02 * NOISE[1], "red": 0.05 + 0.015 * NOISE[1] + 0.008 * NOISE[0]}
+    table = gee_agb.sample(PLOTS, raster=rasters.write("in.tif", bands))
+    model = gee_agb.train(table, model="linear")
+    with pytest.raises(AgbError, match="blue and red have traded places"):
+        gee_agb.make_map(model, raster={"red,blue": "in.tif"}, out="map.tif")
+
+
+@pytest.mark.parametrize(
+    "edit", [lambda x: x * 1e4, lambda x: x * 2, np.log, lambda x: (x - x.mean()) / x.std()]
+)
+def test_a_table_whose_features_were_rescaled_makes_no_map(here, edit):
+    frame = gee_agb.sample(PLOTS, raster=rasters.write("in.tif", BANDS)).frame
+    model = gee_agb.train(frame.assign(nir=edit(frame["nir"])), model="linear")
+    with pytest.raises(AgbError, match="changed after sampling: at its plots nir"):
+        gee_agb.make_map(model, out="map.tif")
+
+
+def test_plots_that_were_moved_for_secrecy_still_make_a_map(here):
+    frame = gee_agb.sample(PLOTS, raster=rasters.write("in.tif", BANDS)).frame
+    model = gee_agb.train(frame.assign(lon=frame["lon"] + 0.001), model="linear")
+    assert (
+        gee_agb.make_map(model, picture=False, out="map.tif").manifest.pixels["predicted"] == 1600
+    )
+
+
+def test_a_shapefile_cut_short(project):
+    west, north = rasters.CORNER
+    strips = [shapely.box(west + x, north - 900, west + x + 300, north) for x in (0, 300, 600)]
+    gpd.GeoSeries(strips, crs=rasters.UTM).to_file("counties.shp")
+    os.truncate("counties.shp", 300)
+    with pytest.raises(AgbError, match=r"counties\.shp is cut short"):
+        gee_agb.make_map(project / "results/model.agb", mask="counties.shp", out="map.tif")
+
+
+@pytest.mark.parametrize("missing", ["plots.csv", "in.tif"])
+def test_a_study_never_borrows_a_file_from_the_current_folder(here, missing):
+    rasters.write("2025/in.tif", BANDS)
+    PLOTS.to_csv("2025/plots.csv", index=False)
+    Path("2025/study.toml").write_text('plots = "plots.csv"\n[raster]\nimage = "in.tif"')
+    shutil.move(f"2025/{missing}", missing)
+    with pytest.raises(AgbError, match=rf"2025.{missing} does not exist"):
+        gee_agb.run("2025/study.toml")
+
+
+def test_ctrl_c_in_the_join_stops_at_once_and_keeps_the_tiles(here, cli, monkeypatch):
+    command = "features", "--raster", rasters.write("in.tif", BANDS), "--out", "out.tif"
+    released = threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "rasterio.shutil.copy", lambda *_, **__: interrupt_main() or released.wait(60)
+        )
+        ran = cli(*command, fails=True)
+    released.set()
+    assert ran.code == 130 and "Stopped" in ran.err and not Path("out.tif").exists()
+    (left := next(work_folder("out.tif").glob("*/")) / ".gee-agb-killed").mkdir()
+    assert "Resuming: 1 of 1" in cli(*command).err and not left.exists()
 
 
 def test_a_pattern_that_has_come_to_match_the_map(project):
@@ -199,6 +284,26 @@ def test_a_locale_that_cannot_spell_a_name(project):
     assert b"PYTHONUTF8=1" in ran.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere names are always Unicode")
+def test_a_name_in_gbk_is_refused_before_the_work(here):
+    name = os.fsdecode("林".encode("gbk"))
+    for work in (
+        lambda: gee_agb.fetch(out=f"{name}.tif"),
+        lambda: gee_agb.make_features(raster="in.tif", out=f"{name}.tif"),
+    ):
+        with pytest.raises(AgbError, match="plain letters"):
+            work()
+
+
+def test_units_in_a_narrow_locale(here):
+    narrow = os.environ | {"PYTHONIOENCODING": "gbk"}
+    command = [sys.executable, "-m", "gee_agb", "features", "--dry-run", "--raster"]
+    ran = subprocess.run(
+        [*command, rasters.write("in.tif", BANDS)], env=narrow, capture_output=True
+    )
+    assert b" km2" in ran.stdout
+
+
 def test_a_mask_in_several_tiles_is_not_taken_for_its_first(project):
     for name in ("a", "b"):
         rasters.write(f"tiles/{name}.tif", np.ones((20, 20), "uint8"))
@@ -220,7 +325,7 @@ def test_shapes_from_python(project):
 
 
 def test_rasters_in_an_old_datum_are_not_taken_to_lie_true(project):
-    xian = "EPSG:2382"
+    xian = "EPSG:2382"  # its central meridian is that of the other rasters
     old = rasters.write("old.tif", {"old": BANDS["nir"]}, crs=xian)
     image, model = project / "影像/a b.tif", project / "results/model.agb"
     with pytest.raises(AgbError, match=r"Xian 1980.*--datum-shift 0,0,0"):

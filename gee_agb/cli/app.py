@@ -10,6 +10,8 @@ import typer
 from gee_agb import __version__
 from gee_agb.errors import AgbError, name_fault
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 # Each is the function `run` of the module of that name in this package.
 COMMANDS = {
     "demo": "Run the whole job on a simulated landscape, with no account.",
@@ -79,8 +81,11 @@ def main(arguments: list[str]) -> None:
         _fail(name_fault(error.object))
     except MemoryError:
         _fail("This machine ran out of memory. Try fewer --threads or fewer features.")
-    except KeyboardInterrupt:  # before typer, which does the same, has taken over
-        sys.exit(130)
+    except (KeyboardInterrupt, SystemExit) as stop:  # typer turns the first into the second
+        if getattr(stop, "code", INTERRUPTED) != INTERRUPTED:
+            raise
+        print("Stopped. The same command takes up any finished tiles or exports.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
 
 
 def _fail(message: str) -> None:

@@ -1,8 +1,10 @@
 """Where the command line's messages go."""
 
+import codecs
 import io
 import logging
 import sys
+import unicodedata
 
 
 class _Messages(logging.Handler):
@@ -16,5 +18,14 @@ def set_up_terminal() -> None:
     logger = logging.getLogger("gee_agb")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Messages()]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # m³ or Chinese in a narrow locale
+    codecs.register_error("plainer", _plainer)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="plainer")
+
+
+def _plainer(error: UnicodeError) -> tuple[str, int]:
+    """For what a narrow locale cannot print: m3 for m³, and escapes for the rest."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = unicodedata.normalize("NFKC", error.object[error.start : error.end])
+    return text.encode("ascii", "backslashreplace").decode(), error.end

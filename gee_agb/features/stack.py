@@ -25,6 +25,7 @@ class BandFile(Frozen):
     scale: float = 1.0
     offset: float = 0.0
     nodata: tuple[float, ...] = ()
+    holes: tuple[float, ...] = ()  # no data only where the file's other bands have it too
     stamp: str = ""  # size and time of change, so that a changed file makes a changed Stack
 
 

@@ -16,7 +16,7 @@ from gee_agb.engines.engine import NODATA, Pixels
 from gee_agb.engines.local.cache import gdal_cache
 from gee_agb.errors import OutputError, SourceError
 from gee_agb.features.grid import Window
-from gee_agb.files import PathLike, staged, work_folder
+from gee_agb.files import PathLike, check_spelling, staged, work_folder
 from gee_agb.mapping.manifest import Manifest, Status
 from gee_agb.mapping.parts import Parts
 from gee_agb.pieces import journal, run_pieces, run_watched
@@ -35,6 +35,7 @@ COG = {
 def check_raster_name(out: PathLike) -> None:
     if Path(out).suffix.lower() not in (".tif", ".tiff") or Path(out).is_dir():
         raise OutputError(f"Rasters are written as GeoTIFF, so give {out} the ending .tif.")
+    check_spelling(out)
 
 
 class RasterWriter:
@@ -71,7 +72,7 @@ class RasterWriter:
                 else "No forest pixel has all of the model's features, so there is nothing to map. "
                 "Check that the imagery, the mask and the region overlap."
             )
-        with staged(self._out) as temporary, _writing(self._out):
+        with staged(self._out, self.folder) as temporary, _writing(self._out):
             self._join(temporary, threads)
             manifest.save_beside(temporary)
             companions(temporary)

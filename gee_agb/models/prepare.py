@@ -41,16 +41,15 @@ class Prepared:
     scheme: Scheme
     settings: TrainSettings  # with each column spelt as the table spells it
     left_out: dict[str, int]  # rows, by reason
-    type_names: dict[str, str]  # of the classified forest types, by code
     score_by: dict[str, list[float]]  # the columns asked for, and any limits between their bands
 
     def breakdowns(self) -> dict[str, dict[str, Indices]]:
         """The rows of each class or band that scores are given for."""
         settings, sample = self.settings, self.sample
         usual = [*sorted(sample.classes), settings.strata, *USUAL_BREAKDOWNS]
-        names = list(self.score_by) or [name for name in usual if name in self.frame]
+        names = list(self.score_by) or [name for name in usual if name and name in self.frame]
         groups = {self.target: _bands(sample.y, sorted(settings.score_breaks))}
-        for name in dict.fromkeys(map(str, names)):
+        for name in dict.fromkeys(names):
             column = self.frame[name]
             if limits := self.score_by.get(name):
                 groups[name] = _bands(inputs.numbers(column), limits)
@@ -58,7 +57,8 @@ class Prepared:
                 groups[name] = _bands(sample.features[name], sorted(set(settings.strata_breaks)))
             elif name in sample.classes or inputs.is_text(column) or column.nunique() <= 12:
                 text = as_text(column).reset_index(drop=True)
-                text = text.replace(self.type_names) if name == "forest_type" else text
+                if name == "forest_type":
+                    text = text.replace({str(n): t for n, t in enumerate(sample.forest_types, 1)})
                 groups[name] = dict(list(text.groupby(text).indices.items())[: inputs.MAX_CLASSES])
             else:
                 groups[name] = _bands(pd.to_numeric(column, errors="coerce").to_numpy(float), [])
@@ -104,6 +104,7 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
         is_plot=np.asarray(frame["kind"] != FOOTPRINT if "kind" in frame else [True] * len(frame)),
         classes=frozenset({*settings.classes, *labels} & set(wanted)),
         labels=labels,
+        forest_types=stack.recipe.forest_type.labels if stack and stack.recipe.forest_type else (),
     )
     _check(sample, settings, left_out)
     located = frame.dropna(subset=["lon", "lat"])
@@ -112,9 +113,7 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
         pixels = clusters.map_points(located["lon"].to_numpy(), located["lat"].to_numpy(), stack)
     scheme = plan(sample, pixels, settings)
     sample = replace(sample, unit=scheme.unit)
-    types = stack.recipe.forest_type.labels if stack and stack.recipe.forest_type else ()
-    type_names = {str(code): name for code, name in enumerate(types, start=1)}
-    return Prepared(frame, target, sample, scheme, settings, dict(left_out), type_names, score_by)
+    return Prepared(frame, target, sample, scheme, settings, dict(left_out), score_by)
 
 
 def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:

@@ -19,6 +19,7 @@ class Sample:
     is_plot: Flags
     classes: frozenset[str] = frozenset()
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # code 1 is the first
+    forest_types: tuple[str, ...] = ()  # likewise, for the feature that `sample` classified
 
     def __len__(self) -> int:
         return len(self.y)
@@ -29,7 +30,7 @@ class Sample:
         return replace(self, features=features, **arrays)
 
     def class_name(self, feature: str, code: float) -> str:
-        labels = self.labels.get(feature, ())
+        labels = self.labels.get(feature, self.forest_types if feature == "forest_type" else ())
         return labels[int(code) - 1] if 1 <= code <= len(labels) else f"{code:.10g}"
 
     def columns(self) -> list[Column]:

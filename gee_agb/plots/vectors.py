@@ -10,8 +10,8 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from gee_agb.errors import PlotError, listing, name_fault
-from gee_agb.files import PathLike
+from gee_agb.errors import PlotError, listing
+from gee_agb.files import PathLike, check_spelling
 from gee_agb.plots.headers import plain
 from gee_agb.plots.inputs import checked_encoding, checked_path, text_encoding
 
@@ -39,6 +39,7 @@ def read_vector(source: PathLike | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
 
 def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.GeoDataFrame:
     """A file's features, whether or not it states a coordinate system."""
+    check_spelling(path)
     parts = _shapefile_parts(path)
     if ".shp" in parts and ".shx" not in parts:
         raise PlotError(f"{path} needs its .shx, .dbf and .prj files beside it. Copy them too.")
@@ -50,8 +51,6 @@ def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.Ge
             elif ".dbf" in parts and ".cpg" not in parts:
                 encoding = text_encoding(_attribute_bytes(path, layer), path)
             frame = pyogrio.read_dataframe(path, layer=layer, encoding=encoding, force_2d=True)
-    except UnicodeEncodeError:
-        raise PlotError(name_fault(str(path))) from None
     except UnicodeError:
         raise PlotError(f"Cannot read the text in {path}. Give its --encoding.") from None
     except (DataSourceError, DataLayerError, shapely.errors.GEOSException) as error:
@@ -61,7 +60,17 @@ def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.Ge
         ) from None
     if path.suffix.lower().endswith("json"):
         _refuse_skipped_features(path, len(frame))
+    if path.suffix.lower() == ".shp":
+        _refuse_cut_shapefile(path)
     return frame
+
+
+def _refuse_cut_shapefile(path: Path) -> None:
+    """GDAL gives the lost shapes as empty ones. The header has the length, in pairs of bytes."""
+    with path.open("rb") as file:
+        stated = 2 * int.from_bytes(file.read(28)[24:], "big")
+    if path.stat().st_size < stated:
+        raise PlotError(f"{path} is cut short, and has lost shapes. Save or copy it again.")
 
 
 def _refuse_skipped_features(path: Path, count: int) -> None:

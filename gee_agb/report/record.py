@@ -39,7 +39,7 @@ def record_section(model: Model, digest: str, totals: Totals | None) -> Section:
         settings |= {"fitted power": transform.power, "fitted shift": transform.shift}
     if stack:
         recipe = stack.recipe.model_dump(exclude={"forest_type"}, exclude_defaults=True)
-        settings |= flatten(recipe) | flatten(stack.footprint.model_dump(), "plot ")
+        settings |= flatten(recipe) | flatten({"plot": stack.footprint.model_dump()})
     if totals:
         for key, value in dataclasses.asdict(totals.settings).items():
             settings[key] = _file_name(value) if value and key in FILE_SETTINGS else value

@@ -3,7 +3,7 @@
 import glob
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
     """The file's settings, checked, with its paths made to start from its own folder."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        given = flatten(tomllib.loads(text))
+        given = flatten(tomllib.loads(text), *groups)
     except OSError as error:
         raise SettingError(
             f"Cannot read {path}: {error.strerror}. `gee-agb init` writes one."
@@ -56,7 +56,7 @@ def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
         except SettingError as error:
             raise SettingError(f"{path}, line {_line_of(key, text)}: {error}") from None
     return {
-        key: _from_folder(value, path.parent) if _may_be_a_path(known[key].metadata) else value
+        key: _from_folder(value, known[key].metadata["metavar"] or "", path.parent)
         for key, value in given.items()
     }
 
@@ -86,19 +86,19 @@ def _matches(text: str) -> list[Path]:
     return []
 
 
-def _may_be_a_path(about: Mapping[str, Any]) -> bool:
-    return bool(re.search("FILE|DIR|CRS", about["metavar"] or ""))
-
-
-def _from_folder(value: Any, folder: Path) -> Any:
-    """Words such as `hunan` or `worldcover` stay as they are, since no file has their name."""
+def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
+    """Words such as `hunan` or `worldcover` stay as they are. A missing file does not, or it
+    would be sought in the current folder, where another study's may lie."""
     if isinstance(value, list):
-        return [_from_folder(item, folder) for item in value]
-    if not isinstance(value, str) or not value:
+        return [_from_folder(item, metavar, folder) for item in value]
+    if not (isinstance(value, str) and value and re.search("FILE|DIR|CRS", metavar)):
         return value
-    for label, path in (("", value), (value[: value.find("=") + 1], value.partition("=")[2])):
-        if path and _matches(str(there := folder / Path(path).expanduser())):
-            return f"{label}{there.resolve()}"
+    is_labelled = "=" in value and not (folder / value).exists()
+    path = value.partition("=")[2] if is_labelled else value
+    there = folder / Path(path).expanduser()
+    has_ending = re.search(r"\.[A-Za-z]\w\w+$", path) and not value.startswith(("gs://", "+proj"))
+    if "DIR" in metavar or has_ending or (path and _matches(str(there))):
+        return f"{value.removesuffix(path)}{there.resolve()}"
     return value
 
 

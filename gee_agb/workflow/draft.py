@@ -109,9 +109,9 @@ def local_draft(source: SourceSettings, features: FeatureSettings, like: Stack |
         series[name] = Series(sensor=sensor, periods=periods[name], scenes=tuple(placed))
     for path in {band.path for band in rasters.values()}:
         frame = frame_at(path)
+        refuse_other_datum(path, frame.crs, grid.crs, *grid.middle())
         if not overlap(transform_bounds(frame.bounds, frame.crs, grid.crs), grid.bounds()):
             raise SourceError(f"{path} lies wholly outside the other rasters, scenes or region.")
-        refuse_other_datum(path, frame.crs, grid.crs, *grid.middle())
     return Stack(
         engine="local",
         recipe=_with_sensor(make_recipe(source, features, like), series, source, like),

@@ -111,7 +111,9 @@ def fetch(export: str | None = None, *, out: PathLike, **settings: Any) -> Raste
     check_keys(settings, AccountSettings)
     check_raster_name(out)
     access = Access(read(RunSettings, settings))
-    return _fetch(_find(export, access), out, access)
+    found = _find(export, access)
+    log.info("Fetching export %s from %s.", found.id, found.url)
+    return _fetch(found, out, access)
 
 
 def _fetch(export: Export, out: PathLike, access: Access) -> RasterResult:

@@ -1,6 +1,8 @@
-"""Before a model maps a source that did not make its table, check that the two are alike."""
+"""Before a model maps a source, check that its table has the values that the source gives."""
 
 import logging
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,18 +11,36 @@ from gee_agb.features.catalogue import TEXTURE, Catalogue
 from gee_agb.features.outline import Outline
 from gee_agb.features.stack import BandFile, Stack
 from gee_agb.models.model import Model
-from gee_agb.models.scale import check_order, check_scale
+from gee_agb.models.scale import GROSS, check_order, check_scale
 from gee_agb.workflow.access import Access
 from gee_agb.workflow.plot_values import plot_values
 
 log = logging.getLogger(__name__)
 
-MOST_PLOTS, FEWEST_PAIRS, SCALE_PIXELS = 500, 10, 500
+MOST_PLOTS, OWN_SOURCE_PLOTS, FEWEST_PAIRS, SCALE_PIXELS = 500, 30, 10, 500
 
 # Wide enough for two engines' ways of resampling, and too narrow for another unit or band.
 MOST_SHIFT = 1.0  # standard deviations of the plots
 MOST_STRETCH = 2.0
 LEAST_CORRELATION = 0.5
+SWAPPED = 0.5  # two bands have traded places if that would leave less than this of their misfit
+
+
+class Pair(NamedTuple):
+    """One feature at some plots."""
+
+    trained: np.ndarray
+    here: np.ndarray
+    spread: float  # over all the plots
+
+    @property
+    def shift(self) -> float:
+        return abs(float(np.median(self.here - self.trained)))
+
+    @property
+    def is_same(self) -> bool:
+        gap = np.abs(self.here - self.trained).max()
+        return bool(gap <= 0.1 * self.spread + 1e-6 * np.abs(self.trained).max())
 
 
 def refuse_unknown_textures(model: Model, own_rasters: list[str]) -> None:
@@ -36,8 +56,12 @@ def refuse_unknown_textures(model: Model, own_rasters: list[str]) -> None:
 
 def check_source(model: Model, stack: Stack, access: Access) -> None:
     if model.stack and _is_same_source(model.stack, stack):
-        return
-    if not (_is_same_time(model.stack, stack) and _compare_plots(model, stack, access)):
+        _refuse_edited_table(model, _at_plots(model, stack, access, OWN_SOURCE_PLOTS))
+    elif _is_same_time(model.stack, stack) and (pairs := _at_plots(model, stack, access)):
+        _compare(model, pairs)
+        if not access.dry_run:
+            log.info("This source matches the model's table at its plots.")
+    else:
         layers = Catalogue(stack).layers(stack.features)
         values = access.read_pixels(
             "Checking the source", stack, layers, Outline(stack).sample(SCALE_PIXELS)
@@ -72,53 +96,87 @@ def _is_same_time(trained: Stack | None, stack: Stack) -> bool:
     return stack.year in (None, trained.year)
 
 
-def _compare_plots(model: Model, stack: Stack, access: Access) -> bool:
-    """False if too few plots lie in the source to tell."""
+def _at_plots(
+    model: Model, stack: Stack, access: Access, most: int = MOST_PLOTS
+) -> dict[str, Pair]:
+    """Each feature sampled again at some plots. Empty if too few lie in the source to tell."""
     lon, lat = model.plots["lon"], model.plots["lat"]
     rows, cols = stack.grid.locate(lon, lat)
     inside = np.flatnonzero(
         (rows >= 0) & (rows < stack.grid.height) & (cols >= 0) & (cols < stack.grid.width)
     )
     if len(inside) < FEWEST_PAIRS:
-        return False
-    chosen = inside[:: -(-len(inside) // MOST_PLOTS)]
+        return {}
+    chosen = inside[:: -(-len(inside) // most)]
     if stack.engine == "earthengine" and not access.dry_run:
         log.info(
             "Sending %d plots' locations to Earth Engine, to check its features there.", len(chosen)
         )
     footprint = model.stack.footprint if model.stack else stack.footprint
     found = plot_values(stack.changed(footprint=footprint), lon[chosen], lat[chosen], access)
-    if access.dry_run:
-        return True
-    faults = []
-    for name, trained, here in zip(
-        model.features, model.values, found.features.values(), strict=True
-    ):
-        known = ~np.isnan(here)
-        if known.sum() < FEWEST_PAIRS:
-            return False
-        if fault := _difference(
-            trained[chosen][known], here[known], name in model.classes, trained.std()
-        ):
-            faults.append(f"{name} {fault}")
+    trained = model.values.astype(float)
+    here = trained[:, chosen] if access.dry_run else np.array([*found.features.values()], float)
+    known = ~np.isnan(here).any(axis=0)
+    if known.sum() < FEWEST_PAIRS:
+        return {}
+    return {
+        name: Pair(all_[chosen][known], again[known], all_.std())
+        for name, all_, again in zip(model.features, trained, here, strict=True)
+    }
+
+
+def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:
+    """Only gross changes count, since plots may have been polygons, or been moved for secrecy."""
+    edited = [
+        f"{name} is about {np.median(pair.here):.4g}, not {np.median(pair.trained):.4g}"
+        for name, pair in pairs.items()
+        if name not in model.classes and not pair.is_same
+        if pair.shift > MOST_SHIFT * pair.spread
+        or pair.here.std() > GROSS * pair.spread
+        or pair.here.std() * GROSS < pair.trained.std()
+    ]
+    if edited:
+        raise ModelError(
+            f"The model's table was changed after sampling: at its plots {listing(edited, 3)}. "
+            "A map cannot repeat such edits. Train on the values as sampled, and derive any "
+            "others with --formula."
+        )
+
+
+def _compare(model: Model, pairs: dict[str, Pair]) -> None:
+    faults = [
+        f"{name} {fault}"
+        for name, pair in pairs.items()
+        if (fault := _difference(pair, name in model.classes))
+    ]
+    changed = [name for name, pair in pairs.items() if not pair.is_same]
+    faults += [
+        f"{one} and {other} have traded places"
+        for one, other in combinations(changed, 2)
+        if _is_nearer(pairs[one], pairs[other]) and _is_nearer(pairs[other], pairs[one])
+    ]
     if faults:
         raise ModelError(
             f"At the model's own plots this source differs from what it was trained on: "
             f"{listing(faults, 3)}. Check the bands' order and scale, or sample and train on this "
             "source. If it shows another year, say which with --year."
         )
-    log.info("This source matches the model's table at %d plots.", len(chosen))
-    return True
 
 
-def _difference(trained: np.ndarray, here: np.ndarray, is_class: bool, spread: float) -> str | None:
-    trained, here = trained.astype(float), here.astype(float)
+def _is_nearer(own: Pair, other: Pair) -> bool:
+    """Whether a feature here is much more like another's trained values than its own."""
+    misfits = [np.abs(own.here - pair.trained).mean() for pair in (other, own)]
+    return bool(misfits[0] < SWAPPED * misfits[1])
+
+
+def _difference(pair: Pair, is_class: bool) -> str | None:
+    trained, here, spread = pair
     if is_class:
         agreeing = np.mean(trained == here)
         return f"has the same class at only {agreeing:.0%} of them" if agreeing < 0.5 else None
-    if np.abs(here - trained).max() <= 0.1 * spread + 1e-6 * np.abs(trained).max():
+    if pair.is_same:
         return None
-    if abs(np.median(here - trained)) > MOST_SHIFT * spread:
+    if pair.shift > MOST_SHIFT * spread:
         return f"is about {np.median(here):.4g}, not {np.median(trained):.4g}"
     if not trained.std() / MOST_STRETCH <= here.std() <= trained.std() * MOST_STRETCH:
         return f"varies by {here.std():.3g}, not {trained.std():.3g}"

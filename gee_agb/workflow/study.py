@@ -61,7 +61,7 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     """
     check_keys(settings, *GROUPS)
     path = Path(study, "study.toml") if Path(study).is_dir() else Path(study)
-    given = read_study(path, GROUPS) | flatten(settings)
+    given = read_study(path, GROUPS) | flatten(settings, *GROUPS)
     given = {key: value for key, value in given.items() if value != ""}
     for group in GROUPS:
         read(group, given)

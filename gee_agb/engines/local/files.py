@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from gee_agb.errors import SourceError, name_fault
+from gee_agb.errors import SourceError
 from gee_agb.features.grid import Bounds, Window
 from gee_agb.features.stack import BandFile
+from gee_agb.files import check_spelling
 
 # Each thread keeps this many files open. macOS allows a whole process only 256.
 OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
@@ -33,6 +34,7 @@ FILL_VALUES = {
     "f": (-9999, -32768),
 }
 HUGE = 1e30  # and so is any float beyond this
+WITNESSES = 4  # bands that are enough to speak for all: blue to near infrared
 
 JOIN_TILES = "If they are tiles of one raster, join them first: rio merge TILE.tif ... whole.tif"
 
@@ -65,16 +67,8 @@ def apply_affine(transform: rasterio.Affine, x: Any, y: Any) -> tuple[Any, Any]:
     return a * x + b * y + c, d * x + e * y + f
 
 
-def _check_spelling(path: str) -> None:
-    """rasterio hands GDAL every name as UTF-8, whatever the locale."""
-    with suppress(UnicodeEncodeError):
-        if os.fsencode(path) == path.encode():
-            return
-    raise SourceError(name_fault(path))
-
-
 def open_raster(path: str) -> Any:
-    _check_spelling(path)
+    check_spelling(path)
     try:
         return rasterio.open(path)
     except RasterioError as error:
@@ -119,7 +113,7 @@ def one_file(pattern: str, flag: str) -> Path:
 
 def stamp(path: str) -> str:
     """Changes when the file does. A member of an archive has its archive's."""
-    _check_spelling(path)
+    check_spelling(path)
     file = Path(path.removeprefix("/vsizip/").removeprefix("/vsitar/"))
     for candidate in (file, *file.parents) if path.startswith("/vsi") else (file,):
         if candidate.is_file():
@@ -142,6 +136,9 @@ def read_band(dataset: Any, band: BandFile, window: Window) -> Floats:
     for fill in fills:
         if low <= fill <= high:  # most tiles hold none, and need no pass for it
             values[stored == fill] = np.nan
+    for fill in band.holes:
+        if low <= fill <= high:
+            values[_in_every_band(dataset, area, stored == fill, fill)] = np.nan
     if low < -HUGE or high > HUGE:
         values[np.abs(values) > HUGE] = np.nan
     if hidden is not None:
@@ -151,16 +148,29 @@ def read_band(dataset: Any, band: BandFile, window: Window) -> Floats:
     return values + band.offset if band.offset else values
 
 
-def peek(band: BandFile, side: int = 128) -> Floats:
+def _in_every_band(dataset: Any, area: Any, has_fill: NDArray[np.bool_], fill: float) -> Any:
+    """Which of some pixels have a value in the first few bands, as a hole does and shade not."""
+    for index in dataset.indexes[:WITNESSES]:
+        if has_fill.any():
+            with reading(dataset):
+                has_fill &= dataset.read(index, window=area) == fill
+    return has_fill
+
+
+def peek(band: BandFile) -> Floats:
     """Pixels from nine places across a raster, to judge its values by without reading it all."""
     with open_raster(band.path) as dataset:
-        height, width = min(side, dataset.height), min(side, dataset.width)
-        corners = {
-            (int((dataset.height - height) * down), int((dataset.width - width) * across))
-            for down in (0.15, 0.5, 0.85)
-            for across in (0.15, 0.5, 0.85)
-        }
-        parts = [read_band(dataset, band, Window(*at, height, width)) for at in sorted(corners)]
+        return peek_at(dataset, band)
+
+
+def peek_at(dataset: Any, band: BandFile, side: int = 128) -> Floats:
+    height, width = min(side, dataset.height), min(side, dataset.width)
+    corners = {
+        (int((dataset.height - height) * down), int((dataset.width - width) * across))
+        for down in (0.15, 0.5, 0.85)
+        for across in (0.15, 0.5, 0.85)
+    }
+    parts = [read_band(dataset, band, Window(*at, height, width)) for at in sorted(corners)]
     return np.concatenate(parts, axis=None)
 
 

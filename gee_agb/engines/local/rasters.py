@@ -6,8 +6,8 @@ from typing import Any
 
 from rasterio.enums import ColorInterp
 
-from gee_agb.engines.local.border import border_fills
 from gee_agb.engines.local.files import JOIN_TILES, existing_files, frame_of, open_raster, stamp
+from gee_agb.engines.local.fills import border_fills, hole_values
 from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features.stack import BandFile
 
@@ -38,8 +38,13 @@ def find_rasters(
                 fills = _fills(dataset, names, stated)
             for index, name in names.items():
                 _check_name(name, path, bands)
+                nodata_values, holes = fills[index]
                 bands[name] = BandFile(
-                    path=str(path), index=index, nodata=fills[index], stamp=stamp(str(path))
+                    path=str(path),
+                    index=index,
+                    nodata=nodata_values,
+                    holes=holes,
+                    stamp=stamp(str(path)),
                 )
                 if kinds[index] == ColorInterp.palette:
                     classes.append(name)
@@ -56,12 +61,16 @@ def _stated_fill(text: str) -> tuple[str, Fills]:
         raise SettingError(f"--nodata takes a number or none, as in dem=0, not '{text}'.") from None
 
 
-def _fills(dataset: Any, names: dict[int, str], stated: dict[str, Fills]) -> dict[int, Fills]:
-    """What the user says of a band, or of all, goes before what the file's corners show."""
+def _fills(
+    dataset: Any, names: dict[int, str], stated: dict[str, Fills]
+) -> dict[int, tuple[Fills, Fills]]:
+    """Each band's `nodata` and `holes`. What the user says goes before what the file shows."""
     said = {index: stated.get(name.casefold(), stated.get("")) for index, name in names.items()}
-    unsaid = {index: name for index, name in names.items() if said[index] is None}
-    found = border_fills(dataset, unsaid) if unsaid else {}
-    return {index: (found[index],) if index in found else said[index] or () for index in names}
+    fills: dict[int, tuple[Fills, Fills]] = {n: (one or (), ()) for n, one in said.items()}
+    if unsaid := {index: name for index, name in names.items() if said[index] is None}:
+        border, holes = border_fills(dataset, unsaid), hole_values(dataset, unsaid)
+        fills |= {index: ((border[index],) if index in border else (), holes) for index in unsaid}
+    return fills
 
 
 def _names(label: str, described: list[str], path: Path) -> list[str]:

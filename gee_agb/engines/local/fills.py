@@ -1,7 +1,8 @@
-"""Find the value that fills a raster's corners without being declared as no data.
+"""Find the value that fills a raster's gaps without being declared as no data.
 
-Rotated scenes and rasters cut to a boundary often have 0 there. But 0 is also a true tree cover or
-height, so it is taken for a gap only where it cannot be data, and in doubt the user is asked.
+Rotated scenes, rasters cut to a boundary and masked clouds often have 0 there. But 0 is also a
+true tree cover or height, so it is taken for a gap only where it cannot be data, and in doubt the
+user is asked.
 """
 
 import re
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from gee_agb.engines.local.files import reading
+from gee_agb.engines.local.files import peek_at, reading
 from gee_agb.errors import SourceError
 from gee_agb.features.sensors import OPTICAL_BANDS
+from gee_agb.features.stack import BandFile
 
 CODES = (-99, -999, -99999, -999999, 9999, 32767)  # that no quantity keeps over a whole corner
+HOLES = (0.0, -1.0)
 CORNER_PIXELS, ROWS = 3, 9
 MOST_CLASSES = 32
 BANDS_OF_AN_IMAGE = 3
@@ -24,8 +27,29 @@ _IMAGERY = re.compile(
 )
 
 
+def hole_values(dataset: Any, names: dict[int, str]) -> tuple[float, ...]:
+    """Those that mark a gap anywhere in a file, if all its bands have them."""
+    return HOLES if dataset.nodata is None and _is_image(dataset, names) else ()
+
+
+def _is_image(dataset: Any, names: dict[int, str]) -> bool:
+    """By its bands' names, or by having several that all keep well above 0."""
+    # Earth Engine calls any uploaded band b1, and radar in decibels can be 0 or -1.
+    named = [name for name in names.values() if not re.fullmatch(r"b1|.*[hv][hv]", name, re.I)]
+    if named and all(map(_IMAGERY.fullmatch, names.values())):
+        return True
+    if len(names) < BANDS_OF_AN_IMAGE:
+        return False
+    for index in names:
+        seen = peek_at(dataset, BandFile(path=dataset.name, index=index, nodata=HOLES))
+        seen = seen[~np.isnan(seen)]
+        if len(np.unique(seen)) <= MOST_CLASSES or seen.min() < 0 or not _stands_apart(0, seen):
+            return False
+    return True
+
+
 def border_fills(dataset: Any, names: dict[int, str]) -> dict[int, float]:
-    """The undeclared fill of each band that has one. Bands go by their indexes."""
+    """The fill of each band that has one in a corner. Bands go by their indexes."""
     with reading(dataset):
         fill = _corner_value(dataset, list(names))
         if fill is None:
