@@ -69,16 +69,16 @@ def _account(account: "Account") -> str:
 
 
 def _statistics(table: "pd.DataFrame", unit: str) -> str:
-    from rich.cells import cell_len
+    from gee_agb.text_table import aligned
 
     rows = list(table.itertuples(index=False))
     hidden = rows[_MOST_TYPES:-2]
     rows = rows[:_MOST_TYPES] + rows[_MOST_TYPES + len(hidden) :]
-    width = max(cell_len(name) for name in [unit, *(row[0] for row in rows)])
-    lines = [unit.ljust(width) + "".join(f"{name:>9}" for name in table.columns[1:])]
-    for name, count, *values in rows:
-        figures = "".join(f"{value:9.1f}" if value == value else f"{'-':>9}" for value in values)
-        lines.append(f"{name}{' ' * (width - cell_len(name))}{count:9,}{figures}")
+    cells = [
+        [name, f"{count:,}", *(f"{value:.1f}" if value == value else "-" for value in values)]
+        for name, count, *values in rows
+    ]
+    lines = aligned([[unit, *table.columns[1:]], *cells])
     if hidden:
         lines.append(f"{len(hidden):,} rarer types are listed by --json.")
     return "\n".join(lines)

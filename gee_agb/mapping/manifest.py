@@ -33,6 +33,12 @@ class ForestMask(Frozen):
     source: AssetBand | BandFile
     values: tuple[int, ...] = ()  # the classes that are forest
     polygons: bool = False  # the source is a vector file
+    reach: float = 1.0  # the share of the region that a raster's extent covers
+
+    @property
+    def shortfall(self) -> str | None:
+        said = f"{self.name} covers {self.reach:.0%} of the region; the rest counts as non-forest."
+        return said if self.reach < 0.99 else None
 
 
 class MapFacts(Frozen):

@@ -28,7 +28,7 @@ def choose_mask(settings: MapSettings, stack: Stack) -> ForestMask | None:
     if typed.lower() == "none" or not (typed or on_server):
         return None
     if typed and typed.lower() not in FOREST_MAPS:
-        return _own_mask(typed, settings.mask_values, stack.grid)
+        return _own_mask(typed, settings.mask_values, stack)
     if not on_server:
         raise SettingError(
             f"--mask {typed} is a layer on Earth Engine, and this map is made from local files. "
@@ -98,7 +98,7 @@ class OwnMask:
         return forest
 
 
-def _own_mask(typed: str, values: tuple[int, ...], grid: Grid) -> ForestMask:
+def _own_mask(typed: str, values: tuple[int, ...], stack: Stack) -> ForestMask:
     layer, equals, file = typed.partition("=")
     if equals and layer.lower() in FOREST_MAPS:
         typed, values = file, values or FOREST_MAPS[layer.lower()].forest
@@ -107,21 +107,16 @@ def _own_mask(typed: str, values: tuple[int, ...], grid: Grid) -> ForestMask:
         raise SettingError(
             f"--mask takes a file or {listing(known)}, not '{typed}'.{suggest(typed, known)}"
         )
-    path = one_file(typed, "--mask")
+    path = one_file(typed)
     source = BandFile(path=str(path), stamp=stamp(str(path)))
     if path.suffix.lower() in VECTOR_SUFFIXES:
         return ForestMask(name=path.name, source=source, polygons=True)
-    frame = frame_at(str(path))
+    frame, grid = frame_at(str(path)), stack.grid
     refuse_other_datum(f"The mask {path}", frame.crs, grid.crs, *grid.middle())
-    whole = shapely.box(*grid.bounds())
-    covered = (shapely.box(*transform_bounds(frame.bounds, frame.crs, grid.crs)) & whole).area
-    if covered == 0:
+    whole = shapely.from_wkt(stack.region.outline) if stack.region else shapely.box(*grid.bounds())
+    extent = shapely.box(*transform_bounds(frame.bounds, frame.crs, grid.crs))
+    if (covered := (extent & whole).area / whole.area) == 0:
         raise SourceError(f"The mask {path} lies wholly outside the map.")
-    if covered < 0.99 * whole.area:
-        log.info(
-            "The mask covers %.0f%% of the grid; the rest counts as non-forest.",
-            100 * covered / whole.area,
-        )
     if not values:
         seen = peek(source)
         present = set(np.unique(seen[~np.isnan(seen)]).tolist()) - {0}
@@ -131,7 +126,10 @@ def _own_mask(typed: str, values: tuple[int, ...], grid: Grid) -> ForestMask:
                 "Say which are forest, as in --mask-values 10 for WorldCover."
             )
         values = (255,) if present == {255} else (1,)
-    return ForestMask(name=path.name, source=source, values=values)
+    mask = ForestMask(name=path.name, source=source, values=values, reach=round(covered, 2))
+    if mask.shortfall:
+        log.warning("%s", mask.shortfall)
+    return mask
 
 
 def _polygons(path: str, grid: Grid) -> NDArray[np.object_]:

@@ -6,6 +6,7 @@ from typing import Any
 from gee_agb.errors import listing
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
+from gee_agb.text_table import aligned
 
 _HEADINGS = {
     "n": "n",
@@ -45,12 +46,10 @@ def summarise(model: Model) -> str:
 
 def as_table(rows: Sequence[Mapping[str, Any]]) -> str:
     """Rows that share their keys, as aligned text."""
-    columns = []
-    for key, first in rows[0].items():
-        cells = [_HEADINGS.get(key, key), *(_cell(key, row[key]) for row in rows)]
-        align = str.ljust if isinstance(first, str) else str.rjust
-        columns.append([align(cell, max(map(len, cells))) for cell in cells])
-    return "\n".join("  " + "  ".join(line).rstrip() for line in zip(*columns, strict=True))
+    headings = [_HEADINGS.get(key, key) for key in rows[0]]
+    cells = [[_cell(key, row[key]) for key in rows[0]] for row in rows]
+    names = [column for column, first in enumerate(rows[0].values()) if isinstance(first, str)]
+    return "\n".join(f"  {line}" for line in aligned([headings, *cells], names))
 
 
 def _cell(key: str, value: Any) -> str:

@@ -17,6 +17,7 @@ from gee_agb.totals.zones import Zones
 
 LITTLE_FREEDOM = 19
 MOST_ON_MAP = 0.9  # of the plots, with which the model's scores are as good as the map's
+MOST_OUTSIDE = 0.25  # of the area of applicability; a random sample leaves a few per cent
 NO_SKILL = "The model has no skill: it does not clearly beat the plots' mean."
 # Rows of a table that were never plots of the region's sample.
 _NOT_LOST = re.compile("outside|repeats|duplicate|total or note")
@@ -42,6 +43,11 @@ def notes_on(
         if totals.outside is None:
             why = "holds too few mapped pixels" if has_sample else "is not beside the map"
             notes.append(f"The sample of the region {why}, so applicability was not checked.")
+        elif totals.outside.area_share > MOST_OUTSIDE:
+            notes.append(
+                f"{percent(totals.outside.area_share)} of the map is unlike any plot, so the "
+                "scores say little of it."
+            )
     elif totals.other_masks:
         notes.append("With no model, land that only another mask calls forest counts at the mean.")
     return (*notes, *(_on_the_zones(totals, zones) if zones else ()))
@@ -70,6 +76,8 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
             f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It counts "
             "at the mean of the rest, and no error given here allows for its being different."
         )
+    if source.facts and source.facts.mask and source.facts.mask.shortfall:
+        yield f"The mask {source.facts.mask.shortfall}"
     values = totals.preview.values[totals.preview.is_mapped]
     if not source.manifest and len(values) and (zeros := float(np.mean(values == 0))) > 0.05:
         yield (

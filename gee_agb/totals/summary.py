@@ -1,8 +1,7 @@
 """Totals in words and plain tables. The report uses the same sentences."""
 
-import pandas as pd
-
 from gee_agb.errors import listing
+from gee_agb.text_table import aligned
 from gee_agb.totals.result import Totals
 from gee_agb.totals.wording import amount, counted, number, percent, unit_text
 
@@ -103,8 +102,8 @@ def on_other_masks(totals: Totals) -> list[str]:
     return [
         f"With the mask {mask.name}, the forest would be about {amount(mask.area_ha, 'ha')}"
         + (
-            f" and the map's total {amount(mask.total, totals.total_unit)} ({mask.ratio - 1:+.1%}, "
-            f"sampling error {number(mask.standard_error)})."
+            f" and the map's uncorrected sum {amount(mask.total, totals.total_unit)} "
+            f"({mask.ratio - 1:+.1%}, sampling error {number(mask.standard_error)})."
             if mask.ratio is not None
             else "."
         )
@@ -168,7 +167,5 @@ def _zones(totals: Totals) -> str:
 
 def _aligned(rows: list[dict[str, str]]) -> str:
     """The first column is of names, and the rest are of numbers."""
-    frame = pd.DataFrame(rows)
-    frame = frame.set_index(frame.columns[0])
-    with pd.option_context("display.unicode.east_asian_width", True):
-        return frame.to_string(index_names=False)
+    headings = ["", *list(rows[0])[1:]]
+    return "\n".join(aligned([headings, *([*row.values()] for row in rows)]))

@@ -104,6 +104,7 @@ def _names(attributes: pd.DataFrame, column: str | None, flag: str) -> pd.Series
         return as_text(attributes[find_column(attributes, column, flag)]).fillna(UNNAMED)
     texts = {name: as_text(values) for name, values in attributes.items()}
     words = [name for name in texts if pd.api.types.is_string_dtype(attributes[name].dropna())]
+    words.sort(key=lambda name: bool(texts[name].str.isdigit().all()))  # codes kept as text
     named = [name for name in words if _A_NAME.search(str(name))]
     whole = [name for name in texts if pd.api.types.is_integer_dtype(attributes[name])]
     for name in (*named, *words, *whole):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gee_agb.engines.local.files import existing_files
+from gee_agb.engines.local.files import one_file
 from gee_agb.engines.settings import AccountSettings, RunSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
@@ -126,7 +126,7 @@ def _zones(
             f"Zones and strata come from a file or {listing(known)}, not '{typed}'."
             + suggest(typed, known)
         )
-    path = existing_files(typed)[0]
+    path = one_file(typed)
     if path.suffix.lower() not in VECTOR_SUFFIXES:
         return raster_zones(path, names, source.frame)
     from gee_agb.plots.vectors import read_vector

@@ -229,3 +229,16 @@ def test_the_sample_beside_a_map_is_whole_where_the_mask_skips_tiles(model):
 def test_a_pixel_that_lacks_a_feature_has_no_prediction(model):
     values = np.array([[0.05, np.nan, 0.05, 0.05], [0.3, 0.3, np.inf, 0.3]])
     assert np.isnan(model.predict_pixels(values)).tolist() == [False, True, True, False]
+
+
+def test_totals_say_that_a_mask_covers_only_part_and_name_zones_in_words(model):
+    rasters.write("west.tif", np.ones((60, 35), "uint8"))
+    gee_agb.make_map(model, mask="west.tif", picture=False, out="map.tif")
+    west, north = rasters.CORNER
+    halves = [shapely.box(west, north - y - 750, west + 1750, north - y) for y in (0, 750)]
+    columns = {"县代码": ["430321", "430322"], "县名": ["宁乡县", "Li"]}
+    zones = geopandas.GeoDataFrame(columns, geometry=halves, crs=rasters.UTM)
+    totals = gee_agb.make_totals("map.tif", zones=zones)
+    assert any("west.tif covers 50% of the region" in note for note in totals.notes)
+    lines = [line for line in str(totals).splitlines() if line.startswith(("宁乡县", "Li"))]
+    assert len(lines) == 2 and len(lines[1]) == len(lines[0]) + 3  # each is two cells wide

@@ -90,7 +90,7 @@ def test_a_border_that_crosses_itself_keeps_all_that_it_encloses(plain, tmp_path
     assert found.zones[0].area_ha == pytest.approx(found.area_ha / 2, 0.02)
 
 
-def test_zones_come_back_as_polygons_with_their_figures(plain, tmp_path, cli):
+def test_zones_come_back_as_polygons_with_their_figures(plain, tmp_path, cli, here):
     shapes = [box(0, 20, 40, 96), box(500, 500, 600, 600), box(0, 0, 10, 20), box(30, 0, 40, 20)]
     names = ["安化县", "far away", "=1+1", "=1+1"]
     zones = write_zones(tmp_path / "z.gpkg", shapes, "EPSG:4326", name=names)

@@ -102,11 +102,11 @@ def existing_files(pattern: str) -> list[Path]:
     return [path.resolve() for path in found]
 
 
-def one_file(pattern: str, flag: str) -> Path:
+def one_file(pattern: str) -> Path:
     first, *others = existing_files(pattern)
     if others:
         raise SourceError(
-            f"{flag} takes one file, and {pattern} matches {1 + len(others)}. {JOIN_TILES}"
+            f"One file is wanted, and {pattern} matches {1 + len(others)}. {JOIN_TILES}"
         )
     return first
 
