@@ -156,6 +156,8 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
             f"(* matches any text). Its other columns are {listing(offered, 30)}."
         )
     names = inputs.named_columns(frame, settings.features or offered, "--features", offered)
+    classes = inputs.named_columns(frame, settings.classes, "--classes", offered)
+    names = list(dict.fromkeys([*names, *classes]))
     if leaked := targets & {*names, strata}:
         raise SettingError(f"'{leaked.pop()}' is the target, so it cannot also predict it.")
     if len(names) > MAX_FEATURES:
@@ -168,7 +170,6 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
         )
     if not np.isfinite([*settings.strata_breaks, *settings.score_breaks]).all():
         raise SettingError("Breaks must be finite. The first and last bands are open already.")
-    classes = inputs.named_columns(frame, settings.classes, "--classes", offered)
     classes += stack.classes if stack else ()
     classes += [strata] if strata and not settings.strata_breaks else []
     return replace(

@@ -128,7 +128,7 @@ class TrainSettings:
     features: tuple[str, ...] = setting(
         (), "Columns to predict from; * matches any text. Default: those that were sampled."
     )
-    classes: tuple[str, ...] = setting((), "Features whose numbers are class codes.")
+    classes: tuple[str, ...] = setting((), "Columns of class codes to predict from as well.")
     model: tuple[FamilyName, ...] = setting(
         (), "The family, or several to choose among. Default: blend."
     )

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 import gee_agb
 from gee_agb.engines.earthengine import account, gedi
 from gee_agb.workflow.live_checks import GRID
+from tests.manual import commands_in
 from tests.standin import Band
 
 
@@ -126,6 +127,14 @@ def catalogue(world, service, monkeypatch):
 def test_the_live_checks_pass_on_the_stand_in(catalogue, cli, bucket):
     lines = cli("doctor", "--live", "--bucket", "forest").out.splitlines()
     assert len(lines) > 45 and "export and fetch" in lines[-1] and not list(bucket.list_blobs())
+
+
+def test_the_examples_of_signing_in(catalogue, key, cli, here):
+    (here / "auth").mkdir()
+    (here / "key.json").rename("auth/my-key.json")
+    for words in commands_in("auth/README.md"):
+        ran = cli(*(word.replace("my-bucket", "forest") for word in words))
+    assert "project" in ran.out and account.remembered().key.endswith("my-key.json")
 
 
 def test_the_live_checks_catch_a_wrong_assumption_and_a_lost_asset(world, cli, monkeypatch):

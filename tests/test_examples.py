@@ -1,0 +1,209 @@
+"""Every example in the manual runs as it is printed, on simulated files of the names it uses."""
+
+import json
+import runpy
+import shutil
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyproj import Transformer
+
+import gee_agb
+from gee_agb.engines.earthengine import gedi
+from gee_agb.engines.earthengine.lookup import PROVINCES
+from gee_agb.study.regions import BUILT_IN, reproject
+from tests import rasters
+from tests.conftest import BUCKET
+from tests.manual import PAGES, commands_in, python_in
+from tests.standin import Band
+from tests.test_jobs import CGCS2000_ZONE_37, counties, write_tree_list
+from tests.workflow.test_lidar import simulate
+
+WITH_A_TEST = {"auth/README.md"}  # which is beside the other tests of accounts
+
+
+def of_page(*pages):
+    WITH_A_TEST.update(pages)
+    return lambda test: test
+
+
+@pytest.fixture
+def follow(world, service, cli, monkeypatch):
+    """Run a page's commands, where each place is the simulated world and the bucket the tests'."""
+    outline = reproject(world.outline, rasters.UTM, "EPSG:4326")
+    provinces = [{"GAUL1_NAME": name, "GAUL0_NAME": "China"} for name in ("Hunan", "Jiangxi")]
+    service.add_table(PROVINCES, [(outline, names) for names in provinces])
+    for day, scene in world.scenes.items():
+        world.load_scene(service, day.replace(year=2018), *scene)
+    for name, study in BUILT_IN.items():  # the grid of a whole province would take minutes to write
+        monkeypatch.setitem(BUILT_IN, name, replace(study, box=outline.bounds, crs=rasters.UTM))
+    shutil.copy(world.folder / "plots.csv", ".")
+
+    def run(commands):
+        commands = commands_in(commands) if isinstance(commands, str) else commands
+        return [cli(*(BUCKET if w == "my-bucket" else w for w in words)) for words in commands]
+
+    return run
+
+
+def run_python(page):
+    """Run a page's Python as a script, and give its variables."""
+    Path("example.py").write_text(python_in(page), encoding="utf-8")
+    return runpy.run_path("example.py")
+
+
+def add_year(world, service, year):
+    for day, scene in world.scenes.items():
+        world.load_scene(service, day.replace(year=year), *scene)
+
+
+@pytest.fixture
+def mapped(world):
+    """A table, a model and a masked map, made from local files."""
+    shutil.copytree(world.local["scenes"], "2024")
+    gee_agb.sample(world.plots, **world.local, features="red,nir,swir1", out="table.csv")
+    gee_agb.train("table.csv", model="rf", rf={"trees": 20}, out="model.agb")
+    forest = {"mask": world.folder / "layers/landcover.tif", "mask_values": 10}
+    gee_agb.make_map("model.agb", **forest, picture=False, out="map.tif")
+    counties(world).to_file("counties.shp")
+
+
+@of_page("README.md", "docs/earth-engine.md")
+def test_the_jobs_on_earth_engine(follow, service):
+    province = commands_in("docs/earth-engine.md")
+    ran = follow(province)
+    assert any("EECU-hours" in one.out for one in ran) and "Mg" in ran[-1].out
+    assert json.loads(Path("map.manifest.json").read_text())["map"]["route"] == "trees"
+
+    # Training is slow, so no command runs twice. The Python page's example runs the demo.
+    Path("map.tif").unlink()
+    follow(words for words in commands_in("README.md") if words not in [*province, ["demo"]])
+    assert (rasters.read("map.tif")["status"] == 3).mean() > 0.3
+    assert Path("report.html").exists() and len(service.operations) == 1
+
+
+@of_page("docs/python.md")
+def test_python(here):
+    made = run_python("docs/python.md")
+    assert made["totals"].lower < made["totals"].total < made["totals"].upper
+    assert made["rows"].prediction.notna().mean() > 0.9
+
+
+@of_page("docs/imagery.md", "docs/features.md")
+def test_imagery_and_features(world, service, follow):
+    add_year(world, service, 2023)
+    shutil.copytree(world.local["scenes"], "downloads")
+    world.write_region("forest.gpkg", world.outline.centroid.buffer(300))
+    follow(commands_in("docs/imagery.md") + commands_in("docs/features.md"))
+    assert "n_clear" in rasters.read("composite.tif") and "ndvi" in rasters.read("features.tif")
+    assert {"bio19", "nir_glcm_asm_7"} < set(pd.read_csv("table.csv")) and service.operations
+
+
+@of_page("docs/plots.md")
+def test_plots(world, follow):
+    to_zone = Transformer.from_crs(4326, CGCS2000_ZONE_37, always_xy=True)
+    east, north = to_zone.transform(world.plots.lon, world.plots.lat)
+    sheet = {"纵坐标": north, "横坐标": east, "生物量(t/hm2)": world.plots.agb_mg_ha}
+    pd.DataFrame(sheet).to_excel("样地.xlsx", index=False)
+    follow("docs/plots.md")
+    for frame in (pd.read_csv("plots.csv"), run_python("docs/plots.md")["result"].frame):
+        np.testing.assert_allclose(frame[["lon", "lat"]], world.plots[["lon", "lat"]], atol=1e-6)
+
+
+@of_page("docs/tree-lists.md")
+def test_tree_lists(world, follow):
+    write_tree_list(world.plots, "每木检尺.csv")
+    places = gee_agb.clean_plots(world.plots).frame[["plot_id", "lon", "lat"]].assign(area_m2=400)
+    trees = pd.concat([places] * 3).assign(dbh=30, height=20, WD=0.6, Biomass=4e5)
+    trees.to_csv("trees.csv", index=False)
+    gee_agb.sample(world.plots, **world.local, features="nir").to_geopandas()[
+        ["plot_id", "geometry"]
+    ].to_file("plots.gpkg")
+    means = []
+    for words in commands_in("docs/tree-lists.md"):
+        follow([words])
+        means.append(pd.read_csv("plots.csv").iloc[:, 3].mean())
+    assert means[0] > 0 and means[1:] == pytest.approx([75 * 0.5816, 75 * 0.4], rel=1e-3)
+
+
+@of_page("docs/lidar.md")
+def test_lidar(world, service, follow, here):
+    from_server, from_file, from_glas = commands_in("docs/lidar.md")
+    good = np.zeros((40, 40), "uint8")
+    good[::4, ::5] = 1
+    planes = world.land.agb_mg_ha + 20, good * 3.0, good, good * 0, good * 0.99
+    bands = [Band(plane, rasters.UTM, tuple(world.transform)[:6]) for plane in planes]
+    service.add_scene(
+        gedi.ASSET, "one", date(2020, 7, 1), dict(zip(gedi.BANDS, bands, strict=True))
+    )
+    shutil.copy("plots.csv", "field.csv")
+    follow([from_server])
+    assert (pd.read_csv("plots.csv")["kind"] == "footprint").sum() == 80
+
+    field, glas, _, _ = simulate(here)
+    field.rename(columns={"canopy height": "H"}).to_csv("field.csv", index=False)
+    glas.to_csv("gla14.csv", index=False)
+    shots = pd.DataFrame({"lon_lowestmode": glas.d_lon, "lat_lowestmode": glas.d_lat})
+    shots.assign(**dict(zip(gedi.BANDS, (90, 5, 1, 0, 0.99), strict=True))).to_csv("l4a.csv")
+    for words in (from_file, from_glas):
+        follow([words])
+        assert (pd.read_csv("plots.csv")["kind"] == "footprint").sum() == len(glas)
+
+
+@of_page("docs/models.md", "docs/model-file.md")
+def test_models(mapped, follow):
+    table = pd.read_csv("table.csv")
+    table.to_csv("new.csv", index=False)
+    other = {"volume": table.agb_mg_ha, "b4": table.red, "ndvi": table.nir, "soil": table.index % 3}
+    pd.DataFrame(other).to_csv("other.csv", index=False)
+    *trainings, predicting = commands_in("docs/models.md")
+    follow([trainings[0], predicting, *trainings[1:]])  # each writes model.agb
+    assert pd.read_csv("predictions.csv").prediction.count() > 70 and list(Path().glob("figures/*"))
+    assert run_python("docs/models.md")["model"].parameters["trees"] == 257
+    assert run_python("docs/model-file.md")["model"].features == ("b4", "ndvi", "soil")
+
+
+@of_page("docs/validation.md")
+def test_validation(world, follow):
+    features = "blue,green,red,nir,swir1,swir2,hh,hv,forest_type"
+    gee_agb.sample(world.plots, **world.local, features=features, out="table.csv")
+    follow("docs/validation.md")
+    assert set(pd.read_csv("scores.csv")["source"]) == {"optical", "radar", "all", "none"}
+
+
+@of_page("docs/maps.md")
+def test_maps(mapped, world, service, follow):
+    add_year(world, service, 2021)
+    shutil.copy(world.folder / "layers/elevation.tif", "dem.tif")
+    world.write_region("forest.shp", world.outline.centroid.buffer(300))
+    follow("docs/maps.md")
+    assert (rasters.read("map.tif")["status"] > 1).sum() == pytest.approx(np.pi * 12**2, rel=0.03)
+    assert len(service.operations) == 1
+
+
+@of_page("docs/totals.md", "docs/report.md")
+def test_totals_and_the_report(mapped, follow):
+    follow(commands_in("docs/totals.md") + commands_in("docs/report.md"))
+    assert (
+        "湖南省森林蓄积量" in Path("report.html").read_text("utf-8") and Path("model.html").exists()
+    )
+    total = pd.read_csv("totals.csv")["total"][0]
+    assert run_python("docs/totals.md")["found"].total == pytest.approx(total)
+    assert run_python("docs/report.md")["made"].totals.total == pytest.approx(total)
+
+
+@of_page("docs/studies.md")
+def test_studies(follow):
+    start, run = commands_in("docs/studies.md")
+    follow([start])
+    shutil.move("plots.csv", "my-study")
+    follow([run])
+    assert Path("my-study/results/report.html").exists()
+
+
+def test_no_page_has_examples_that_nothing_runs():
+    assert {page for page in PAGES if commands_in(page) or python_in(page)} == WITH_A_TEST
