@@ -18,7 +18,7 @@ from gee_agb.features.grid import Grid, Window
 from gee_agb.files import staged
 from gee_agb.mapping.manifest import Band
 
-SMALLEST_OVERVIEW = 512  # pixels along the longer side: one block of the finished file
+SMALLEST_OVERVIEW = 512  # pixels along the longer side
 BLOCK = 256
 COUNT = "count_"  # the start of the tags that hold a tile's counts
 

@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 COG = {
     "driver": "COG",
     "compress": "deflate",  # the one that every GIS reads
-    "level": 1,
-    "predictor": "yes",
+    "level": 1,  # and no predictor, which costs half as much again and enlarges composites
+    "overview_resampling": "nearest",  # as in the parts
     "bigtiff": "if_safer",
 }
 
@@ -95,9 +95,13 @@ class RasterWriter:
     def _join(self, path: Path, threads: int) -> None:
         mosaic = self._parts.mosaic(self._tiles)
 
+        # A block holds every band, and a reader must unpack it whole.
+        bands = len(self._manifest.bands)
+        block = 512 if bands <= 8 else 256 if bands <= 32 else 128
+
         def copy() -> None:
             with _writing(self._out), gdal_cache(1):
-                rasterio.shutil.copy(mosaic, path, num_threads=threads, **COG)
+                rasterio.shutil.copy(mosaic, path, blocksize=block, num_threads=threads, **COG)
                 _check_whole(path)
 
         # The finished file is about as large as its parts.

@@ -20,6 +20,7 @@ from forests import fitted_forest, simulated_pixels, simulated_plots
 from harness import Row, agree, peer_module, simulated_fields, timed
 
 import gee_agb
+from gee_agb.mapping.raster import COG
 from gee_agb.models.predictors.formulas import TreeSum
 from gee_agb.trees.convert import from_sklearn
 
@@ -57,13 +58,7 @@ def read(path: Path) -> np.ndarray:
 
 def as_cog(path: Path) -> None:
     """With the compression that ours has."""
-    options = {
-        "compress": "deflate",
-        "level": 1,
-        "predictor": "yes",
-        "overview_resampling": "nearest",
-    }
-    rasterio.shutil.copy(path, path.with_suffix(".cog.tif"), driver="COG", **options)
+    rasterio.shutil.copy(path, path.with_suffix(".cog.tif"), **COG)
 
 
 def _help() -> Row:

@@ -24,6 +24,7 @@ from gee_agb.pieces import run_pieces
 from gee_agb.study.regions import find_area
 
 FOREST_PIXELS, BLOCK = 143e6, 1024
+TENTH = "111,27,112.5,28.3"  # a box inside Hunan
 NAMES = [f"b{n}" for n in range(8)]
 
 
@@ -91,6 +92,8 @@ def main(outline_file: str, scratch: str) -> None:
     def is_halfway() -> bool:
         return len(list(folder.glob(".map.tif.parts/*/r*.tif"))) > 250
 
+    tenth = [*command[:4], "--region", TENTH, *command[6:-1], "tenth.tif"]
+    measured("map of a tenth of the area", tenth, folder)
     measured("map, killed halfway", command, folder, is_halfway)
     measured("map, resumed", command, folder)
     measured("totals", ["totals", "map.tif", "--model", "model.agb"], folder)
