@@ -94,6 +94,7 @@ def main(outline_file: str, scratch: str) -> None:
 
     tenth = [*command[:4], "--region", TENTH, *command[6:-1], "tenth.tif"]
     measured("map of a tenth of the area", tenth, folder)
+    measured("map", command, folder)
     measured("map, killed halfway", command, folder, is_halfway)
     measured("map, resumed", command, folder)
     measured("totals", ["totals", "map.tif", "--model", "model.agb"], folder)
