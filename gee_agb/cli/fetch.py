@@ -4,10 +4,10 @@ import typer
 
 from gee_agb.cli.command import Output, command
 from gee_agb.cli.rasters import raster_output
-from gee_agb.engines.settings import AccountSettings
+from gee_agb.engines.settings import WorkSettings
 
 
-@command(AccountSettings)
+@command(WorkSettings)
 def run(
     settings: dict[str, Any],
     out: Annotated[str, typer.Option(metavar="FILE.tif", help="The raster to write.")],

@@ -3,12 +3,12 @@ from typing import Annotated, Any
 import typer
 
 from gee_agb.cli.command import Output, command
-from gee_agb.engines.settings import AccountSettings
+from gee_agb.engines.settings import WorkSettings
 from gee_agb.report.settings import ReportSettings
 from gee_agb.totals.settings import TotalsSettings
 
 
-@command(ReportSettings, TotalsSettings, AccountSettings)
+@command(ReportSettings, TotalsSettings, WorkSettings)
 def run(
     model: Annotated[str, typer.Option(metavar="FILE", help="A model from `train`.")],
     settings: dict[str, Any],

@@ -3,11 +3,11 @@ from typing import Annotated, Any
 import typer
 
 from gee_agb.cli.command import Output, command
-from gee_agb.engines.settings import AccountSettings
+from gee_agb.engines.settings import WorkSettings
 from gee_agb.totals.settings import TotalsSettings
 
 
-@command(TotalsSettings, AccountSettings)
+@command(TotalsSettings, WorkSettings)
 def run(
     map: Annotated[str, typer.Argument(help="A map from `map` or `fetch`, or any GeoTIFF.")],
     settings: dict[str, Any],

@@ -13,14 +13,18 @@ class AccountSettings:
 
 
 @dataclass(frozen=True)
-class RunSettings(AccountSettings):
+class WorkSettings(AccountSettings):
+    threads: int | None = setting(
+        None, "Tiles worked on at once. By default your cores, or 8 requests.", ge=1, le=256
+    )
+
+
+@dataclass(frozen=True)
+class RunSettings(WorkSettings):
     bucket: str | None = setting(
         None, "Put the result in this Cloud Storage bucket.", metavar="BUCKET[/FOLDER]"
     )
     dry_run: bool = setting(False, "Show the plan, with no account and no connection.")
-    threads: int | None = setting(
-        None, "Tiles worked on at once. By default your cores, or 8 requests.", ge=1, le=256
-    )
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,10 @@ class Window(NamedTuple):
         top, left = self.row - outer.row, self.col - outer.col
         return slice(top, top + self.height), slice(left, left + self.width)
 
+    def holds(self, rows: NDArray[np.number], cols: NDArray[np.number]) -> NDArray[np.bool_]:
+        down, across = rows - self.row, cols - self.col
+        return (down >= 0) & (down < self.height) & (across >= 0) & (across < self.width)
+
     def overlap(self, other: "Window") -> "Window | None":
         row, col = max(self.row, other.row), max(self.col, other.col)
         height = min(self.row + self.height, other.row + other.height) - row

@@ -148,8 +148,7 @@ class MapFile:
         with np.errstate(invalid="ignore"):
             rows, cols = self.grid.pixels_under(lon, lat)
         on_grid = np.isfinite(self.grid.locate(lon, lat)).all(axis=0)
-        on_grid &= (rows >= 0) & (rows < self.frame.height)
-        on_grid &= (cols >= 0) & (cols < self.frame.width)
+        on_grid &= self.frame.window.holds(rows, cols)
         return np.where(on_grid, rows, -1), np.where(on_grid, cols, -1)
 
     def adopt_nodata_code(self, seen: Pixels) -> bool:

@@ -93,11 +93,8 @@ def sum_map(
         pixels = MapValues(values, stored, status, source.has_status)
         areas = pixel_areas_ha(source.grid, tile)
         _add_to_preview(preview, step, tile, pixels)
-        rows, cols = points[0] - tile.row, points[1] - tile.col
-        here = np.flatnonzero(
-            (rows >= 0) & (rows < tile.height) & (cols >= 0) & (cols < tile.width)
-        )
-        rows, cols = rows[here], cols[here]
+        here = np.flatnonzero(tile.holds(*points))
+        rows, cols = points[0][here] - tile.row, points[1][here] - tile.col
         at_points[here], point_areas[here] = pixels[rows, cols], areas[rows, cols]
 
         def summed(count: int, runs: Indices) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from gee_agb.engines.earthengine.storage import Location, Missing
-from gee_agb.engines.settings import AccountSettings, RasterSettings, RunSettings
+from gee_agb.engines.settings import AccountSettings, RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing
 from gee_agb.files import PathLike, staged
 from gee_agb.home import home
@@ -108,7 +108,7 @@ def tasks(
 
 def fetch(export: str | None = None, *, out: PathLike, **settings: Any) -> RasterResult:
     """Download an export, named by id or gs:// folder or else the latest, as one raster."""
-    check_keys(settings, AccountSettings)
+    check_keys(settings, WorkSettings)
     check_raster_name(out)
     access = Access(read(RunSettings, settings))
     found = _find(export, access)

@@ -76,7 +76,7 @@ def cover(
     if polygons is not None and (shaped := np.flatnonzero(is_near & has_polygon)).size:
         parts.append(_polygons(grid, shaped, polygons[shaped]))
     plot, row, col, weight = (np.concatenate(column) for column in zip(*parts, strict=True))
-    keep = (weight > SLIVER) & (row >= 0) & (row < grid.height) & (col >= 0) & (col < grid.width)
+    keep = (weight > SLIVER) & grid.window.holds(row, col)
     return Cover(len(lon), plot[keep], row[keep], col[keep], weight[keep])
 
 

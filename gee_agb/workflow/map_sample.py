@@ -39,9 +39,9 @@ class MapSample:
         To read scattered pixels afterwards would unpack most of the files a second time.
         """
         if self._stack.engine == "local":
-            rows, cols = self._rows - tile.row, self._cols - tile.col
-            inside = (rows >= 0) & (rows < tile.height) & (cols >= 0) & (cols < tile.width)
-            self._values[:, inside] = features[:, rows[inside], cols[inside]]
+            inside = tile.holds(self._rows, self._cols)
+            rows, cols = self._rows[inside] - tile.row, self._cols[inside] - tile.col
+            self._values[:, inside] = features[:, rows, cols]
             self._is_known[inside] = True
         return features
 

@@ -101,10 +101,7 @@ def _at_plots(
 ) -> dict[str, Pair]:
     """Each feature sampled again at some plots. Empty if too few lie in the source to tell."""
     lon, lat = model.plots["lon"], model.plots["lat"]
-    rows, cols = stack.grid.locate(lon, lat)
-    inside = np.flatnonzero(
-        (rows >= 0) & (rows < stack.grid.height) & (cols >= 0) & (cols < stack.grid.width)
-    )
+    inside = np.flatnonzero(stack.grid.window.holds(*stack.grid.locate(lon, lat)))
     if len(inside) < FEWEST_PAIRS:
         return {}
     chosen = inside[:: -(-len(inside) // most)]
@@ -133,7 +130,7 @@ def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:
         if name not in model.classes and not pair.is_same
         if pair.shift > MOST_SHIFT * pair.spread
         or pair.here.std() > GROSS * pair.spread
-        or pair.here.std() * GROSS < pair.trained.std()
+        or 0 < pair.here.std() * GROSS < pair.trained.std()
     ]
     if edited:
         raise ModelError(

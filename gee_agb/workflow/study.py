@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from gee_agb.engines.settings import AccountSettings, RasterSettings, RunSettings
+from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.files import PathLike, as_json, check_writable, refuse_overwrite, stack_path, staged
@@ -94,7 +94,7 @@ class _Study:
         )
         self._answer = folder / "totals.json"
         self._steps = Steps(folder)
-        self._how = only(given, AccountSettings)  # these change no result
+        self._how = only(given, WorkSettings)  # these change no result
 
     def run(self) -> StudyResult:
         self._clean()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gee_agb.engines.local.files import one_file
-from gee_agb.engines.settings import AccountSettings, RunSettings
+from gee_agb.engines.settings import RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
 from gee_agb.mapping.manifest import manifest_path, sample_path
@@ -26,7 +26,7 @@ from gee_agb.totals.zone_files import class_names, polygon_zones, raster_zones
 from gee_agb.totals.zones import ClassZones, Zones
 from gee_agb.workflow.access import Access
 
-GROUPS = (TotalsSettings, AccountSettings)
+GROUPS = (TotalsSettings, WorkSettings)
 COUNTIES = "counties"
 
 

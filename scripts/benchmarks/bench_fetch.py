@@ -43,7 +43,7 @@ def run() -> Iterator[Row]:
             rasterio.merge.merge(names, dst_path="merged.tif", dst_kwds={"compress": None})
             as_cog(Path("merged.tif"))
 
-        ours, _ = timed(partial(program, "fetch", "--out", "fetched.tif"), 2)
+        ours, _ = timed(partial(program, "fetch", "--threads", 1, "--out", "fetched.tif"), 2)
         theirs, _ = timed(script, 2)
         answers = agree(read(Path("fetched.tif")), read(Path("merged.tif")))
         yield Row(f"`fetch`, {SIDE**2:,} pixels", "rasterio.merge", theirs, ours, 2, answers)

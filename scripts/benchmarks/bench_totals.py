@@ -80,7 +80,7 @@ def zone_row(folder: Path, bands: list[str], count: int) -> Row:
         "exactextract, by raster": timed(lambda: by_exactextract("raster-sequential"), 2),
         "rasterstats": timed(by_rasterstats, 1),
     }
-    seconds, found = timed(lambda: make_totals(raster, zones=zones))
+    seconds, found = timed(lambda: make_totals(raster, zones=zones, threads=1))
     ours = [zone.mapped_total for zone in found.zones]
     # Like us, rasterstats takes a pixel by its centre. It adds in single precision.
     agreement = agree(ours, np.array(peers["rasterstats"][1]) * PIXEL_M**2 / 1e4, 1e-4)
