@@ -1,5 +1,6 @@
 """Outputs appear whole or not at all."""
 
+import glob
 import json
 import os
 import re
@@ -65,6 +66,14 @@ def check_spelling(path: PathLike) -> None:
         if os.fsencode(path) == os.fspath(path).encode():
             return
     raise SettingError(name_fault(os.fspath(path)))
+
+
+def matching(pattern: str) -> list[Path]:
+    """The file of this name or, since Windows leaves patterns to the program, those it matches."""
+    path = os.path.expanduser(pattern)  # noqa: PTH111
+    # Brackets are more often part of a folder's name than of a pattern.
+    spellings = glob.escape(path), path.replace("[", "[[]"), path
+    return sorted(map(Path, next(filter(None, map(glob.glob, spellings)), [])))
 
 
 def work_folder(out: PathLike) -> Path:

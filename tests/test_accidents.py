@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import zipfile
 from _thread import interrupt_main
 from pathlib import Path
 
@@ -18,10 +19,13 @@ from filelock import FileLock
 import gee_agb
 from gee_agb import AgbError
 from gee_agb.files import staged, work_folder
+from gee_agb.study.file import read_study
+from gee_agb.workflow.groups import GROUPS
 from tests import rasters
 
 ROWS, COLS = np.mgrid[:40, :40]
 BORDER = abs(ROWS - 19.5) + abs(COLS - 19.5) > 24  # around a scene turned by 45 degrees
+HOLE = np.hypot(ROWS - 20, COLS - 20) < 8
 NOISE = np.random.default_rng(0).random((3, 40, 40)).astype("float32")
 BANDS = {
     "red": 0.03 + 0.03 * NOISE[0],
@@ -79,14 +83,23 @@ def test_a_true_zero_stays(here, values, settings):
 
 
 @pytest.mark.parametrize("fill", [0, -1])
-@pytest.mark.parametrize("names", [list(BANDS), ["x1", "x2", "x3"], ["B04"]])
+@pytest.mark.parametrize("names", [[*BANDS], [*BANDS, "ndvi"], ["B04"]])
 def test_an_undeclared_hole_in_an_image_is_no_data(here, names, fill):
-    hole = np.hypot(ROWS - 20, COLS - 20) < 8
-    images = [np.where(hole, fill, 1e4 * band).astype("int16") for band in BANDS.values()]
-    path = rasters.write("in.tif", dict(zip(names, images, strict=False)))
+    images = [np.where(HOLE, fill, 1e4 * band).astype("int16") for band in BANDS.values()] * 2
+    declared = 32767 if "ndvi" in names else None
+    path = rasters.write("in.tif", dict(zip(names, images, strict=False)), nodata=declared)
     table = gee_agb.sample(PLOTS, raster=path).frame
-    assert all(table[name].isna().tolist() == hole[AT].ravel().tolist() for name in names)
+    assert all(table[name].isna().tolist() == HOLE[AT].ravel().tolist() for name in names)
     assert gee_agb.sample(PLOTS, raster=path, nodata="none").frame[names[0]].notna().all()
+
+
+def test_what_may_be_a_cloud_or_a_clear_cut_is_asked_about(here):
+    heights = {f"z{n}": np.where(HOLE, 0, 12 + 9 * band) for n, band in enumerate(NOISE)}
+    path = rasters.write("lidar.tif", heights)
+    with pytest.raises(AgbError, match=r"patches of 0.*--nodata none"):
+        gee_agb.sample(PLOTS, raster=path)
+    kept = gee_agb.sample(PLOTS, raster=path, nodata="none").frame["z0"]
+    assert (kept == 0).tolist() == HOLE[AT].ravel().tolist()
 
 
 def test_deep_shade_is_not_a_hole(here):
@@ -152,13 +165,53 @@ def test_plots_that_were_moved_for_secrecy_still_make_a_map(here):
     )
 
 
+def test_textures_of_polygon_plots_make_a_map(here):
+    west, north = rasters.CORNER
+    corners = [(west + x, north - y) for x in range(0, 1000, 125) for y in range(125, 1000, 125)]
+    stands = [shapely.box(x, y, x + 125, y + 125) for x, y in corners]
+    plots = gpd.GeoDataFrame({"agb_mg_ha": range(56)}, geometry=stands, crs=rasters.UTM)
+    source = {"raster": rasters.write("in.tif", BANDS), "features": "nir_glcm_*_3"}
+    model = gee_agb.train(gee_agb.sample(plots, **source), model="ridge")
+    assert model.stack.footprint.polygons
+    assert gee_agb.make_map(model, picture=False, out="map.tif").manifest.pixels["predicted"] > 1400
+
+
+@pytest.mark.parametrize("shift", [None, "0,0,0"])
+@pytest.mark.parametrize(
+    ("crs", "west", "north"), [(23030, 440_000, 4_470_000), (26710, 571_000, 5_872_000)]
+)
+def test_plots_and_rasters_of_one_old_datum_stay_together(here, crs, west, north, shift):
+    path = rasters.write("in.tif", BANDS, rasters.north_up(25, west, north), f"EPSG:{crs}")
+    east, up = west + 25 * COLS[AT].ravel() + 12.5, north - 25 * ROWS[AT].ravel() - 12.5
+    plots = pd.DataFrame({"e": east, "n": up, "agb_mg_ha": 90})
+    table = gee_agb.sample(plots, x="e", y="n", crs=f"EPSG:{crs}", datum_shift=shift, raster=path)
+    np.testing.assert_array_equal(table.frame["nir"], BANDS["nir"][AT].ravel())
+
+
+def test_a_studys_patterns_start_from_its_own_folder(here):
+    names = ",".join(f"band{n}" for n in range(60))
+    rasters.write("st [1]/img/a.tif", {f"x{n}": NOISE[0] for n in range(60)})
+    rasters.write("img/b.tif", BANDS)
+    Path("st [1]/study.toml").write_text(f'raster = ["{names}=img/*"]\ncrs = "+proj=utm +zone=49"')
+    given = read_study(Path("st [1]/study.toml"), GROUPS)
+    assert given["crs"] == "+proj=utm +zone=49"
+    assert list(gee_agb.list_features(raster=given["raster"]))[:60] == names.split(",")
+    shutil.rmtree("st [1]/img")
+    with pytest.raises(AgbError, match="does not exist"):
+        gee_agb.list_features(raster=read_study(Path("st [1]/study.toml"), GROUPS)["raster"])
+
+
 def test_a_shapefile_cut_short(project):
     west, north = rasters.CORNER
     strips = [shapely.box(west + x, north - 900, west + x + 300, north) for x in (0, 300, 600)]
     gpd.GeoSeries(strips, crs=rasters.UTM).to_file("counties.shp")
     os.truncate("counties.shp", 300)
-    with pytest.raises(AgbError, match=r"counties\.shp is cut short"):
-        gee_agb.make_map(project / "results/model.agb", mask="counties.shp", out="map.tif")
+    with zipfile.ZipFile("zipped.zip", "w") as archive:
+        for part in Path().glob("counties.*"):
+            archive.write(part)
+    for mask in ("counties.shp", "zipped.zip"):
+        with pytest.raises(AgbError, match=f"{mask} is cut short"):
+            gee_agb.make_map(project / "results/model.agb", mask=mask, out="map.tif")
 
 
 @pytest.mark.parametrize("missing", ["plots.csv", "in.tif"])

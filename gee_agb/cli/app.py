@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import os
 import sys
+import threading
 
 import typer
 
@@ -64,7 +66,14 @@ def program() -> None:
     made as they loaded, which would take a quarter of a small job's time."""
     gc.set_threshold(*gc.get_threshold()[:2], 10_000)
     atexit.register(gc.freeze)
-    main(sys.argv[1:])
+    try:
+        main(sys.argv[1:])
+    except SystemExit as stop:
+        # A thread that was left inside GDAL would crash as the libraries shut down.
+        if isinstance(stop.code, int) and stop.code and threading.active_count() > 1:
+            sys.stdout.flush()
+            os._exit(stop.code)
+        raise
 
 
 def main(arguments: list[str]) -> None:

@@ -119,8 +119,17 @@ class Grid(Frozen):
 
     def locate(self, lon: ArrayLike, lat: ArrayLike) -> Coordinates:
         """The fractional rows and columns of WGS84 points."""
+        # Where an old datum has several shifts, PROJ may take another on the way back than out.
+        # The difference is put right, so that a plot surveyed in the grid's datum finds its pixel.
+        first = self._placed(lon, lat)
+        with np.errstate(invalid="ignore"):
+            drift = np.nan_to_num(first - self._placed(*self.lonlat(*first)), posinf=0, neginf=0)
+        rows, cols = first + np.where(np.abs(drift) > EDGE_TOLERANCE, drift, 0)
+        return rows, cols
+
+    def _placed(self, lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
         x, y = transformer(WGS84, self.crs).transform(np.asarray(lon), np.asarray(lat))
-        return (self.north - y) / self.pixel_height, (x - self.west) / self.pixel_width
+        return np.array([(self.north - y) / self.pixel_height, (x - self.west) / self.pixel_width])
 
     def pixels_under(
         self, lon: ArrayLike, lat: ArrayLike

@@ -25,7 +25,7 @@ class BandFile(Frozen):
     scale: float = 1.0
     offset: float = 0.0
     nodata: tuple[float, ...] = ()
-    holes: tuple[float, ...] = ()  # no data only where the file's other bands have it too
+    witnesses: tuple[int, ...] = ()  # optical bands of the file, which are all 0 or -1 in a hole
     stamp: str = ""  # size and time of change, so that a changed file makes a changed Stack
 
 
@@ -103,6 +103,7 @@ class Footprint(Frozen):
 
     radius_m: float | None = None
     side_m: float | None = None
+    polygons: bool = False  # some plots had outlines of their own, which a model does not keep
 
 
 class Stack(Frozen):

@@ -92,9 +92,9 @@ def _warn(model: Model) -> None:
         )
     elif (scores.r2 or 0) > SUSPICIOUS_R2:
         log.warning(
-            "R² is %.3f, which imagery seldom reaches. Was '%s' %s the plots?",
+            "R² is %.3f, which real imagery seldom reaches. Check that the target and '%s' were "
+            "measured apart, and that neither was worked out from the other.",
             *(scores.r2, max(model.importance, key=model.importance.__getitem__)),
-            "made from" if model.stack else "measured on",
         )
     if model.parameters.get("at_limit") == "upper":
         log.warning("GWR's best bandwidth is the widest tried: the relation is all but global.")

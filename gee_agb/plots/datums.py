@@ -22,14 +22,14 @@ _MARGIN_DEGREES = 6  # surveys stretch a system somewhat past its official area
 
 
 def transformer_to_wgs84(crs: CRS, shift: tuple[float, ...]) -> Transformer:
-    """Without a `shift`, PROJ takes the best published one at each point, or else none at all."""
-    if shift:
-        if len(shift) not in (3, 7):
-            raise PlotError("--datum-shift takes 3 or 7 numbers: DX,DY,DZ[,RX,RY,RZ,PPM].")
-        if crs.datum != WGS84.datum:
-            crs = BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift))
-        elif any(shift):
+    """With no `shift`, or one of zeros, PROJ takes the best published one at each point, or else
+    none at all. It does the same for rasters, so plots and rasters of one datum stay together."""
+    if len(shift) not in (0, 3, 7):
+        raise PlotError("--datum-shift takes 3 or 7 numbers: DX,DY,DZ[,RX,RY,RZ,PPM].")
+    if any(shift):
+        if crs.datum == WGS84.datum:
             raise PlotError("--datum-shift needs the datum that it starts from. Give it as --crs.")
+        crs = BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift))
     try:
         return Transformer.from_crs(crs, WGS84, always_xy=True)
     except ProjError:
@@ -68,7 +68,7 @@ def refuse_other_datum(name: str, crs: str, grid_crs: str, lon: float, lat: floa
     own, grids = (unlinked_datum(one, lon, lat) for one in (crs, grid_crs))
     if own != grids:
         raise SourceError(
-            f"{name} and the imagery are in different datums, and no published shift ties "
+            f"{name} and the map's grid are in different datums, and no published shift ties "
             f"{own or grids} to the other, so they could lie 100 m or more apart. Reproject the "
             f"files that are in {own or grids} in your GIS, with your survey office's parameters."
         )

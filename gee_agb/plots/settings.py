@@ -59,7 +59,7 @@ class PlotSettings(TableSettings):
     )
 
     @property
-    def takes_datums_as_equal(self) -> bool:
+    def accepts_datum_error(self) -> bool:
         return bool(self.datum_shift) and not any(self.datum_shift)
 
 

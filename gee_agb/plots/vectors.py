@@ -15,6 +15,8 @@ from gee_agb.files import PathLike, check_spelling
 from gee_agb.plots.headers import plain
 from gee_agb.plots.inputs import checked_encoding, checked_path, text_encoding
 
+_SHP_CODE, _SHP_HEADER = (9994).to_bytes(4, "big"), 28  # bytes, as far as the length
+
 
 def read_vector(source: PathLike | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """The features of a file or frame in its own coordinate system, which it must state."""
@@ -61,15 +63,20 @@ def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.Ge
     if path.suffix.lower().endswith("json"):
         _refuse_skipped_features(path, len(frame))
     if path.suffix.lower() == ".shp":
-        _refuse_cut_shapefile(path)
+        with path.open("rb") as file:
+            _refuse_cut_shapefile(path, file.read(_SHP_HEADER), path.stat().st_size)
+    elif ".shp" in parts and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if Path(member.filename).suffix.lower() == ".shp":
+                    header = archive.open(member).read(_SHP_HEADER)
+                    _refuse_cut_shapefile(path, header, member.file_size)
     return frame
 
 
-def _refuse_cut_shapefile(path: Path) -> None:
+def _refuse_cut_shapefile(path: Path, header: bytes, size: int) -> None:
     """GDAL gives the lost shapes as empty ones. The header has the length, in pairs of bytes."""
-    with path.open("rb") as file:
-        stated = 2 * int.from_bytes(file.read(28)[24:], "big")
-    if path.stat().st_size < stated:
+    if header.startswith(_SHP_CODE) and size < 2 * int.from_bytes(header[-4:], "big"):
         raise PlotError(f"{path} is cut short, and has lost shapes. Save or copy it again.")
 
 

@@ -3,15 +3,17 @@
 import glob
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from gee_agb.errors import SettingError, listing, suggest
+from gee_agb.files import matching
 from gee_agb.settings import fields, flatten, read
 
 PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
+_PATHS = re.compile("FILE|DIR|CRS")  # in the metavar of a setting that may be one
 
 
 def preset_text(name: str) -> str:
@@ -61,10 +63,17 @@ def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
     }
 
 
-def files_named(value: Any) -> list[Path]:
-    """The files that a setting's value names: by itself, by a pattern, or as their folder."""
+def files_named(given: Mapping[str, Any], groups: Sequence[type]) -> list[Path]:
+    """The files that some settings name. The * of a list of features names none."""
+    metavars = {key: field.metadata["metavar"] for group in groups for key, field in fields(group)}
+    values = [value for key, value in given.items() if _PATHS.search(metavars[key] or "")]
+    return _files_in(values)
+
+
+def _files_in(value: Any) -> list[Path]:
+    """Those that a value names by itself, by a pattern, or as their folder."""
     if isinstance(value, list | tuple):
-        return [path for item in value for path in files_named(item)]
+        return [path for item in value for path in _files_in(item)]
     if not isinstance(value, str | Path) or not (found := _matches(str(value))):
         return []
     # A shapefile is several files of one name.
@@ -79,11 +88,7 @@ def files_named(value: Any) -> list[Path]:
 
 
 def _matches(text: str) -> list[Path]:
-    for pattern in filter(None, (text, text.partition("=")[2])):
-        found = glob.glob(glob.escape(pattern)) or glob.glob(pattern)  # noqa: PTH207
-        if found:
-            return list(map(Path, found))
-    return []
+    return matching(text) or matching(text.partition("=")[2])
 
 
 def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
@@ -91,13 +96,14 @@ def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
     would be sought in the current folder, where another study's may lie."""
     if isinstance(value, list):
         return [_from_folder(item, metavar, folder) for item in value]
-    if not (isinstance(value, str) and value and re.search("FILE|DIR|CRS", metavar)):
+    if not (isinstance(value, str) and value and _PATHS.search(metavar)):
         return value
-    is_labelled = "=" in value and not (folder / value).exists()
+    is_labelled = "=" in value and not matching(str(folder / value))
     path = value.partition("=")[2] if is_labelled else value
     there = folder / Path(path).expanduser()
-    has_ending = re.search(r"\.[A-Za-z]\w\w+$", path) and not value.startswith(("gs://", "+proj"))
-    if "DIR" in metavar or has_ending or (path and _matches(str(there))):
+    # Coordinate systems and addresses can have a path's marks too.
+    has_marks = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(r'^\+|://|"', value)
+    if "DIR" in metavar or has_marks or (path and matching(str(there))):
         return f"{value.removesuffix(path)}{there.resolve()}"
     return value
 

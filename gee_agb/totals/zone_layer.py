@@ -9,10 +9,10 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from gee_agb.errors import OutputError, listing, name_fault
+from gee_agb.errors import OutputError, listing
 from gee_agb.features.grid import Grid
 from gee_agb.features.outline import Outline
-from gee_agb.files import PathLike, staged
+from gee_agb.files import PathLike, check_spelling, staged
 from gee_agb.mapping.manifest import Manifest
 
 LAYER = "zone_totals"
@@ -34,6 +34,7 @@ def zone_layer(
 
 def check_geopackage(path: PathLike) -> None:
     """The whole file is replaced, so it must hold nothing of the user's."""
+    check_spelling(path)
     if not Path(path).exists():
         return
     try:
@@ -48,7 +49,5 @@ def write_geopackage(layer: gpd.GeoDataFrame, path: PathLike) -> None:
     with staged(path) as temporary:
         try:
             layer.to_file(temporary, driver="GPKG", layer=LAYER, promote_to_multi=True)
-        except UnicodeEncodeError:
-            raise OutputError(name_fault(str(path))) from None
         except (DataSourceError, DataLayerError) as error:
             raise OutputError(f"Cannot write {path}. GDAL says: {error}") from None

@@ -69,7 +69,9 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     type_bands = land_bands(catalogue) if type_column else []
     needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
     stack = resolve(source, replace(wanted, features=tuple(dict.fromkeys(needed))), access)
-    stack = stack.changed(footprint=Footprint(radius_m=how.plot_radius, side_m=how.plot_side))
+    has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
+    footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
+    stack = stack.changed(footprint=footprint)
     folder = work_folder(out) if out else home() / "sampling" / stack.digest()[:16]
 
     def values_of(stack: Stack) -> PlotValues:
@@ -109,7 +111,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
 def _check_datum(stack: Stack, settings: PlotSettings) -> None:
     """Rasters get no shift from an old datum, so only plots that had none will lie true on them."""
     datum = unlinked_datum(stack.grid.crs, *stack.grid.middle())
-    if datum and not settings.takes_datums_as_equal:
+    if datum and not settings.accepts_datum_error:
         raise SourceError(
             f"The rasters are in {datum}, which no published shift ties to WGS84, so plots could "
             "lie 100 m or more off. If the plots were surveyed in it too, give --datum-shift "

@@ -55,22 +55,26 @@ def refuse_unknown_textures(model: Model, own_rasters: list[str]) -> None:
 
 
 def check_source(model: Model, stack: Stack, access: Access) -> None:
-    if model.stack and _is_same_source(model.stack, stack):
+    if model.stack and model.stack.footprint.polygons:  # which no one pixel can be held to
+        _check_pixels(model, stack, access)
+    elif model.stack and _is_same_source(model.stack, stack):
         _refuse_edited_table(model, _at_plots(model, stack, access, OWN_SOURCE_PLOTS))
     elif _is_same_time(model.stack, stack) and (pairs := _at_plots(model, stack, access)):
         _compare(model, pairs)
         if not access.dry_run:
             log.info("This source matches the model's table at its plots.")
     else:
-        layers = Catalogue(stack).layers(stack.features)
-        values = access.read_pixels(
-            "Checking the source", stack, layers, Outline(stack).sample(SCALE_PIXELS)
-        )
-        if not access.dry_run:
-            features = dict(zip(model.features, values, strict=True))
-            check_scale(model, features, "This source")
-            files = [n for n, band in stack.rasters.items() if isinstance(band, BandFile)]
-            check_order(model, {n: features[n] for n in files if n in features})
+        _check_pixels(model, stack, access)
+
+
+def _check_pixels(model: Model, stack: Stack, access: Access) -> None:
+    layers, pixels = Catalogue(stack).layers(stack.features), Outline(stack).sample(SCALE_PIXELS)
+    values = access.read_pixels("Checking the source", stack, layers, pixels)
+    if not access.dry_run:
+        features = dict(zip(model.features, values, strict=True))
+        check_scale(model, features, "This source")
+        files = [name for name, band in stack.rasters.items() if isinstance(band, BandFile)]
+        check_order(model, {name: features[name] for name in files if name in features})
 
 
 def _is_same_source(trained: Stack, stack: Stack) -> bool:
@@ -123,7 +127,7 @@ def _at_plots(
 
 
 def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:
-    """Only gross changes count, since plots may have been polygons, or been moved for secrecy."""
+    """Only gross changes count, since the plots may have been moved for secrecy."""
     edited = [
         f"{name} is about {np.median(pair.here):.4g}, not {np.median(pair.trained):.4g}"
         for name, pair in pairs.items()
@@ -136,7 +140,7 @@ def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:
         raise ModelError(
             f"The model's table was changed after sampling: at its plots {listing(edited, 3)}. "
             "A map cannot repeat such edits. Train on the values as sampled, and derive any "
-            "others with --formula."
+            "others with --formula. If the change was meant, give --set check_source=false."
         )
 
 

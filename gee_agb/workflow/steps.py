@@ -11,6 +11,7 @@ from gee_agb import __version__
 from gee_agb.files import staged
 from gee_agb.pieces import digest
 from gee_agb.study.file import files_named
+from gee_agb.workflow.groups import GROUPS
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Steps:
     ) -> None:
         """`given` are earlier steps' results. They count by content, so an edit that leaves one as
         it was goes no further. The user's files, which may be huge, count by size and time."""
-        files = [path for value in settings.values() for path in files_named(value)]
+        files = files_named(settings, GROUPS)
         contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
         inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)
         if self._done.get(name) == [inputs, _stamps(makes)]:

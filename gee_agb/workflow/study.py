@@ -71,7 +71,7 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     if read(RasterSettings, given).dry_run or read(RasterSettings, given).trial:
         raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
     folder = Path(files.out) if "out" in settings else path.parent / files.out
-    inputs = [file for key, value in given.items() if key != "out" for file in files_named(value)]
+    inputs = files_named(given, GROUPS)
     for name in (*RESULTS, *COMPARISON):
         refuse_overwrite(folder / name, *inputs)
     check_writable(folder / RESULTS[0])
@@ -129,7 +129,7 @@ class _Study:
         settings = (
             only(self._given, SourceSettings, FeatureSettings, SampleSettings) | self._target()
         )
-        if read(PlotSettings, self._given).takes_datums_as_equal:
+        if read(PlotSettings, self._given).accepts_datum_error:
             settings["datum_shift"] = self._given["datum_shift"]
 
         def work() -> None:

@@ -30,6 +30,12 @@ def study(_world, here):
     return folder / "study.toml"
 
 
+def test_a_star_among_the_features_is_no_pattern_of_files(study, monkeypatch):
+    monkeypatch.chdir(study.parent)
+    assert gee_agb.run(".", features=["*"]).ran == STEPS
+    assert gee_agb.run(".", features=["*"]).ran == []
+
+
 def test_run_redoes_only_what_an_edit_affects(study, cli, _world):
     def redone(*words):
         return cli("run", study, *words, "--json").json["ran"]

@@ -1,6 +1,5 @@
 """Open local rasters and read their own pixels."""
 
-import glob
 import os
 import threading
 import warnings
@@ -19,7 +18,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from gee_agb.errors import SourceError
 from gee_agb.features.grid import Bounds, Window
 from gee_agb.features.stack import BandFile
-from gee_agb.files import check_spelling
+from gee_agb.files import check_spelling, matching
 
 # Each thread keeps this many files open. macOS allows a whole process only 256.
 OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
@@ -34,7 +33,7 @@ FILL_VALUES = {
     "f": (-9999, -32768),
 }
 HUGE = 1e30  # and so is any float beyond this
-WITNESSES = 4  # bands that are enough to speak for all: blue to near infrared
+HOLES = (0, -1)  # in an image
 
 JOIN_TILES = "If they are tiles of one raster, join them first: rio merge TILE.tif ... whole.tif"
 
@@ -94,10 +93,7 @@ def frame_at(path: str) -> Frame:
 
 
 def existing_files(pattern: str) -> list[Path]:
-    """The file of this name or, since Windows leaves patterns to the program, those it matches."""
-    path = Path(pattern).expanduser()
-    found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-    if not found:
+    if not (found := matching(pattern)):
         raise SourceError(f"{pattern} does not exist.")
     return [path.resolve() for path in found]
 
@@ -136,9 +132,9 @@ def read_band(dataset: Any, band: BandFile, window: Window) -> Floats:
     for fill in fills:
         if low <= fill <= high:  # most tiles hold none, and need no pass for it
             values[stored == fill] = np.nan
-    for fill in band.holes:
+    for fill in HOLES if band.witnesses else ():
         if low <= fill <= high:
-            values[_in_every_band(dataset, area, stored == fill, fill)] = np.nan
+            values[_in_hole(dataset, band, area, stored, fill)] = np.nan
     if low < -HUGE or high > HUGE:
         values[np.abs(values) > HUGE] = np.nan
     if hidden is not None:
@@ -148,9 +144,10 @@ def read_band(dataset: Any, band: BandFile, window: Window) -> Floats:
     return values + band.offset if band.offset else values
 
 
-def _in_every_band(dataset: Any, area: Any, has_fill: NDArray[np.bool_], fill: float) -> Any:
-    """Which of some pixels have a value in the first few bands, as a hole does and shade not."""
-    for index in dataset.indexes[:WITNESSES]:
+def _in_hole(dataset: Any, band: BandFile, area: Any, stored: NDArray[Any], fill: float) -> Any:
+    """The pixels that have this value in the band and in all its witnesses."""
+    has_fill = stored == fill
+    for index in band.witnesses:
         if has_fill.any():
             with reading(dataset):
                 has_fill &= dataset.read(index, window=area) == fill

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from gee_agb.engines.local.files import peek_at, reading
+from gee_agb.engines.local.files import HOLES, peek_at, reading
 from gee_agb.errors import SourceError
 from gee_agb.features.sensors import OPTICAL_BANDS
 from gee_agb.features.stack import BandFile
 
 CODES = (-99, -999, -99999, -999999, 9999, 32767)  # that no quantity keeps over a whole corner
-HOLES = (0.0, -1.0)
+MOST_WITNESSES = 4  # enough to reach the near infrared
 CORNER_PIXELS, ROWS = 3, 9
 MOST_CLASSES = 32
 BANDS_OF_AN_IMAGE = 3
@@ -27,25 +27,35 @@ _IMAGERY = re.compile(
 )
 
 
-def hole_values(dataset: Any, names: dict[int, str]) -> tuple[float, ...]:
-    """Those that mark a gap anywhere in a file, if all its bands have them."""
-    return HOLES if dataset.nodata is None and _is_image(dataset, names) else ()
-
-
-def _is_image(dataset: Any, names: dict[int, str]) -> bool:
-    """By its bands' names, or by having several that all keep well above 0."""
+def hole_witnesses(dataset: Any, names: dict[int, str]) -> tuple[int, ...]:
+    """The bands that show a hole by all being 0 or -1 in it, since shade does that to only some."""
     # Earth Engine calls any uploaded band b1, and radar in decibels can be 0 or -1.
-    named = [name for name in names.values() if not re.fullmatch(r"b1|.*[hv][hv]", name, re.I)]
-    if named and all(map(_IMAGERY.fullmatch, names.values())):
-        return True
-    if len(names) < BANDS_OF_AN_IMAGE:
-        return False
-    for index in names:
-        seen = peek_at(dataset, BandFile(path=dataset.name, index=index, nodata=HOLES))
-        seen = seen[~np.isnan(seen)]
-        if len(np.unique(seen)) <= MOST_CLASSES or seen.min() < 0 or not _stands_apart(0, seen):
-            return False
-    return True
+    optical = [
+        index
+        for index, name in names.items()
+        if _IMAGERY.fullmatch(name) and not re.fullmatch(r"b1|.*[hv][hv]", name, re.IGNORECASE)
+    ]
+    if len(optical) >= BANDS_OF_AN_IMAGE or (optical and dataset.nodata is None):
+        return tuple(optical[:MOST_WITNESSES])
+    if dataset.nodata is None and len(names) >= BANDS_OF_AN_IMAGE:
+        _ask_about_holes(dataset, list(names)[:MOST_WITNESSES])
+    return ()
+
+
+def _ask_about_holes(dataset: Any, indexes: list[int]) -> None:
+    """Zeros far below all else are a masked cloud in an image, but a clear-cut in tree heights."""
+    bands = np.array([peek_at(dataset, BandFile(path=dataset.name, index=n)) for n in indexes])
+    for fill in HOLES:
+        is_blank = (bands == fill).all(axis=0)
+        rest = bands[:, ~is_blank]
+        if not is_blank.any() or len(np.unique(rest)) <= MOST_CLASSES:
+            continue
+        if all(_stands_apart(fill, band) for band in rest):
+            raise SourceError(
+                f"{dataset.name} has patches of {fill:g} in every band, and does not say whether "
+                f"that is a value or no data. Give --nodata {fill:g} if it is no data, as under a "
+                "masked cloud, or else --nodata none."
+            )
 
 
 def border_fills(dataset: Any, names: dict[int, str]) -> dict[int, float]:

@@ -7,9 +7,10 @@ from typing import Any
 from rasterio.enums import ColorInterp
 
 from gee_agb.engines.local.files import JOIN_TILES, existing_files, frame_of, open_raster, stamp
-from gee_agb.engines.local.fills import border_fills, hole_values
+from gee_agb.engines.local.fills import border_fills, hole_witnesses
 from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features.stack import BandFile
+from gee_agb.files import matching
 
 # A sample table has these columns already.
 RESERVED = {"plot_id", "lon", "lat", "status", "agb_mg_ha", "volume_m3_ha", "valid_fraction"}
@@ -26,7 +27,7 @@ def find_rasters(
     stated = dict(map(_stated_fill, nodata))
     for item in given:
         label, equals, pattern = item.partition("=")
-        if not equals or Path(item).exists():
+        if not equals or matching(item):
             label, pattern = "", item
         for path in existing_files(pattern):
             with open_raster(str(path)) as dataset:
@@ -35,16 +36,11 @@ def find_rasters(
                 indexes = [index for index, kind in kinds.items() if kind != ColorInterp.alpha]
                 described = [(dataset.descriptions[index - 1] or "").strip() for index in indexes]
                 names = dict(zip(indexes, _names(label.strip(), described, path), strict=True))
-                fills = _fills(dataset, names, stated)
+                gaps = _gaps(dataset, names, stated)
             for index, name in names.items():
                 _check_name(name, path, bands)
-                nodata_values, holes = fills[index]
                 bands[name] = BandFile(
-                    path=str(path),
-                    index=index,
-                    nodata=nodata_values,
-                    holes=holes,
-                    stamp=stamp(str(path)),
+                    path=str(path), index=index, stamp=stamp(str(path)), **gaps[index]
                 )
                 if kinds[index] == ColorInterp.palette:
                     classes.append(name)
@@ -61,16 +57,22 @@ def _stated_fill(text: str) -> tuple[str, Fills]:
         raise SettingError(f"--nodata takes a number or none, as in dem=0, not '{text}'.") from None
 
 
-def _fills(
+def _gaps(
     dataset: Any, names: dict[int, str], stated: dict[str, Fills]
-) -> dict[int, tuple[Fills, Fills]]:
-    """Each band's `nodata` and `holes`. What the user says goes before what the file shows."""
+) -> dict[int, dict[str, Any]]:
+    """How each band marks no data. What the user says goes before what the file shows."""
     said = {index: stated.get(name.casefold(), stated.get("")) for index, name in names.items()}
-    fills: dict[int, tuple[Fills, Fills]] = {n: (one or (), ()) for n, one in said.items()}
+    gaps: dict[int, dict[str, Any]] = {index: {"nodata": one} for index, one in said.items()}
     if unsaid := {index: name for index, name in names.items() if said[index] is None}:
-        border, holes = border_fills(dataset, unsaid), hole_values(dataset, unsaid)
-        fills |= {index: ((border[index],) if index in border else (), holes) for index in unsaid}
-    return fills
+        border = border_fills(dataset, unsaid)
+        is_settled = border == dict.fromkeys(unsaid, 0)
+        witnesses = () if is_settled else hole_witnesses(dataset, unsaid)
+        for index in unsaid:
+            gaps[index] = {
+                "nodata": (border[index],) if index in border else (),
+                "witnesses": witnesses,
+            }
+    return gaps
 
 
 def _names(label: str, described: list[str], path: Path) -> list[str]:
