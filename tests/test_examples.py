@@ -202,6 +202,9 @@ def test_studies(follow):
     follow([start])
     shutil.move("plots.csv", "my-study")
     follow([run])
+    Path("my-study").rename("hunan")  # which is also the name of its region
+    assert gee_agb.run("hunan").folder == Path("hunan/results")
+    Path("hunan").rename("my-study")
     assert Path("my-study/results/report.html").exists()
 
 

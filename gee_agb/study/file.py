@@ -66,29 +66,26 @@ def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
 def files_named(given: Mapping[str, Any], groups: Sequence[type]) -> list[Path]:
     """The files that some settings name. The * of a list of features names none."""
     metavars = {key: field.metadata["metavar"] for group in groups for key, field in fields(group)}
-    values = [value for key, value in given.items() if _PATHS.search(metavars[key] or "")]
-    return _files_in(values)
-
-
-def _files_in(value: Any) -> list[Path]:
-    """Those that a value names by itself, by a pattern, or as their folder."""
-    if isinstance(value, list | tuple):
-        return [path for item in value for path in _files_in(item)]
-    if not isinstance(value, str | Path) or not (found := _matches(str(value))):
-        return []
-    # A shapefile is several files of one name.
-    near = [
-        p
-        for one in found
-        for p in (one.parent.glob(f"{glob.escape(one.stem)}.*") if one.suffix == ".shp" else [one])
+    return [
+        path
+        for key, value in given.items()
+        if _PATHS.search(metavar := metavars[key] or "")
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(item, str | Path)
+        for found in _matches(str(item), metavar) or _matches(str(item).partition("=")[2], metavar)
+        for path in _contents(found)
     ]
-    return sorted(
-        p for one in near for p in (one.rglob("*") if one.is_dir() else [one]) if p.is_file()
-    )
 
 
-def _matches(text: str) -> list[Path]:
-    return matching(text) or matching(text.partition("=")[2])
+def _matches(pattern: str, metavar: str) -> list[Path]:
+    """Where a word will do as well as a file, a folder called `hunan` is not what is meant."""
+    return [one for one in matching(pattern) if one.suffix or one.is_file() or "|" not in metavar]
+
+
+def _contents(path: Path) -> list[Path]:
+    if path.suffix == ".shp":  # which is several files of one name
+        return sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
+    return sorted(one for one in path.rglob("*") if one.is_file()) if path.is_dir() else [path]
 
 
 def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
@@ -103,7 +100,7 @@ def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
     there = folder / Path(path).expanduser()
     # Coordinate systems and addresses can have a path's marks too.
     has_marks = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(r'^\+|://|"', value)
-    if "DIR" in metavar or has_marks or (path and matching(str(there))):
+    if "DIR" in metavar or has_marks or (path and _matches(str(there), metavar)):
         return f"{value.removesuffix(path)}{there.resolve()}"
     return value
 
