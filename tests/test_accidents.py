@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -224,7 +225,10 @@ def test_a_study_never_borrows_a_file_from_the_current_folder(here, missing):
         gee_agb.run("2025/study.toml")
 
 
-def test_ctrl_c_in_the_join_stops_at_once_and_keeps_the_tiles(here, cli, monkeypatch):
+def test_ctrl_c_in_the_join_stops_at_once_and_keeps_the_tiles(here, cli, monkeypatch, request):
+    # A process that was started in the background ignores Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     command = "features", "--raster", rasters.write("in.tif", BANDS), "--out", "out.tif"
     released = threading.Event()
     with monkeypatch.context() as patch:
