@@ -85,6 +85,11 @@ def stack_path(table: PathLike) -> Path:
     return Path(table).with_suffix(".stack.json")
 
 
+def comparison_tables(scores: PathLike) -> dict[str, Path]:
+    """Those that `compare` writes beside its scores."""
+    return {name: Path(scores).with_suffix(f".{name}.csv") for name in ("pairs", "correlations")}
+
+
 def refuse_overwrite(out: PathLike | None, *inputs: object) -> None:
     """Stop a step from writing its result over one of its own input files."""
     if out is None or not Path(out).exists():

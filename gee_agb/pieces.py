@@ -133,8 +133,9 @@ def kept_piece(folder: Path | None, name: object, make: Callable[[], NDArray[Any
     if folder is None:
         return make()
     path = folder / f"{digest(name)}.npy"
-    if not path.exists():
-        values = make()
-        with staged(path) as temporary:
-            np.save(temporary, values)
-    return np.load(path)
+    if path.exists():
+        return np.load(path)
+    values = make()
+    with staged(path) as temporary:
+        np.save(temporary, values)
+    return values

@@ -68,7 +68,8 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
 
     A table that is given for one of the groups' NAME=VALUE settings becomes a list of those.
     """
-    repeated = {key for group in groups for key, field in fields(group) if field.metadata["repeat"]}
+    known = {key: field for group in groups for key, field in fields(group)}
+    repeated = {key for key, field in known.items() if field.metadata["repeat"]}
 
     def items(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in table.items():
@@ -76,7 +77,8 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
             if _are_shapes(value):
                 from gee_agb.shapes import shapes_file
 
-                yield name, shapes_file(value, name)
+                # Only a group that takes them pays for it: Earth Engine's cost a request.
+                yield name, shapes_file(value, name) if name in known else value
             elif isinstance(value, Mapping) and name in repeated:
                 yield name, [f"{label}={_as_text(one)}" for label, one in value.items()]
             elif isinstance(value, Mapping):

@@ -22,10 +22,11 @@ def run(
     Each runs with and without --strata, and a single source with and without --select.
     Without --model, the families are linear, rf, ann, svr and knn.
     """
+    from gee_agb.files import comparison_tables
     from gee_agb.models.comparison import EVERY, Scenario
     from gee_agb.models.summary import as_table
     from gee_agb.settings import check_keys
-    from gee_agb.workflow.compare import MORE_TABLES, beside, compare
+    from gee_agb.workflow.compare import compare
 
     check_keys(settings, CompareSettings, TrainSettings, PlotSettings)
     scores = compare(table, out=out, **settings)
@@ -36,6 +37,6 @@ def run(
         "These plots cannot tell the rest apart."
     )
     if out:
-        more = ", ".join(str(beside(out, name)) for name in MORE_TABLES)
+        more = ", ".join(map(str, comparison_tables(out).values()))
         text += f"\n\nWrote {out}, {more}, and a picture as PNG and SVG."
     return Output({"scores": scores.to_dict("records"), "out": out}, text)

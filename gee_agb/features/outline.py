@@ -9,6 +9,13 @@ from gee_agb.features.grid import Grid, Window
 from gee_agb.features.stack import Stack
 
 
+def region_on_map(stack: Stack) -> shapely.Geometry:
+    """The region's outline in the grid's CRS or, where there is none, the grid's own."""
+    if stack.region:
+        return shapely.from_wkt(stack.region.outline)
+    return shapely.box(*stack.grid.bounds())
+
+
 class Outline:
     def __init__(self, stack: Stack) -> None:
         self.grid = grid = stack.grid
@@ -16,7 +23,7 @@ class Outline:
         self.in_pixels = whole
         if stack.region:
             origin, step = (grid.west, grid.north), (grid.pixel_width, -grid.pixel_height)
-            outline = shapely.from_wkt(stack.region.outline)
+            outline = region_on_map(stack)
             self.in_pixels = shapely.transform(outline, lambda xy: (xy - origin) / step) & whole
 
     def touches(self, window: Window) -> bool:

@@ -13,6 +13,7 @@ from gee_agb.engines.local.files import frame_at, one_file, peek, stamp
 from gee_agb.errors import SettingError, SourceError, listing, suggest
 from gee_agb.features.datasets import FOREST_MAPS
 from gee_agb.features.grid import Grid, Window, transform_bounds
+from gee_agb.features.outline import region_on_map
 from gee_agb.features.primitives import Constant, Filled, Layer, Raster
 from gee_agb.features.stack import AssetBand, BandFile, Stack
 from gee_agb.mapping.manifest import ForestMask
@@ -113,7 +114,7 @@ def _own_mask(typed: str, values: tuple[int, ...], stack: Stack) -> ForestMask:
         return ForestMask(name=path.name, source=source, polygons=True)
     frame, grid = frame_at(str(path)), stack.grid
     refuse_other_datum(f"The mask {path}", frame.crs, grid.crs, *grid.middle())
-    whole = shapely.from_wkt(stack.region.outline) if stack.region else shapely.box(*grid.bounds())
+    whole = region_on_map(stack)
     extent = shapely.box(*transform_bounds(frame.bounds, frame.crs, grid.crs))
     if (covered := (extent & whole).area / whole.area) == 0:
         raise SourceError(f"The mask {path} lies wholly outside the map.")

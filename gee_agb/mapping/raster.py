@@ -100,7 +100,7 @@ class RasterWriter:
         block = 512 if bands <= 8 else 256 if bands <= 32 else 128
 
         def copy() -> None:
-            with _writing(self._out), gdal_cache(1):
+            with gdal_cache(1):
                 rasterio.shutil.copy(mosaic, path, blocksize=block, num_threads=threads, **COG)
                 _check_whole(path)
 

@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
 from gee_agb.features.grid import WGS84, transformer
+from gee_agb.features.outline import region_on_map
 from gee_agb.features.stack import Stack
 from gee_agb.models.folds import components, deal, linked, same
 from gee_agb.models.place import place_of
@@ -27,10 +28,8 @@ def map_points(lon: Floats, lat: Floats, stack: Stack | None) -> Floats:
     if stack is None:
         lon = (lon - lon[0] + 180) % 360 - 180 + lon[0]  # in one piece across the antimeridian
         area = shapely.multipoints(np.column_stack([lon, lat])).convex_hull.buffer(1e-5)
-    elif stack.region:
-        area = shapely.from_wkt(stack.region.outline)
     else:
-        area = shapely.box(*stack.grid.bounds())
+        area = region_on_map(stack)
     west, south, east, north = area.bounds
     x, y = np.random.default_rng(0).uniform((west, south), (east, north), (20 * MAP_POINTS, 2)).T
     inside = np.flatnonzero(shapely.contains_xy(area, x, y))[:MAP_POINTS]

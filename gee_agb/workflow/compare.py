@@ -1,13 +1,12 @@
 """The `compare` step."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from gee_agb.errors import SettingError
-from gee_agb.files import PathLike, staged
+from gee_agb.files import PathLike, comparison_tables, staged
 from gee_agb.models.comparison import compare_scenarios
 from gee_agb.models.settings import CompareSettings, FamilyName, TrainSettings
 from gee_agb.plots.settings import PlotSettings
@@ -18,7 +17,6 @@ from gee_agb.workflow.model_inputs import TableSource, check_output, open_plots
 
 USUAL_FAMILIES: tuple[FamilyName, ...] = ("linear", "rf", "ann", "svr", "knn")
 PICTURES = (".png", ".svg")
-MORE_TABLES = ("pairs", "correlations")
 
 
 def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> pd.DataFrame:
@@ -37,7 +35,7 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
         raise SettingError("Two of --source have the same name.")
     if out is not None:
         check_table_name(out)
-        for path in (out, *(beside(out, name) for name in MORE_TABLES)):
+        for path in (out, *comparison_tables(out).values()):
             check_output(path, table)
     training = replace(training, model=training.model or USUAL_FAMILIES)
     plots, stack = open_plots(table, reading)
@@ -49,15 +47,11 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
         figure = comparison_picture(found.scores, training.strata, unit_text(plots.unit))
         with staged(out) as temporary:
             write_table(found.scores, temporary)
-            for name in MORE_TABLES:
-                write_table(getattr(found, name), beside(temporary, name))
+            for name, path in comparison_tables(temporary).items():
+                write_table(getattr(found, name), path)
             for ending in PICTURES:
                 save_figure(figure, temporary.with_suffix(ending))
     return found.scores
-
-
-def beside(out: PathLike, name: str) -> Path:
-    return Path(out).with_suffix(f".{name}.csv")
 
 
 def _source(text: str) -> tuple[str, tuple[str, ...]]:

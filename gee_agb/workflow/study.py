@@ -11,7 +11,15 @@ from filelock import FileLock, Timeout
 from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
-from gee_agb.files import PathLike, as_json, check_writable, refuse_overwrite, stack_path, staged
+from gee_agb.files import (
+    PathLike,
+    as_json,
+    check_writable,
+    comparison_tables,
+    refuse_overwrite,
+    stack_path,
+    staged,
+)
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.settings import CompareSettings, TrainSettings
@@ -28,7 +36,7 @@ from gee_agb.workflow.steps import Steps
 from gee_agb.workflow.table import stack_beside
 
 RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "report.html")
-COMPARISON = ("comparison.csv", "comparison.pairs.csv", "comparison.correlations.csv")
+COMPARISON = ("comparison.csv", *map(str, comparison_tables("comparison.csv").values()))
 
 
 @dataclass(frozen=True)
