@@ -16,54 +16,52 @@ __version__ = "0.1.0"
 _MODULES = {
     "errors": ("AgbError",),
     "features.stack": ("Stack",),
+    "mapping.result": ("RasterResult",),
     "models.file": ("load_model",),
     "models.model": ("Model",),
-    "workflow.account": ("auth", "doctor"),
-    "workflow.compare": ("compare",),
-    "workflow.demo": ("demo",),
-    "workflow.exports": ("fetch", "tasks"),
-    "workflow.map": ("make_map",),
-    "workflow.notebook": ("ee_image", "preview"),
-    "workflow.plan": ("RasterResult",),
-    "workflow.plots": ("clean_plots",),
-    "workflow.predict": ("predict",),
-    "workflow.rasters": ("composite", "list_features", "make_features"),
-    "workflow.report": ("make_report",),
-    "workflow.sample": ("sample",),
-    "workflow.study": ("init", "run"),
-    "workflow.table": ("SampleTable",),
-    "workflow.totals": ("make_totals",),
-    "workflow.train": ("train",),
+    "sampling.table": ("SampleTable",),
+    "steps.demo": ("demo",),
+    "steps.doctor": ("auth", "doctor"),
+    "steps.exports": ("fetch", "tasks"),
+    "steps.map": ("make_map",),
+    "steps.models": ("compare", "predict", "train"),
+    "steps.notebook": ("ee_image", "preview"),
+    "steps.plots": ("clean_plots",),
+    "steps.rasters": ("composite", "list_features", "make_features"),
+    "steps.report": ("make_report",),
+    "steps.sample": ("sample",),
+    "steps.study": ("init", "run"),
+    "steps.totals": ("make_totals",),
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from gee_agb.errors import AgbError as AgbError
     from gee_agb.features.stack import Stack as Stack
+    from gee_agb.mapping.result import RasterResult as RasterResult
     from gee_agb.models.file import load_model as load_model
     from gee_agb.models.model import Model as Model
-    from gee_agb.workflow.account import auth as auth
-    from gee_agb.workflow.account import doctor as doctor
-    from gee_agb.workflow.compare import compare as compare
-    from gee_agb.workflow.demo import demo as demo
-    from gee_agb.workflow.exports import fetch as fetch
-    from gee_agb.workflow.exports import tasks as tasks
-    from gee_agb.workflow.map import make_map as make_map
-    from gee_agb.workflow.notebook import ee_image as ee_image
-    from gee_agb.workflow.notebook import preview as preview
-    from gee_agb.workflow.plan import RasterResult as RasterResult
-    from gee_agb.workflow.plots import clean_plots as clean_plots
-    from gee_agb.workflow.predict import predict as predict
-    from gee_agb.workflow.rasters import composite as composite
-    from gee_agb.workflow.rasters import list_features as list_features
-    from gee_agb.workflow.rasters import make_features as make_features
-    from gee_agb.workflow.report import make_report as make_report
-    from gee_agb.workflow.sample import sample as sample
-    from gee_agb.workflow.study import init as init
-    from gee_agb.workflow.study import run as run
-    from gee_agb.workflow.table import SampleTable as SampleTable
-    from gee_agb.workflow.totals import make_totals as make_totals
-    from gee_agb.workflow.train import train as train
+    from gee_agb.sampling.table import SampleTable as SampleTable
+    from gee_agb.steps.demo import demo as demo
+    from gee_agb.steps.doctor import auth as auth
+    from gee_agb.steps.doctor import doctor as doctor
+    from gee_agb.steps.exports import fetch as fetch
+    from gee_agb.steps.exports import tasks as tasks
+    from gee_agb.steps.map import make_map as make_map
+    from gee_agb.steps.models import compare as compare
+    from gee_agb.steps.models import predict as predict
+    from gee_agb.steps.models import train as train
+    from gee_agb.steps.notebook import ee_image as ee_image
+    from gee_agb.steps.notebook import preview as preview
+    from gee_agb.steps.plots import clean_plots as clean_plots
+    from gee_agb.steps.rasters import composite as composite
+    from gee_agb.steps.rasters import list_features as list_features
+    from gee_agb.steps.rasters import make_features as make_features
+    from gee_agb.steps.report import make_report as make_report
+    from gee_agb.steps.sample import sample as sample
+    from gee_agb.steps.study import init as init
+    from gee_agb.steps.study import run as run
+    from gee_agb.steps.totals import make_totals as make_totals
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Outputs appear whole or not at all."""
+"""Where outputs go, and how they appear whole or not at all."""
 
 import glob
 import json
@@ -108,3 +108,7 @@ def as_json(data: dict[str, Any]) -> str:
 
     plain = to_jsonable_python(data, inf_nan_mode="null", fallback=lambda value: value.tolist())
     return json.dumps(plain, indent=2)
+
+
+def home() -> Path:
+    return Path(os.environ.get("GEE_AGB_HOME") or Path.home() / ".config" / "gee-agb")

@@ -75,7 +75,7 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
         for key, value in table.items():
             name = prefix + key.strip().replace("-", "_")
             if _are_shapes(value):
-                from gee_agb.shapes import shapes_file
+                from gee_agb.geo.shapes import shapes_file
 
                 # Only a group that takes them pays for it: Earth Engine's cost a request.
                 yield name, shapes_file(value, name) if name in known else value

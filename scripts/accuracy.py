@@ -14,8 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict
 
 from gee_agb.models.settings import Method
-from gee_agb.workflow.predict import predict
-from gee_agb.workflow.train import train
+from gee_agb.steps.models import predict, train
 
 SEEDS = range(10)
 

@@ -14,15 +14,15 @@ import numpy as np
 import pandas as pd
 import rasterio
 
-from gee_agb.engines.engine import NODATA
-from gee_agb.features.outline import pixel_areas_ha
+from gee_agb.features.stack import pixel_areas_ha
+from gee_agb.geo.bands import NODATA
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.model import Model
 from gee_agb.progress import progress
-from gee_agb.study.simulation import Landscape
-from gee_agb.workflow.rasters import composite
-from gee_agb.workflow.totals import make_totals
-from gee_agb.workflow.train import train
+from gee_agb.steps.models import train
+from gee_agb.steps.rasters import composite
+from gee_agb.steps.simulation import Landscape
+from gee_agb.steps.totals import make_totals
 
 BANDS = ["green", "red", "nir", "swir1", "swir2"]
 UNTUNED = {"min_leaf": 3, "features_per_split": 2}  # tuning would take most of the time

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from gee_agb.engines.earthengine.algorithms import ALGORITHMS
+from gee_agb.engines.earthengine.graph import ALGORITHMS
 from tests.guard import loopback_only
 
 _scratch = tempfile.TemporaryDirectory(prefix="gee-agb-tests-")
@@ -113,7 +113,7 @@ def service(_servers, monkeypatch):
     monkeypatch.setattr("gee_agb.engines.earthengine.tasks.FIRST_POLL_S", 0.001)
     monkeypatch.setattr("gee_agb.engines.earthengine.tasks.LONGEST_POLL_S", 0.01)
     yield standin
-    assert standin.algorithms_used <= ALGORITHMS, "list it in engines/earthengine/algorithms.py"
+    assert standin.algorithms_used <= ALGORITHMS, "list it in engines/earthengine/graph.py"
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 HEAVY = [
-    "gee_agb.workflow.map",
-    "gee_agb.workflow.exports",
+    "gee_agb.steps.map",
+    "gee_agb.steps.exports",
     "gee_agb.report.raster_picture",
     "google.cloud.storage",
 ]

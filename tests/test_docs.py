@@ -7,7 +7,7 @@ import typer
 
 from gee_agb.cli.app import COMMANDS, build
 from gee_agb.settings import check_keys
-from gee_agb.workflow.groups import GROUPS
+from gee_agb.steps.settings import GROUPS
 from tests.manual import FENCED, PAGES, ROOT, commands_in, text_of
 
 

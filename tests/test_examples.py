@@ -13,15 +13,15 @@ import pytest
 from pyproj import Transformer
 
 import gee_agb
-from gee_agb.engines.earthengine import gedi
-from gee_agb.engines.earthengine.lookup import PROVINCES
-from gee_agb.study.regions import BUILT_IN, reproject
+from gee_agb.engines.earthengine import catalog as gedi
+from gee_agb.engines.earthengine.catalog import PROVINCES
+from gee_agb.geo.regions import BUILT_IN, reproject
 from tests import rasters
 from tests.conftest import BUCKET
 from tests.manual import PAGES, commands_in, python_in
 from tests.standin import Band
+from tests.steps.test_lidar import simulate
 from tests.test_jobs import CGCS2000_ZONE_37, counties, write_tree_list
-from tests.workflow.test_lidar import simulate
 
 WITH_A_TEST = {"auth/README.md"}  # which is beside the other tests of accounts
 

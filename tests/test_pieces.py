@@ -4,28 +4,28 @@ import numpy as np
 import pytest
 
 from gee_agb.errors import OutputError
-from gee_agb.pieces import journal, kept_piece, run_pieces, run_watched
+from gee_agb.parallel import checkpoint, checkpointed, run_tasks, run_watched
 
 
 def test_results_keep_their_order_and_an_error_stops_the_rest():
-    assert run_pieces("", range(50), lambda n: n * n, threads=4) == [n * n for n in range(50)]
+    assert run_tasks("", range(50), lambda n: n * n, threads=4) == [n * n for n in range(50)]
     started = []
     with pytest.raises(ZeroDivisionError):
-        run_pieces("", range(50), lambda n: started.append(n) or 1 / (n - 3), threads=1)
+        run_tasks("", range(50), lambda n: started.append(n) or 1 / (n - 3), threads=1)
     assert started == [0, 1, 2, 3]
 
 
 def test_an_index_error_in_the_work_is_not_taken_for_the_end_of_it():
     with pytest.raises(IndexError):
-        run_pieces("", [0, 1], lambda n: [][n], threads=2)
+        run_tasks("", [0, 1], lambda n: [][n], threads=2)
 
 
 def test_a_refused_second_run_leaves_the_first_its_folder_and_lock(tmp_path):
-    with journal(tmp_path / "parts", "job") as folder:
+    with checkpoint(tmp_path / "parts", "job") as folder:
         for _ in range(2):
             with (
                 pytest.raises(OutputError, match="Another run"),
-                journal(tmp_path / "parts", "job"),
+                checkpoint(tmp_path / "parts", "job"),
             ):
                 pass
         assert folder.is_dir()
@@ -47,4 +47,4 @@ def test_a_watched_call_reports_as_it_goes_and_gives_its_result(monkeypatch, cap
 
 def test_a_kept_piece_is_made_once(tmp_path):
     made = iter([np.arange(3), np.arange(5)])
-    assert [len(kept_piece(tmp_path, name, made.__next__)) for name in "aaba"] == [3, 3, 5, 3]
+    assert [len(checkpointed(tmp_path, name, made.__next__)) for name in "aaba"] == [3, 3, 5, 3]

@@ -7,7 +7,7 @@ import rasterio
 import shapely
 from scipy.ndimage import gaussian_filter
 
-from gee_agb.study.simulation import Landscape
+from gee_agb.steps.simulation import Landscape
 from tests import rasters
 from tests.standin import Band
 

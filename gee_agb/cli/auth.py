@@ -15,7 +15,7 @@ def run(
     ] = None,
 ) -> Output:
     """Sign in to Earth Engine, in a browser or with a key, and remember the project."""
-    from gee_agb.workflow.account import auth
+    from gee_agb.steps.doctor import auth
 
     account = auth(project, key=key)
     text = f"Signed in, with project {account.project}. `gee-agb doctor --live` checks the rest."

@@ -26,7 +26,7 @@ def run(
     from gee_agb.models.comparison import EVERY, Scenario
     from gee_agb.models.summary import as_table
     from gee_agb.settings import check_keys
-    from gee_agb.workflow.compare import compare
+    from gee_agb.steps.models import compare
 
     check_keys(settings, CompareSettings, TrainSettings, PlotSettings)
     scores = compare(table, out=out, **settings)

@@ -12,6 +12,6 @@ def run(settings: dict[str, Any], out: RasterOut = None) -> Output:
 
     With --region and neither --out nor --bucket, it reports the scenes and saves a quick look.
     """
-    from gee_agb.workflow.rasters import composite
+    from gee_agb.steps.rasters import composite
 
     return raster_output(composite(out=out, **settings))

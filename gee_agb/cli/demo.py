@@ -11,7 +11,7 @@ def run(
     seed: Annotated[int, typer.Option(min=0, help="Picks the landscape.")] = 0,
 ) -> Output:
     """Run the whole job on a simulated landscape, with no account."""
-    from gee_agb.workflow.demo import demo
+    from gee_agb.steps.demo import demo
 
     result = demo(out, seed=seed)
     study, true = result.study, result.true_total_mg

@@ -19,7 +19,7 @@ def run(
     ] = False,
 ) -> Output:
     """Check the network, credentials, registration and bucket, as a table for a bug report."""
-    from gee_agb.workflow.account import doctor
+    from gee_agb.steps.doctor import doctor
 
     findings = doctor(project, bucket=bucket, live=live)
     width = max(len(finding.check) for finding in findings)

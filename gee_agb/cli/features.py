@@ -22,7 +22,7 @@ def run(
     list_: Annotated[bool, typer.Option("--list", help="Show what the source offers.")] = False,
 ) -> Output:
     """Compute indices, textures, radar, terrain and other features as a raster."""
-    from gee_agb.workflow.rasters import list_features, make_features
+    from gee_agb.steps.rasters import list_features, make_features
 
     if not list_:
         return raster_output(make_features(out=out, **settings))

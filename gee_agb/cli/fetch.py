@@ -16,6 +16,6 @@ def run(
     ] = None,
 ) -> Output:
     """Download an export with checksums, and join its shards into one Cloud Optimized GeoTIFF."""
-    from gee_agb.workflow.exports import fetch
+    from gee_agb.steps.exports import fetch
 
     return raster_output(fetch(export, out=out, **settings))

@@ -13,7 +13,7 @@ def run(
     ] = "default",
 ) -> Output:
     """Write a commented study.toml: a published study's, or a general one."""
-    from gee_agb.workflow.study import init
+    from gee_agb.steps.study import init
 
     path = init(folder, preset=preset)
     return Output(

@@ -19,6 +19,6 @@ def run(
 
     An interrupted run resumes when the same command is given again.
     """
-    from gee_agb.workflow.map import make_map
+    from gee_agb.steps.map import make_map
 
     return raster_output(make_map(model, out=out, **settings))

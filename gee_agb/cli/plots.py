@@ -13,8 +13,8 @@ from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, T
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gee_agb.plots.glas import GlasFit
-    from gee_agb.plots.summary import Account
+    from gee_agb.plots.lidar.glas import GlasFit
+    from gee_agb.plots.plots import Account
 
 _MOST_TYPES = 20
 
@@ -32,7 +32,7 @@ def run(
 
     Columns and units are found by their names; the flags settle what a file leaves open.
     """
-    from gee_agb.workflow.plots import clean_plots, picture_path
+    from gee_agb.steps.plots import clean_plots, picture_path
 
     result = clean_plots(file, out=out, **settings)
     plots = result.plots
@@ -69,7 +69,7 @@ def _account(account: "Account") -> str:
 
 
 def _statistics(table: "pd.DataFrame", unit: str) -> str:
-    from gee_agb.text_table import aligned
+    from gee_agb.text import aligned
 
     rows = list(table.itertuples(index=False))
     hidden = rows[_MOST_TYPES:-2]

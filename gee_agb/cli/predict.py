@@ -17,7 +17,7 @@ def run(
 ) -> Output:
     """Add a prediction and its 90% interval to each row of a table."""
     from gee_agb.settings import check_keys
-    from gee_agb.workflow.predict import predict
+    from gee_agb.steps.models import predict
 
     check_keys(settings, PlotSettings)
     rows = predict(model, table, out=out, **settings)

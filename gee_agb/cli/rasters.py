@@ -10,7 +10,7 @@ import typer
 from gee_agb.cli.command import Output
 
 if TYPE_CHECKING:
-    from gee_agb.workflow.plan import RasterResult
+    from gee_agb.mapping.result import RasterResult
 
 RasterOut = Annotated[str | None, typer.Option(metavar="FILE.tif", help="The raster to write.")]
 
@@ -56,7 +56,7 @@ def dry_run_output(
     import json
     from collections import Counter
 
-    from gee_agb.workflow.plan import in_bytes
+    from gee_agb.mapping.result import in_bytes
 
     lines = [plan]
     if requests:

@@ -18,7 +18,7 @@ def run(
     """Write one HTML page: the map, its total and interval, the accuracy, and how each was made."""
     from gee_agb.report.page import files_folder
     from gee_agb.settings import check_keys
-    from gee_agb.workflow.report import GROUPS, make_report
+    from gee_agb.steps.report import GROUPS, make_report
 
     check_keys(settings, *GROUPS)
     made = make_report(map, model=model, out=out, **settings)

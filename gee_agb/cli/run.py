@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from gee_agb.cli.command import Output, command
-from gee_agb.workflow.groups import GROUPS
+from gee_agb.steps.settings import GROUPS
 
 
 @command(*GROUPS)
@@ -15,7 +15,7 @@ def run(
 
     Flags win over the file's keys, and an empty one, such as --region "", takes its key away.
     """
-    from gee_agb.workflow.study import run
+    from gee_agb.steps.study import run
 
     result = run(study, **settings)
     data = result.totals | {"report": result.report, "ran": result.ran, "skipped": result.skipped}

@@ -18,7 +18,7 @@ def run(
 ) -> Output:
     """Read features at the plots. Every plot keeps its row, and any without values says why."""
     from gee_agb.errors import listing
-    from gee_agb.workflow.sample import sample
+    from gee_agb.steps.sample import sample
 
     table = sample(plots, out=out, **settings)
     frame, features = table.frame, table.stack.features

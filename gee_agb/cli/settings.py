@@ -2,7 +2,7 @@ import textwrap
 
 from gee_agb.cli.command import Output, command, describe
 from gee_agb.settings import fields
-from gee_agb.workflow.groups import GROUPS
+from gee_agb.steps.settings import GROUPS
 
 
 @command()

@@ -17,7 +17,7 @@ def run(
     cancel: Annotated[bool, typer.Option("--cancel", help="Stop its tasks.")] = False,
 ) -> Output:
     """List recent exports, or follow, retry or cancel one."""
-    from gee_agb.workflow.exports import tasks
+    from gee_agb.steps.exports import tasks
 
     exports, lines = [], []
     for survey in tasks(export, follow=follow, retry=retry, cancel=cancel, **settings):

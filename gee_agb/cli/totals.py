@@ -24,7 +24,7 @@ def run(
 ) -> Output:
     """Sum a map over true ground areas, whole and by zone, with the total's uncertainty."""
     from gee_agb.settings import check_keys
-    from gee_agb.workflow.totals import GROUPS, make_totals
+    from gee_agb.steps.totals import GROUPS, make_totals
 
     check_keys(settings, *GROUPS)
     result = make_totals(map, model=model, out=out, **settings)

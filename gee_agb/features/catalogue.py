@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gee_agb.errors import AgbError, SettingError, SourceError, listing, suggest
-from gee_agb.features.datasets import CLASS_DATASETS, DATASETS, dataset_band
 from gee_agb.features.forest_type import classify
 from gee_agb.features.indices import INDICES, awesome_indices
-from gee_agb.features.optical import Composite
-from gee_agb.features.primitives import (
+from gee_agb.features.layers import (
     GLCM_MEASURES,
     FocalMean,
     Glcm,
@@ -21,11 +19,13 @@ from gee_agb.features.primitives import (
     as_layer,
     walk,
 )
+from gee_agb.features.optical import Composite
 from gee_agb.features.radar import palsar_db
-from gee_agb.features.sensors import OPTICAL_BANDS, SENSORS
-from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, BandFile, Stack
+from gee_agb.features.sensors import CLASS_DATASETS, DATASETS, OPTICAL_BANDS, SENSORS, dataset_band
+from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Stack
 from gee_agb.features.terrain import TERRAIN_FEATURES, Terrain
 from gee_agb.formula import Formula
+from gee_agb.geo.bands import BandFile
 from gee_agb.kernels.glcm_terms import MAX_WINDOW
 
 WINDOWS = range(3, MAX_WINDOW + 1, 2)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.features.primitives import Layer, apply, as_layer
+from gee_agb.features.layers import Layer, apply, as_layer
 from gee_agb.features.stack import ClassModel
 
 MAX_CLASSES = 30

@@ -1,20 +1,35 @@
-"""Which features a list of names and patterns asks for."""
+"""Which features a list of names and patterns asks for, what each one means, and its unit."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from gee_agb.errors import SettingError
-from gee_agb.features.catalogue import WINDOWS, Catalogue, UnknownFeature, is_direction
-from gee_agb.features.indices import DEFAULT_INDICES
-from gee_agb.features.primitives import GLCM_MEASURES
-from gee_agb.features.sensors import ATMOSPHERE_BANDS
-from gee_agb.features.stack import OPTICAL, BandFile
+from gee_agb.features.catalogue import WINDOW_MEAN, WINDOWS, Catalogue, UnknownFeature, is_direction
+from gee_agb.features.indices import DEFAULT_INDICES, INDICES
+from gee_agb.features.layers import GLCM_MEASURES
+from gee_agb.features.sensors import ATMOSPHERE_BANDS, DATASETS, OPTICAL_BANDS
+from gee_agb.features.stack import OPTICAL, Stack
+from gee_agb.geo.bands import BandFile
 
 MAX_FEATURES = 1000  # Earth Engine sends 1,024 bands at most
 
 _SUFFIXES = [f"_mean_{window}" for window in WINDOWS] + [
     f"_glcm_{measure}_{window}" for window in WINDOWS for measure in GLCM_MEASURES
 ]
+
+# name: (meaning, unit)
+_TERMS = {
+    **dict.fromkeys(OPTICAL_BANDS, ("median of the clear observations", "reflectance")),
+    "n_clear": ("clear observations", "count"),
+    "elevation": ("height above sea level", "m"),
+    "slope": ("steepness", "degrees"),
+    "aspect": ("the way downhill, clockwise from north", "degrees"),
+    "northness": ("cosine of aspect", ""),
+    "eastness": ("sine of aspect", ""),
+    **dict.fromkeys(("hh", "hv"), ("PALSAR backscatter, despeckled", "dB")),
+    **dict.fromkeys(("vv", "vh"), ("median Sentinel-1 backscatter", "dB")),
+}
 
 
 def offered(catalogue: Catalogue) -> list[str]:
@@ -86,3 +101,28 @@ def _bands(catalogue: Catalogue) -> list[str]:
 
 def _of_land(names: list[str]) -> list[str]:
     return [name for name in names if not name.endswith(ATMOSPHERE_BANDS)]
+
+
+def meaning(name: str, stack: Stack) -> str:
+    if source := stack.rasters.get(name):
+        if isinstance(source, BandFile):
+            return f"band {source.index} of {Path(source.path).name}"
+        return f"{source.asset} {source.band}".strip()
+    plain = _without_season(name, stack)
+    if formula := stack.recipe.formulas.get(plain) or INDICES.get(plain):
+        return formula
+    if plain in _TERMS:
+        text, unit = _TERMS[plain]
+        return f"{text} ({unit})" if unit else text
+    return f"{DATASETS[name][-1].asset} {DATASETS[name][-1].band}"
+
+
+def unit_of(name: str, stack: Stack) -> str:
+    if isinstance(stack.rasters.get(name), BandFile):
+        return ""
+    return _TERMS.get(_without_season(WINDOW_MEAN.sub(r"\1", name), stack), ("", ""))[1]
+
+
+def _without_season(name: str, stack: Stack) -> str:
+    season, _, rest = name.partition("_")
+    return rest if season in stack.series and rest else name

@@ -1,12 +1,84 @@
-"""The bands of a series of optical scenes, one scene at a time and as a composite."""
+"""The bands of a series of optical scenes: cloud masks, single scenes and the composite."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from datetime import date
+from functools import reduce
 
-from gee_agb.features.clouds import clear_sky
-from gee_agb.features.primitives import Layer, OverScenes, SceneBand
+from gee_agb.errors import SourceError, listing
+from gee_agb.features.layers import Layer, OverScenes, Passes, SceneBand, apply
 from gee_agb.features.sensors import CLOUD_SCORE_BAND, OPTICAL_BANDS, PRODUCTS, SENSORS
-from gee_agb.features.stack import Recipe, Series
+from gee_agb.features.stack import Period, Recipe, Series
 from gee_agb.features.terrain import Terrain
+
+Test = Callable[[Layer, Recipe], Layer]
+
+QA60_IS_EMPTY: Period = date(2022, 1, 25), date(2024, 2, 28)
+
+# Dark, vegetation, bare, water and unclassified. Shaded forest is classed as dark.
+CLEAR_SCENE_CLASSES = (2, 4, 5, 6, 7)
+
+
+def _bits_unset(bits: int) -> Test:
+    return lambda qa, _: apply("bitwise_and", qa, bits).equals(0)
+
+
+def _is_zero(band: Layer, _: Recipe) -> Layer:
+    return band.equals(0)
+
+
+# The Hunan study's limits of 0.15 and 0.25, for the haze that the cloud flags miss.
+_NOT_BRIGHT: dict[str, Test] = {
+    "coastal": lambda dn, _: dn < 1500,
+    "blue": lambda dn, _: dn <= 2500,
+}
+
+MASKS: dict[str, dict[str, Test]] = {
+    "cloud-score": {CLOUD_SCORE_BAND: lambda score, recipe: score >= recipe.cloud_score},
+    "qa60": {"qa60": _bits_unset(0b11 << 10)} | _NOT_BRIGHT,
+    "msk-classi": {"opaque_cloud": _is_zero, "cirrus_cloud": _is_zero} | _NOT_BRIGHT,
+    "thresholds": _NOT_BRIGHT,
+    "scl": {"scl": lambda scl, _: scl.is_in(CLEAR_SCENE_CLASSES)},
+    # Fill, dilated cloud, cirrus, cloud, shadow and snow. The "clear" bit would let shadow in.
+    "qa-pixel": {"qa_pixel": _bits_unset(0b111111), "qa_radsat": _is_zero},
+    "none": {},
+}
+
+# Downloads often leave this band out, and saturation is rare away from cloud.
+_OPTIONAL = {"qa_radsat"}
+
+
+def clear_sky(recipe: Recipe, bands: Collection[str]) -> Layer | None:
+    """The recipe's mask for scenes that have these bands, or None if it keeps every pixel."""
+    tests: list[Layer] = [
+        Passes(test(SceneBand(band), recipe))
+        for band, test in MASKS[recipe.cloud_mask].items()
+        if band in bands or band not in _OPTIONAL
+    ]
+    return reduce(Layer.__and__, tests) if tests else None
+
+
+def usable_masks(sensor: str, bands: Collection[str]) -> list[str]:
+    """The sensor's masks that scenes with these bands allow, the best first."""
+    return [
+        mask
+        for mask in SENSORS[sensor].cloud_masks
+        if all(band in bands for band in MASKS[mask].keys() - _OPTIONAL)
+    ]
+
+
+def check_mask(mask: str, sensor: str, bands: Collection[str], periods: list[Period]) -> None:
+    usable = [*usable_masks(sensor, bands), "none"]
+    if mask not in usable:
+        raise SourceError(
+            f"--cloud-mask {mask} does not fit these {SENSORS[sensor].level} scenes. "
+            f"They allow {listing(usable)}."
+        )
+    first, last = QA60_IS_EMPTY
+    if mask == "qa60" and any(start <= last and end >= first for start, end in periods):
+        raise SourceError(
+            f"QA60 is empty from {first} to {last}, so it would hide no cloud in your dates. "
+            f"Use --cloud-mask {next(other for other in usable if other != mask)}."
+        )
 
 
 def products_in(series: Series) -> list[str]:

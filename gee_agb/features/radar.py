@@ -2,7 +2,7 @@
 
 import math
 
-from gee_agb.features.primitives import FocalMean, Layer, apply
+from gee_agb.features.layers import FocalMean, Layer, apply
 
 CALIBRATION_DB = -83.0
 LAND = 255  # in the quality band; the rest is water, layover, shadow or no data

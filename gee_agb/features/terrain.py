@@ -5,9 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gee_agb.earth import WGS84_ELLIPSOID
-from gee_agb.features.grid import Grid
-from gee_agb.features.primitives import (
+from gee_agb.features.layers import (
     Filled,
     Gradient,
     Layer,
@@ -17,6 +15,7 @@ from gee_agb.features.primitives import (
     as_layer,
     where,
 )
+from gee_agb.geo.grid import WGS84_ELLIPSOID, Grid
 
 TERRAIN_FEATURES = ("slope", "aspect", "northness", "eastness")
 

@@ -1,1 +1,1 @@
-"""Compiled inner loops, one to a file."""
+"""Compiled loops, and decision trees."""

@@ -8,10 +8,11 @@ from pydantic import ValidationError
 
 from gee_agb import __version__
 from gee_agb.errors import OutputError
-from gee_agb.features.grid import Frozen
-from gee_agb.features.stack import AssetBand, BandFile, Stack
+from gee_agb.features.stack import AssetBand, Stack
 from gee_agb.files import PathLike
-from gee_agb.pieces import digest
+from gee_agb.geo.bands import BandFile
+from gee_agb.geo.grid import Frozen
+from gee_agb.parallel import digest
 
 
 class Status(IntEnum):

@@ -7,19 +7,18 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from gee_agb.engines.engine import Indices
 from gee_agb.engines.local.engine import LocalEngine
-from gee_agb.engines.local.files import frame_at, one_file, peek, stamp
 from gee_agb.errors import SettingError, SourceError, listing, suggest
-from gee_agb.features.datasets import FOREST_MAPS
-from gee_agb.features.grid import Grid, Window, transform_bounds
-from gee_agb.features.outline import region_on_map
-from gee_agb.features.primitives import Constant, Filled, Layer, Raster
-from gee_agb.features.stack import AssetBand, BandFile, Stack
+from gee_agb.features.layers import Constant, Filled, Layer, Raster
+from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.stack import AssetBand, Stack, region_on_map
+from gee_agb.geo.bands import BandFile
+from gee_agb.geo.datums import refuse_other_datum
+from gee_agb.geo.grid import Grid, Indices, Window, transform_bounds
+from gee_agb.geo.rasters import frame_at, one_file, peek, stamp
+from gee_agb.geo.regions import VECTOR_SUFFIXES
 from gee_agb.mapping.manifest import ForestMask
 from gee_agb.mapping.settings import MapSettings
-from gee_agb.plots.datums import refuse_other_datum
-from gee_agb.study.regions import VECTOR_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +133,7 @@ def _own_mask(typed: str, values: tuple[int, ...], stack: Stack) -> ForestMask:
 
 
 def _polygons(path: str, grid: Grid) -> NDArray[np.object_]:
-    from gee_agb.plots.vectors import read_vector
+    from gee_agb.geo.vectors import read_vector
 
     features = read_vector(path)
     refuse_other_datum(f"The mask {path}", features.crs.to_wkt(), grid.crs, *grid.middle())

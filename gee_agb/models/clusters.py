@@ -8,9 +8,8 @@ import shapely
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
-from gee_agb.features.grid import WGS84, transformer
-from gee_agb.features.outline import region_on_map
-from gee_agb.features.stack import Stack
+from gee_agb.features.stack import Stack, region_on_map
+from gee_agb.geo.grid import WGS84, transformer
 from gee_agb.models.folds import components, deal, linked, same
 from gee_agb.models.place import place_of
 from gee_agb.models.stored import Floats, Indices

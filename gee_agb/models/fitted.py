@@ -6,12 +6,18 @@ from typing import Any, Self
 import numpy as np
 from pydantic import FiniteFloat, model_validator
 
-from gee_agb.features.grid import Frozen
-from gee_agb.features.primitives import Layer, apply, where
-from gee_agb.models.predictors.base import Lookup, Predictor
-from gee_agb.models.predictors.compound import AnyPredictor
-from gee_agb.models.predictors.formulas import Additive, Linear, TreeSum
-from gee_agb.models.predictors.spatial import Cokriging, Gwr
+from gee_agb.features.layers import Layer, apply, where
+from gee_agb.geo.grid import Frozen
+from gee_agb.models.predictors import (
+    Additive,
+    AnyPredictor,
+    Cokriging,
+    Gwr,
+    Linear,
+    Lookup,
+    Predictor,
+    TreeSum,
+)
 from gee_agb.models.settings import FamilyName
 from gee_agb.models.stored import Floats, Pixels, require
 from gee_agb.models.transform import Power

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.plots.cells import as_text
-from gee_agb.plots.checks import HUGE, NODATA, rows_text
-from gee_agb.plots.reading import find_column
+from gee_agb.tables.cells import as_text
+from gee_agb.tables.read import find_column
+from gee_agb.tables.status import HUGE, NODATA, rows_text
 
 MAX_CLASSES = 64
 UNSEEN = 0  # the code of a label that no plot had

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gee_agb.features.grid import Frozen
-from gee_agb.features.primitives import Layer, apply
-from gee_agb.models.predictors.base import Lookup
+from gee_agb.features.layers import Layer, apply
+from gee_agb.geo.grid import Frozen
+from gee_agb.models.predictors import Lookup
 from gee_agb.models.stored import Floats
 
 TAIL = 0.05

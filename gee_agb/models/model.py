@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 from pydantic import model_validator
 
 from gee_agb.errors import ModelError
-from gee_agb.features.grid import Frozen
-from gee_agb.features.primitives import Layer
+from gee_agb.features.layers import Layer
 from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike
+from gee_agb.geo.grid import Frozen
 from gee_agb.models import archive
 from gee_agb.models.fitted import Fitted
 from gee_agb.models.intervals import Interval
 from gee_agb.models.place import place_of
-from gee_agb.models.predictors.spatial import Gwr
+from gee_agb.models.predictors import Gwr
 from gee_agb.models.sample import Sample
 from gee_agb.models.scores import Compared, Validation
 from gee_agb.models.stored import Array, Floats, Indices, Pixels, require

@@ -19,10 +19,10 @@ from gee_agb.models.scheme import Scheme, plan
 from gee_agb.models.scores import band_names, round_breaks
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Indices
-from gee_agb.plots.cells import as_text
-from gee_agb.plots.checks import OK, rows_text
 from gee_agb.plots.plots import FOOTPRINT, Plots
-from gee_agb.plots.reading import find_column
+from gee_agb.tables.cells import as_text
+from gee_agb.tables.read import find_column
+from gee_agb.tables.status import OK, rows_text
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from gee_agb.models.families import blend
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.registry import ON_SERVER, UNPENALISED, family
 from gee_agb.models.fitted import Column, Fitted, Part, Strata, Stratum
-from gee_agb.models.predictors.compound import Blend, Single
+from gee_agb.models.predictors import Blend, Single
 from gee_agb.models.rows import Rows
 from gee_agb.models.sample import Sample
 from gee_agb.models.scores import band_names

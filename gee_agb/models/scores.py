@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gee_agb.features.grid import Frozen
+from gee_agb.geo.grid import Frozen
 from gee_agb.models.stored import Floats, Indices
 
 

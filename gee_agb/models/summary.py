@@ -6,7 +6,7 @@ from typing import Any
 from gee_agb.errors import listing
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
-from gee_agb.text_table import aligned
+from gee_agb.text import aligned
 
 _HEADINGS = {
     "n": "n",

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from gee_agb.features.grid import Frozen
-from gee_agb.models.predictors.base import Lookup
+from gee_agb.geo.grid import Frozen
+from gee_agb.models.predictors import Lookup
 from gee_agb.models.stored import Floats
 
 KNOTS = 257

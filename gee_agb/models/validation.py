@@ -24,7 +24,7 @@ from gee_agb.models.scores import Validation, score, score_groups
 from gee_agb.models.selection.registry import method
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats, Indices
-from gee_agb.pieces import on_threads, usable_cores
+from gee_agb.parallel import on_threads, usable_cores
 
 SHUFFLES = 25_000  # in each fold, shared among the features
 

@@ -8,7 +8,7 @@ from scipy import special
 from scipy.optimize import nnls
 from scipy.spatial.distance import pdist
 
-from gee_agb.models.predictors.spatial import TABLE_STEPS
+from gee_agb.models.predictors import TABLE_STEPS
 from gee_agb.models.stored import Floats
 
 LAGS = 15

@@ -9,21 +9,22 @@ import pandas as pd
 import shapely
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.plots import cells, checks
-from gee_agb.plots.areas import areas_ha
-from gee_agb.plots.checks import OK, first_reason, flag, rows_text
-from gee_agb.plots.coordinates import NoCoordinatesError, locate
-from gee_agb.plots.headers import candidates, plain
-from gee_agb.plots.ids import check_repeats, id_names, plot_ids, unique_id_columns
-from gee_agb.plots.locations import POLYGON_COLUMN, Locations, nowhere
-from gee_agb.plots.projections import NoSystemError, is_gcj02
-from gee_agb.plots.quality import field, gedi_quality
-from gee_agb.plots.reading import Table, read_table
+from gee_agb.plots.coordinates import POLYGON_COLUMN, Locations, NoCoordinatesError, locate, nowhere
+from gee_agb.plots.crs import NoSystemError, is_gcj02
+from gee_agb.plots.lidar.quality import field, gedi_quality
 from gee_agb.plots.settings import LidarSettings, PlotSettings
-from gee_agb.plots.targets import Target, find_target, read_target
-from gee_agb.plots.units import UNITS, parse_unit
+from gee_agb.plots.targets import Target, areas_ha, find_target, read_target
+from gee_agb.tables import cells
+from gee_agb.tables import status as checks
+from gee_agb.tables.cells import as_text
+from gee_agb.tables.columns import candidates, plain, split_list
+from gee_agb.tables.read import Table, find_columns, read_table
+from gee_agb.tables.status import OK, REPEAT, first_reason, flag, rows_text
+from gee_agb.tables.units import UNITS, parse_unit
 
 log = logging.getLogger(__name__)
+
+_LEAST_LONE_TREES = 5  # more plots than this are never all of one tree
 
 PLOT, FOOTPRINT = "plot", "footprint"
 
@@ -32,6 +33,94 @@ _REASON = re.compile(
     r"(no|not|outside|masked|fill|unreadable|negative|implausibl[ey]|impossible|swapped|duplicate"
     r"|repeats|total|trees?|missing)\b"
 )
+
+ALL = "all plots"
+
+
+def id_names(settings: PlotSettings) -> list[str]:
+    """The columns that --id may mean, so that they are read as text."""
+    return [settings.id, *split_list(settings.id)] if settings.id else []
+
+
+def id_columns_of(table: pd.DataFrame, settings: PlotSettings) -> list[str]:
+    if settings.id:
+        return find_columns(table, settings.id, "--id")
+    return [name for name in candidates(table.columns, "id") if table[name].notna().any()][:1]
+
+
+def plot_ids(table: pd.DataFrame, columns: list[str]) -> pd.Series:
+    """The columns joined as text; missing where any of them is."""
+    if not columns:
+        return pd.Series(None, index=table.index, dtype="str")
+    parts = (table[name] for name in columns)
+    first, *rest = (part if part.dtype == "str" else cells.as_text(part) for part in parts)
+    return first.str.cat(rest, sep="-") if rest else first
+
+
+def unique_id_columns(table: pd.DataFrame, settings: PlotSettings, is_strict: bool) -> list[str]:
+    """The id's columns. Ids that mostly repeat are no slip: they name something else."""
+    columns = id_columns_of(table, settings)
+    ids = plot_ids(table, columns)
+    if ids.count() < 4 or ids.nunique() > ids.count() * 0.5:
+        return columns
+    if len(table.astype(str).drop_duplicates()) == ids.nunique():  # a table pasted in twice
+        return columns
+    if not (is_strict or settings.id):
+        return []
+    raise PlotError(
+        f"Column {listing(columns)} has only {ids.nunique():,} different ids in {len(ids):,} rows. "
+        "If the rows are trees, sum them with `gee-agb plots --tree-list`. If they are plots, name "
+        "the columns that tell them apart, as in --id site,plot."
+    )
+
+
+def check_repeats(facts: pd.DataFrame, status: pd.Series) -> pd.Series:
+    """A plot entered twice counts once. Rows that share an id but disagree cannot be trusted."""
+    result = checks.all_ok(facts.index)
+    # A copy that an earlier step set aside has lost its value, and must not clash for that.
+    facts = facts[~status.isin((checks.SUMMARY, REPEAT))]
+    facts = facts[facts["id"].duplicated(keep=False)]
+    is_copy = facts.duplicated()
+    clashes = facts["id"].isin(facts["id"][~is_copy & facts["id"].duplicated()])
+    result = flag(result, result.index.isin(facts.index[clashes]), "duplicate id")
+    return flag(result, result.index.isin(facts.index[is_copy]), REPEAT)
+
+
+def plots_of_trees(table: pd.DataFrame, settings: PlotSettings) -> tuple[pd.Series, list[str]]:
+    """Each tree's plot, as categories in the order met, and the columns that say so."""
+    columns = id_columns_of(table, settings)
+    if not columns:
+        raise PlotError(
+            "No column says which plot each tree is in. Choose it with --id. "
+            f"The columns are {listing(table.columns, 20)}."
+        )
+    ids = plot_ids(table, columns)
+    codes, names = pd.factorize(ids)
+    if len(names) == len(ids) > _LEAST_LONE_TREES and not settings.id:
+        raise PlotError(
+            f"Column '{columns[0]}' differs in every row, so it names trees and not plots. "
+            "Choose the column of plots with --id."
+        )
+    if (codes < 0).any():
+        # Merged cells name a plot only in its first row. A lone blank between two plots is a doubt.
+        above, below = ids.ffill(), ids.bfill()
+        is_merged = ids.count() == len(names)
+        if (doubtful := above.isna() | ((above != below) & ids.isna() & (not is_merged))).any():
+            raise PlotError(f"Column '{columns[0]}' names no plot in {rows_text(doubtful)}.")
+        log.info("Rows with no plot in '%s' belong to the plot above them.", columns[0])
+        codes, names = pd.factorize(above)
+    if len(alike := names[names.map(comparable_id).duplicated(keep=False)]):
+        raise PlotError(
+            f"Column '{columns[0]}' has plots that differ only in case or leading zeros: "
+            f"{listing(sorted(alike, key=comparable_id))}. Spell each plot one way."
+        )
+    return pd.Series(pd.Categorical.from_codes(codes, names), index=table.index), columns
+
+
+def comparable_id(plot_id: str) -> str:
+    """An id as it is compared between files, one of which may have made 007 a number."""
+    text = plain(plot_id).removesuffix(".0")
+    return (text.lstrip("0") or "0") if text.isdecimal() else text
 
 
 @dataclass(frozen=True)
@@ -238,3 +327,39 @@ def _without_nodata(others: pd.DataFrame) -> pd.DataFrame:
                     log.warning("Fill values in '%s' count as missing: %s.", name, rows_text(fills))
                     others[name] = column.mask(fills)
     return others
+
+
+@dataclass(frozen=True)
+class Account:
+    """Every row is among those kept, or under one reason in `dropped`."""
+
+    of: str  # plots, trees, GEDI footprints or GLAS footprints
+    rows: int
+    kept: int
+    dropped: dict[str, list[int | str]]  # row numbers; ids for plots summed from trees
+
+
+def account(of: str, status: pd.Series) -> Account:
+    lost = status[status != OK]
+    reasons = lost.astype("str").str.replace(r"^tree in row .*", "a faulty tree", regex=True)
+    dropped = {reason: rows.index.tolist() for reason, rows in lost.groupby(reasons, sort=False)}
+    return Account(of, len(status), len(status) - len(lost), dropped)
+
+
+def statistics(plots: Plots, forest_type: str | None) -> pd.DataFrame:
+    """Count, mean, standard deviation, minimum, median and maximum, by type and for all."""
+    kept = plots.kept
+    values = kept[plots.target] if plots.target else pd.Series(float("nan"), index=kept.index)
+    is_footprint = kept.get("kind", pd.Series(index=kept.index)) == FOOTPRINT
+    groups = {}
+    if forest_type:
+        types = as_text(kept[forest_type]).fillna("no type")[~is_footprint]
+        by_type = values[~is_footprint].groupby(types)
+        groups = dict(sorted(by_type, key=lambda group: -len(group[1])))
+    rows = [*groups.items(), (ALL, values[~is_footprint])]
+    if is_footprint.any():
+        rows.append(("footprints", values[is_footprint]))
+    return pd.DataFrame(
+        [(name, len(v), v.mean(), v.std(), v.min(), v.median(), v.max()) for name, v in rows],
+        columns=["type", "n", "mean", "sd", "min", "median", "max"],
+    )

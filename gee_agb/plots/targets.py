@@ -5,15 +5,29 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+import shapely
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.plots.cells import numbers
-from gee_agb.plots.checks import FILL, OK, check_cells, flag
-from gee_agb.plots.headers import plain, words
-from gee_agb.plots.reading import find_column
+from gee_agb.geo.grid import WGS84_ELLIPSOID
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.plots.units import BIOMASS, UNITS, VOLUME, Unit, is_multiple, parse_unit, unit_in_name
+from gee_agb.tables.cells import numbers
+from gee_agb.tables.columns import plain, words
+from gee_agb.tables.read import find_column, given_or_found, matching_columns
+from gee_agb.tables.status import FILL, OK, check_cells, flag, is_fill
+from gee_agb.tables.units import (
+    BIOMASS,
+    UNITS,
+    VOLUME,
+    Unit,
+    area_unit_in,
+    hectares,
+    is_multiple,
+    parse_size,
+    parse_unit,
+    unit_in_name,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +43,8 @@ _OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?|(mg|t) ?c|carbon)(?![
 # The largest of a forest's plots is above this. Values for a plot, a mu or a m² are mostly below.
 _LEAST_TOP = {BIOMASS: 10, VOLUME: 20}
 _MOST_FOR_A_PLOT = 25  # a median below this, beside a column of areas, may be for the whole plot
+
+_SMALLEST_PLOT_M2 = 20  # a bare number below this is more likely hectares or mu
 
 
 @dataclass(frozen=True)
@@ -165,3 +181,40 @@ def _assumed_unit(
         )
     log.info("Column '%s' has no unit, and is read as %s. If it is not, give --unit.", name, label)
     return parse_unit(label)
+
+
+def stated_areas_ha(table: pd.DataFrame, settings: PlotSettings) -> pd.Series | None:
+    """Each row's plot area, NaN where it is unusable, or None if no area is given."""
+    given = settings.plot_area
+    if given and (size := parse_size(given)) and not matching_columns(table, given):
+        number, unit = size
+        areas = pd.Series(numbers(pd.Series([number], name="--plot-area"))[0], table.index)
+        unit, label = unit or settings.area_unit, f"--plot-area {given}"
+        advice = f"Add it, as in {number}ha, {number}mu or {number}m2."
+    elif column := given_or_found(table, given, "area", "--plot-area"):
+        areas = numbers(table[column])
+        unit, label = settings.area_unit or area_unit_in(column), f"Column '{column}'"
+        advice = "Give --area-unit ha, mu or m2."
+    else:
+        return None
+    areas = areas.where((areas > 0) & ~is_fill(areas))
+    if unit is None:
+        if areas.median() < _SMALLEST_PLOT_M2:
+            raise PlotError(f"{label} gives an area without its unit. {advice}")
+        log.info("%s has no unit, and is read as square metres.", label)
+    return areas * hectares(unit or "m2")
+
+
+def areas_ha(
+    table: pd.DataFrame, settings: PlotSettings, polygons: np.ndarray | None
+) -> pd.Series | None:
+    """The areas that are stated, else those of the polygons."""
+    areas = stated_areas_ha(table, settings)
+    if areas is not None or polygons is None:
+        return areas
+    log.info("Plot areas are measured from the polygons.")
+    oriented = shapely.orient_polygons(polygons)
+    square_metres = [
+        WGS84_ELLIPSOID.geometry_area_perimeter(p)[0] if p else np.nan for p in oriented
+    ]
+    return pd.Series(square_metres, index=table.index) / 1e4

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gee_agb.totals.wording import number, percent
+from gee_agb.text import number, percent
 
 if TYPE_CHECKING:
     import geopandas as gpd

@@ -10,9 +10,9 @@ from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
 from gee_agb.report.raster_picture import draw_map, mark_plots, size_km
 from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, PALE_GREEN, new_figure
+from gee_agb.text import unit_text, with_unit
 from gee_agb.totals.result import Totals
 from gee_agb.totals.summary import NOTABLE_SHIFT
-from gee_agb.totals.wording import unit_text, with_unit
 
 MOST_BARS = 20
 LONGEST_LABEL = 22

@@ -12,10 +12,9 @@ from gee_agb.report.page import Page
 from gee_agb.report.record import imagery, record_section, stack_of
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
-from gee_agb.totals.notes import NO_SKILL
+from gee_agb.text import counted, number, region_name, target_name, unit_text
 from gee_agb.totals.result import Totals
-from gee_agb.totals.summary import on_applicability, on_uncertainty
-from gee_agb.totals.wording import counted, number, region_name, target_name, unit_text
+from gee_agb.totals.summary import NO_SKILL, on_applicability, on_uncertainty
 
 NOTABLY_OUTSIDE = 0.15  # a few per cent are outside even with a random sample
 

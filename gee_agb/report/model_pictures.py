@@ -11,7 +11,7 @@ from gee_agb.files import PathLike
 from gee_agb.models import variograms
 from gee_agb.models.model import Model
 from gee_agb.report.style import GREEN, GREY, ORANGE, new_figure, save_figure, styled
-from gee_agb.totals.wording import TARGET_NAMES, with_unit
+from gee_agb.text import TARGET_NAMES, with_unit
 
 SHOWN_FEATURES = 20
 

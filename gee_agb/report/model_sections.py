@@ -11,9 +11,9 @@ from gee_agb.models.scores import Scores
 from gee_agb.report import charts
 from gee_agb.report.blocks import Block, Headline, Picture, Section, Table
 from gee_agb.report.model_pictures import error_rises
-from gee_agb.totals.notes import scores_on_map
+from gee_agb.text import amount, counted, number, unit_text
 from gee_agb.totals.result import Totals
-from gee_agb.totals.wording import amount, counted, number, unit_text
+from gee_agb.totals.summary import scores_on_map
 
 SCORES = {
     "n": "Plots",

@@ -16,10 +16,10 @@ from matplotlib.text import Text
 from gee_agb import __version__
 from gee_agb.errors import OutputError
 from gee_agb.files import staged
-from gee_agb.plots.writing import write_table
 from gee_agb.progress import progress
 from gee_agb.report.blocks import Headline, Layer, Picture, Section, Table
 from gee_agb.report.style import as_plain_text, styled
+from gee_agb.tables.write import write_table
 
 CONTENTS = "contents.txt"  # lists the folder's files, so that the next report removes only those
 DPI = 150

@@ -6,11 +6,11 @@ import shapely
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gee_agb.plots.checks import OK
-from gee_agb.plots.glas import GlasFit
+from gee_agb.plots.lidar.glas import GlasFit
 from gee_agb.plots.plots import FOOTPRINT, Plots
-from gee_agb.plots.units import BIOMASS, VOLUME
 from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, as_plain_text, new_figure, styled
+from gee_agb.tables.status import OK
+from gee_agb.tables.units import BIOMASS, VOLUME
 
 _LABELS = {BIOMASS: "Biomass (Mg/ha)", VOLUME: "Stock volume (m³/ha)"}
 _MOST_POINTS = 20_000  # more only hide each other

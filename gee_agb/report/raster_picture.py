@@ -11,11 +11,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from gee_agb.features import dates
-from gee_agb.features.grid import Grid
 from gee_agb.files import PathLike
+from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
 from gee_agb.report.style import BIOMASS_COLOURS, GREY, ORANGE, new_figure, save_figure
-from gee_agb.totals.wording import region_name, target_name, unit_text
+from gee_agb.text import region_name, target_name, unit_text
 
 SIDE = 900  # pixels read along the longer side
 MOST_FEATURES = 6

@@ -11,7 +11,8 @@ import rasterio
 
 from gee_agb.errors import listing
 from gee_agb.features import dates
-from gee_agb.features.stack import BandFile, Stack
+from gee_agb.features.stack import Stack
+from gee_agb.geo.bands import BandFile
 from gee_agb.models.model import Model
 from gee_agb.report.blocks import Section, pairs_table
 from gee_agb.settings import flatten

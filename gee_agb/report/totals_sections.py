@@ -4,9 +4,9 @@ import pandas as pd
 
 from gee_agb.report import charts, zone_pictures
 from gee_agb.report.blocks import Block, Headline, Layer, Picture, Section, Table
+from gee_agb.text import in_millions, number, percent, unit_text, with_unit
 from gee_agb.totals import summary
 from gee_agb.totals.result import Outside, Totals
-from gee_agb.totals.wording import in_millions, number, percent, unit_text, with_unit
 
 
 def headlines(totals: Totals) -> list[Headline]:

@@ -13,8 +13,8 @@ from matplotlib.path import Path
 from gee_agb.report.charts import MOST_BARS, bar_figure, map_canvas, shortened
 from gee_agb.report.raster_picture import NON_FOREST, add_key, add_scale_bar
 from gee_agb.report.style import BIOMASS_COLOURS, GREEN, PALE_GREEN
+from gee_agb.text import in_millions, unit_text, with_unit
 from gee_agb.totals.result import Totals
-from gee_agb.totals.wording import in_millions, unit_text, with_unit
 
 if TYPE_CHECKING:
     import geopandas as gpd

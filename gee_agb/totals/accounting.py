@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 from gee_agb.kernels.run_sums import BLANK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.stored import Floats
-from gee_agb.plots.units import BIOMASS, VOLUME
+from gee_agb.tables.units import BIOMASS, VOLUME, Quantity
 from gee_agb.totals.design import Mean
 from gee_agb.totals.result import Figures, Ledger
 from gee_agb.totals.settings import TotalsSettings
-from gee_agb.totals.units import Quantity
 
 CO2_PER_CARBON = 44 / 12
 

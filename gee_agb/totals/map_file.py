@@ -8,8 +8,12 @@ import rasterio
 from numpy.typing import ArrayLike
 from pyproj.exceptions import ProjError
 
-from gee_agb.engines.engine import NODATA
-from gee_agb.engines.local.files import (
+from gee_agb.errors import OutputError, SettingError, SourceError
+from gee_agb.features.stack import Outline
+from gee_agb.files import PathLike
+from gee_agb.geo.bands import NODATA, BandFile
+from gee_agb.geo.grid import WGS84, Coordinates, Grid, Window, same_crs, transformer
+from gee_agb.geo.rasters import (
     Frame,
     OpenFiles,
     apply_affine,
@@ -18,18 +22,13 @@ from gee_agb.engines.local.files import (
     read_band,
     reading,
 )
-from gee_agb.errors import OutputError, SettingError, SourceError
-from gee_agb.features.grid import WGS84, Coordinates, Grid, Window, same_crs, transformer
-from gee_agb.features.outline import Outline
-from gee_agb.features.stack import BandFile
-from gee_agb.files import PathLike
 from gee_agb.kernels.run_sums import blank
 from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
-from gee_agb.models.predictors.base import Lookup
+from gee_agb.models.predictors import Lookup
 from gee_agb.models.stored import Indices, Pixels
+from gee_agb.tables.units import quantity_in
+from gee_agb.text import counted
 from gee_agb.totals.settings import TotalsSettings
-from gee_agb.totals.units import quantity_in
-from gee_agb.totals.wording import counted
 
 TILE_PIXELS = 1 << 20
 WIDEST_TILE_M = 1_000_000  # pixel areas are interpolated across a tile

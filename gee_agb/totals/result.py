@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee_agb.errors import SettingError
-from gee_agb.features.grid import Grid
+from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.models.stored import Flags
 from gee_agb.totals.settings import TotalsSettings

@@ -10,12 +10,12 @@ import numpy as np
 import rasterio
 
 from gee_agb.errors import SourceError
-from gee_agb.features.grid import Window
-from gee_agb.features.outline import pixel_areas_ha
+from gee_agb.features.stack import pixel_areas_ha
+from gee_agb.geo.grid import Window
 from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.stored import Flags, Floats, Indices, Pixels
-from gee_agb.pieces import run_pieces
+from gee_agb.parallel import run_tasks
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.zones import Zones
 
@@ -114,7 +114,7 @@ def sum_map(
         return summed(1, every_row)[0], parts
 
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        results = run_pieces(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
+        results = run_tasks(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
     region = np.zeros(COLUMNS)
     for whole, parts in results:
         region += whole

@@ -10,9 +10,9 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from gee_agb.errors import OutputError, listing
-from gee_agb.features.grid import Grid
-from gee_agb.features.outline import Outline
+from gee_agb.features.stack import Outline
 from gee_agb.files import PathLike, check_spelling, staged
+from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest
 
 LAYER = "zone_totals"

@@ -20,9 +20,9 @@ from forests import fitted_forest, simulated_pixels, simulated_plots
 from harness import Row, agree, peer_module, simulated_fields, timed
 
 import gee_agb
-from gee_agb.mapping.raster import COG
-from gee_agb.models.predictors.formulas import TreeSum
-from gee_agb.trees.convert import from_sklearn
+from gee_agb.kernels.trees import from_sklearn
+from gee_agb.mapping.writer import COG
+from gee_agb.models.predictors import TreeSum
 
 SIDE = 4096
 PLACE = {"crs": "EPSG:32649", "transform": rasterio.Affine(25, 0, 500_000, 0, -25, 3_100_000)}

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from gee_agb.models.regression import least_squares
 from gee_agb.models.rows import standard
-from gee_agb.workflow.train import train
+from gee_agb.steps.models import train
 
 
 def run() -> Iterator[Row]:

@@ -13,9 +13,9 @@ import pandas as pd
 from harness import Row, agree, timed
 from pyproj import Transformer
 
-from gee_agb.plots.reading import read_table
-from gee_agb.plots.writing import write_table
-from gee_agb.workflow.plots import clean_plots
+from gee_agb.steps.plots import clean_plots
+from gee_agb.tables.read import read_table
+from gee_agb.tables.write import write_table
 
 EQUATIONS = {
     "杉木": (5.8777042e-5, 1.9699831, 0.89646157),

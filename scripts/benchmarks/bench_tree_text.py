@@ -12,8 +12,7 @@ import numpy as np
 from forests import fitted_forest
 from harness import Disagreement, Row, peer_module, timed
 
-from gee_agb.trees.convert import from_sklearn
-from gee_agb.trees.text import tree_texts
+from gee_agb.kernels.trees import from_sklearn, tree_texts
 
 NAMES = ["B2", "B3", "B4", "B5", "B8", "B11", "B12", "ndvi"]
 PEER_TREES = 8

@@ -13,9 +13,8 @@ import numpy as np
 from forests import fitted_forest, simulated_pixels, simulated_plots
 from harness import Disagreement, Row, agree, peer_module, timed
 
-from gee_agb.trees.convert import from_lightgbm, from_sklearn
-from gee_agb.trees.ensemble import TreeEnsemble
-from gee_agb.trees.predictor import TreePredictor
+from gee_agb.kernels.tree_predict import TreePredictor
+from gee_agb.kernels.trees import TreeEnsemble, from_lightgbm, from_sklearn
 
 INSTALL = "pip install scikit-learn-intelex treelite"
 SIDE = 384

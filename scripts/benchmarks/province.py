@@ -18,10 +18,9 @@ from forests import simulated_pixels, simulated_plots
 from harness import simulated_fields
 
 import gee_agb
-from gee_agb.features.outline import Outline
-from gee_agb.features.stack import Region
-from gee_agb.pieces import run_pieces
-from gee_agb.study.regions import find_area
+from gee_agb.features.stack import Outline, Region
+from gee_agb.geo.regions import find_area
+from gee_agb.parallel import run_tasks
 
 FOREST_PIXELS, BLOCK = 143e6, 1024
 TENTH = "111,27,112.5,28.3"  # a box inside Hunan
@@ -59,7 +58,7 @@ def simulate(outline_file: str, folder: Path) -> None:
             bands.write(values[:, : tile.height, : tile.width], window=window)
             mask.write(forest[: tile.height, : tile.width].astype("uint8"), 1, window=window)
 
-        run_pieces("Simulating", tiles, write, threads=1)
+        run_tasks("Simulating", tiles, write, threads=1)
     plots, volume = simulated_plots(321, 8)
     table = pd.DataFrame(plots * 1e4, columns=NAMES).assign(volume_m3_ha=volume.clip(0))
     fixed = {"trees": 257, "min_leaf": 1}

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import timed
 
 import gee_agb
-from gee_agb.study.simulation import Landscape
+from gee_agb.steps.simulation import Landscape
 
 FEATURES = "*,slope,nir_glcm_*_7"
 FAMILIES = "rf lightgbm xgboost svr knn ann linear gwr cokriging blend".split()  # noqa: SIM905

@@ -12,7 +12,7 @@ import pytest
 import gee_agb
 from gee_agb.cli.app import COMMANDS
 from gee_agb.settings import fields
-from gee_agb.workflow.groups import GROUPS
+from gee_agb.steps.settings import GROUPS
 from tests import rasters
 
 ROOT = Path(__file__).parents[2]

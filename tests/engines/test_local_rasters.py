@@ -12,12 +12,12 @@ from pyproj import Transformer
 
 import gee_agb
 from gee_agb.engines.local.engine import LocalEngine
-from gee_agb.engines.local.rasters import find_rasters
 from gee_agb.errors import SourceError
 from gee_agb.features.catalogue import Catalogue
-from gee_agb.features.grid import Window
 from gee_agb.features.settings import FeatureSettings, SourceSettings
-from gee_agb.workflow.resolve import draft
+from gee_agb.geo.grid import Window
+from gee_agb.sources.rasters import find_rasters
+from gee_agb.sources.resolve import draft
 from tests import rasters
 
 pytestmark = pytest.mark.usefixtures("here")

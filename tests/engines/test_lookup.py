@@ -7,10 +7,10 @@ import pytest
 import shapely
 
 import gee_agb
-from gee_agb.engines.earthengine.lookup import PROVINCES, list_scenes, province_outline
+from gee_agb.engines.earthengine.catalog import PROVINCES, list_scenes, province_outline
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.features.stack import Series
-from gee_agb.study.regions import find_area
+from gee_agb.geo.regions import find_area
 from tests import rasters
 from tests.standin import Band
 

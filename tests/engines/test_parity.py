@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import gee_agb
+from gee_agb.engines.access import Access
 from gee_agb.engines.settings import RunSettings
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.indices import awesome_indices
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.settings import read
-from gee_agb.workflow.access import Access
-from gee_agb.workflow.resolve import draft, resolve
+from gee_agb.sources.resolve import draft, resolve
 from tests import rasters
 from tests.standin import switch_variants
 from tests.world import flags

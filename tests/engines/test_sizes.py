@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import gee_agb
-from gee_agb.engines.earthengine import sizes
+from gee_agb.engines.access import Access
+from gee_agb.engines.earthengine import engine as sizes
 from gee_agb.engines.settings import RunSettings
-from gee_agb.features import primitives as p
+from gee_agb.features import layers as p
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.optical import products_in
 from gee_agb.features.stack import OPTICAL, Scene
-from gee_agb.workflow.access import Access
 
 IMAGE_LIMIT = 80 * 2**20
 PROVINCE = np.random.default_rng(0).integers(0, 20_000, (2, 2000))

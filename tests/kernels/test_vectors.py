@@ -8,9 +8,9 @@ import numpy as np
 from gee_agb.kernels.focal import focal_mean
 from gee_agb.kernels.glcm import MEASURES, glcm
 from gee_agb.kernels.median import masked_median
+from gee_agb.kernels.tree_predict import BitSlices
 from gee_agb.kernels.vectors import aligned_zeros
-from gee_agb.trees.bitslice import BitSlices
-from tests.trees.made_up import made_up, on_thresholds
+from tests.kernels.made_up import made_up, on_thresholds
 
 
 def every_vector_kernel():

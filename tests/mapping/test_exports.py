@@ -100,7 +100,7 @@ def test_a_trial_block_prices_the_export_and_counts_towards_it(job, service):
 
 def test_a_large_export_offers_a_trial_once(job, service, monkeypatch):
     offers = []
-    monkeypatch.setattr("gee_agb.workflow.exports.confirm", lambda text: not offers.append(text))
+    monkeypatch.setattr("gee_agb.steps.exports.confirm", lambda text: not offers.append(text))
     assert gee_agb.make_features(**job | {"block_size": 16}).tasks == {"done": 1}
     assert gee_agb.make_features(**job | {"block_size": 16}).tasks == {"done": 1, "queued": 8}
     assert len(offers) == 1
@@ -233,7 +233,7 @@ def test_the_halves_of_a_block_are_known_by_their_files(job, service, expected, 
 @pytest.mark.parametrize("separator", ["", "-"])
 def test_a_block_in_several_shards_is_joined(world, service, bucket, monkeypatch, separator):
     service.switches = Switches(export_separator=separator)
-    monkeypatch.setattr("gee_agb.mapping.blocks.SHARD_BYTES", 1)
+    monkeypatch.setattr("gee_agb.mapping.export.SHARD_BYTES", 1)
     source = {"region": world.region, "scale": 3, "features": "bio1"}
     gee_agb.make_features(**source, bucket="forest", out="joined.tif")
     gee_agb.make_features(**source, out="direct.tif")

@@ -10,7 +10,7 @@ import shapely
 
 import gee_agb
 from gee_agb.errors import ModelError, OutputError
-from gee_agb.pieces import journal
+from gee_agb.parallel import checkpoint
 from tests import rasters
 
 RANDOM = np.random.default_rng(0)
@@ -180,7 +180,7 @@ def test_mistakes_are_named_and_leave_the_earlier_map(model, cli, words, said):
 
 
 def test_two_runs_cannot_make_one_output_at_once(model):
-    with journal(Path(".map.tif.parts"), "another job") as folder:
+    with checkpoint(Path(".map.tif.parts"), "another job") as folder:
         (folder / "tile").touch()
         with pytest.raises(OutputError, match="Another run"):
             gee_agb.make_map(model, out="map.tif")

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gee_agb
-from gee_agb.features.grid import Grid
+from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Band
-from gee_agb.mapping.parts import Parts
+from gee_agb.mapping.writer import Parts
 from tests import rasters
 
 

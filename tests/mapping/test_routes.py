@@ -10,8 +10,8 @@ from sklearn.ensemble import RandomForestRegressor
 
 import gee_agb
 from gee_agb.errors import ServiceError
-from gee_agb.models.predictors.formulas import TreeSum
-from gee_agb.trees.convert import from_sklearn
+from gee_agb.kernels.trees import from_sklearn
+from gee_agb.models.predictors import TreeSum
 from tests import rasters
 from tests.standin import switch_variants
 
@@ -119,7 +119,7 @@ def test_a_14_mb_forest_goes_up_once_as_assets(world, service):
 def test_trees_are_stored_in_each_project_and_a_lost_task_is_not_waited_for(table, monkeypatch):
     import ee
 
-    monkeypatch.setattr("gee_agb.engines.earthengine.forests.REPEATED_TEXT_BYTES", 0)
+    monkeypatch.setattr("gee_agb.engines.earthengine.classifiers.REPEATED_TEXT_BYTES", 0)
     model = forest(table)
     for project in ("first-one", "second-one"):
         gee_agb.make_map(model, project=project, out=f"{project}.tif")
@@ -131,7 +131,7 @@ def test_trees_are_stored_in_each_project_and_a_lost_task_is_not_waited_for(tabl
 
 
 def test_no_export_starts_if_the_server_disagrees(table, service, monkeypatch):
-    from gee_agb.engines.earthengine import forests
+    from gee_agb.engines.earthengine import classifiers as forests
 
     exact = forests.tree_texts
     monkeypatch.setattr(forests, "tree_texts", lambda trees, names: exact(trees, names[::-1]))

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from gee_agb.features.grid import Grid
 from gee_agb.features.stack import Stack
+from gee_agb.geo.grid import Grid
 from gee_agb.models.rows import Rows
-from gee_agb.workflow.table import SampleTable
-from gee_agb.workflow.train import train
+from gee_agb.sampling.table import SampleTable
+from gee_agb.steps.models import train
 
 FEATURES = ("nir", "red", "elevation", "cover")
 GRID = Grid(

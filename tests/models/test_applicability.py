@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from gee_agb.kernels.nearest_distance import Leaves
 from gee_agb.models.applicability import Applicability
-from gee_agb.workflow.train import train
+from gee_agb.steps.models import train
 
 
 def trained(features="a,b,c", **settings):

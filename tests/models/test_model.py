@@ -17,8 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gee_agb.errors import ModelError
-from gee_agb.features.evaluate import evaluate
-from gee_agb.features.primitives import Raster
+from gee_agb.features.layers import Raster, evaluate
 from gee_agb.models import archive
 from gee_agb.models.families.registry import ON_SERVER
 from gee_agb.models.file import load_model

@@ -11,7 +11,7 @@ from gee_agb.models.folds import deal
 from gee_agb.models.intervals import Interval
 from gee_agb.models.scores import score
 from gee_agb.models.transform import Power
-from gee_agb.workflow.train import train
+from gee_agb.steps.models import train
 from scripts.accuracy import fit, tables
 from tests.models.simulated import plots, quick, sampled
 

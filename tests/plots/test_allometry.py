@@ -3,9 +3,13 @@ import pandas as pd
 import pytest
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.allometry import read_allometry, sprugel
-from gee_agb.plots.heights import HeightCurve, estimate_heights
 from gee_agb.plots.settings import TreeSettings
+from gee_agb.plots.tree_lists.allometry import (
+    HeightCurve,
+    estimate_heights,
+    read_allometry,
+    sprugel,
+)
 
 
 def value(species, *equation, unit=None, see=None, equations=None, **tree):

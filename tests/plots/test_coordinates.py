@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyproj import CRS, Transformer
 
-from gee_agb.earth import WGS84_ELLIPSOID
 from gee_agb.errors import PlotError
-from gee_agb.plots import china
-from gee_agb.plots.degrees import parse_angle
+from gee_agb.geo.grid import WGS84_ELLIPSOID
+from gee_agb.plots import crs as china
+from gee_agb.plots.coordinates import parse_angle
 from gee_agb.plots.plots import read_plots
 from gee_agb.plots.settings import PlotSettings
 

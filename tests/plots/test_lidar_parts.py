@@ -6,10 +6,9 @@ from pyproj import Transformer
 from rasterio.transform import Affine
 
 from gee_agb.errors import PlotError
-from gee_agb.plots.curves import Curve, best_curve
-from gee_agb.plots.glas import canopy_height
+from gee_agb.plots.lidar.glas import Curve, best_curve, canopy_height
+from gee_agb.plots.lidar.ground import footprint_terrain, footprint_weights
 from gee_agb.plots.settings import LidarSettings
-from gee_agb.plots.terrain import footprint_terrain, footprint_weights
 
 LON, LAT = 99.0, 38.5
 LOCAL = f"+proj=aeqd +lon_0={LON} +lat_0={LAT} +ellps=WGS84"

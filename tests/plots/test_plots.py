@@ -7,7 +7,7 @@ import shapely
 from gee_agb.errors import PlotError
 from gee_agb.plots.plots import read_plots
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.plots.writing import write_table
+from gee_agb.tables.write import write_table
 
 
 def table(target, *values):

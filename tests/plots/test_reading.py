@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from gee_agb.errors import PlotError
-from gee_agb.plots import inputs
-from gee_agb.plots.cells import numbers
-from gee_agb.plots.reading import find_column, read_table
-from gee_agb.plots.settings import TableSettings
-from gee_agb.plots.vectors import read_vector
+from gee_agb.geo.vectors import read_vector
+from gee_agb.tables import inputs
+from gee_agb.tables.cells import numbers
+from gee_agb.tables.read import find_column, read_table
+from gee_agb.tables.settings import TableSettings
 
 CLEAN = "plot_id,lon,lat,agb,type\n007,111.25,27.5,1200.5,fir\n008,111.75,-27.125,0,oak\n"
 EXPECTED = {

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gee_agb.errors import OutputError
-from gee_agb.plots.reading import read_table
-from gee_agb.plots.writing import write_table
+from gee_agb.tables.read import read_table
+from gee_agb.tables.write import write_table
 
 
 def cells_of(path):

@@ -14,9 +14,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from gee_agb.errors import AgbError, ModelError, OutputError
 from gee_agb.mapping.manifest import manifest_path
 from gee_agb.report.zone_pictures import zone_map
-from gee_agb.workflow.report import make_report
-from gee_agb.workflow.totals import make_totals
-from gee_agb.workflow.train import train
+from gee_agb.steps.models import train
+from gee_agb.steps.report import make_report
+from gee_agb.steps.totals import make_totals
 from tests.totals.study import SIDE, box, write_zones
 
 MARKUP = "<b id=x>$a_1$ & co"

@@ -8,11 +8,11 @@ import pandas as pd
 import rasterio
 import shapely
 
-from gee_agb.features.outline import pixel_areas_ha
-from gee_agb.study.simulation import Landscape
-from gee_agb.workflow.map import make_map
-from gee_agb.workflow.sample import sample
-from gee_agb.workflow.train import train
+from gee_agb.features.stack import pixel_areas_ha
+from gee_agb.steps.map import make_map
+from gee_agb.steps.models import train
+from gee_agb.steps.sample import sample
+from gee_agb.steps.simulation import Landscape
 from tests import rasters
 
 SIDE = 64

@@ -7,7 +7,7 @@ import shapely
 from pyproj import Geod, Transformer
 
 from gee_agb.errors import OutputError, SettingError, SourceError
-from gee_agb.workflow.totals import make_totals
+from gee_agb.steps.totals import make_totals
 from tests import rasters
 
 PIXEL_HA = 0.0625 / 0.9996**2 / (1 + (60 / 6371) ** 2)  # UTM's scale, 60 km off its meridian

@@ -8,10 +8,10 @@ from scipy import stats
 
 from gee_agb.errors import AgbError, ModelError, OutputError, SettingError
 from gee_agb.mapping.manifest import manifest_beside, manifest_path, sample_path
-from gee_agb.workflow.map import make_map
-from gee_agb.workflow.sample import sample
-from gee_agb.workflow.totals import make_totals
-from gee_agb.workflow.train import train
+from gee_agb.steps.map import make_map
+from gee_agb.steps.models import train
+from gee_agb.steps.sample import sample
+from gee_agb.steps.totals import make_totals
 from tests import rasters
 from tests.totals.study import CLOUD, SIDE, box, write_zones
 

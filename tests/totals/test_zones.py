@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gee_agb.errors import AgbError, OutputError, SettingError, SourceError
-from gee_agb.features.grid import Window
+from gee_agb.geo.grid import Window
+from gee_agb.steps.totals import make_totals
 from gee_agb.totals.zones import PolygonZones
-from gee_agb.workflow.totals import make_totals
 from tests import rasters
 from tests.totals.study import box, write_zones
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gee_agb.errors import ServiceError, SettingError
-from gee_agb.files import staged
-from gee_agb.home import home
+from gee_agb.files import home, staged
 
 EMULATOR_VARIABLE = "EARTHENGINE_EMULATOR_HOST"
 SIGN_IN = (

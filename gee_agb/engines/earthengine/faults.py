@@ -18,7 +18,7 @@ ATTEMPTS = 12
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 60.0
 
 
-class Passing(ServiceError):
+class TransientError(ServiceError):
     """The same request may succeed later."""
 
 
@@ -43,7 +43,7 @@ _TOO_BIG = (
     "pixel grid dimensions",
     "total request size",
 )
-_PASSING = (
+_TRANSIENT = (
     "too many concurrent",
     "too many requests",
     "too many tasks",
@@ -79,8 +79,8 @@ def classify(message: str, status: int | None = None) -> ServiceError:
         return TooBig(f"{said} Use fewer features or a shorter date range.")
     if "already started with the given request_id" in plain:
         return AlreadyStarted(said)
-    if status in (408, 429, 500, 502, 503, 504) or any(text in plain for text in _PASSING):
-        return Passing(f"{said} Run the same command later; finished work is kept.")
+    if status in (408, 429, 500, 502, 503, 504) or any(text in plain for text in _TRANSIENT):
+        return TransientError(f"{said} Run the same command later; finished work is kept.")
     for text, remedy in _REMEDIES.items():
         if text in plain:
             return ServiceError(f"{said} {remedy}")
@@ -91,9 +91,9 @@ def classify(message: str, status: int | None = None) -> ServiceError:
     return ServiceError(said)
 
 
-def unreachable(service: str, error: Exception) -> Passing:
+def unreachable(service: str, error: Exception) -> TransientError:
     # Only the kind of fault is shown: its text can hold a proxy's password.
-    return Passing(
+    return TransientError(
         f"Cannot reach {service} ({type(error).__name__}). Check the connection, set HTTPS_PROXY "
         "if you need a proxy, and run the same command again; `gee-agb doctor` tests each step."
     )
@@ -109,7 +109,7 @@ def with_retries(request: Callable[[], T], attempts: int = ATTEMPTS) -> T:
         wait_max=LONGEST_WAIT_S,
         wait_jitter=FIRST_WAIT_S,
     )
-    return repeat(Passing, request)
+    return repeat(TransientError, request)
 
 
 def _note_retry(details: stamina.instrumentation.RetryDetails) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import ee
 
 from gee_agb.engines.earthengine.session import Session
-from gee_agb.features.grid import Bounds
+from gee_agb.geo.grid import Bounds
 
 
 def new_map(lonlat: Bounds) -> Any:

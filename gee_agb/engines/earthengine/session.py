@@ -1,7 +1,10 @@
 """The connection to Earth Engine. Every request goes through `Session.call`."""
 
+import json
 from collections.abc import Callable
+from importlib import resources
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import ee
 import googleapiclient.errors
@@ -10,7 +13,6 @@ import requests
 from google.auth import exceptions as auth_errors
 from google.auth.credentials import AnonymousCredentials
 
-from gee_agb.engines.earthengine import offline
 from gee_agb.engines.earthengine.account import (
     EMULATOR_VARIABLE,
     SIGN_IN,
@@ -20,6 +22,19 @@ from gee_agb.engines.earthengine.account import (
 )
 from gee_agb.engines.earthengine.faults import ATTEMPTS, classify, unreachable, with_retries
 from gee_agb.errors import ServiceError
+
+URL = "http://dry-run.invalid"
+
+# What the client must be told of each method that we call: verb, path and path parameter.
+_METHODS = {
+    "algorithms.list": ("GET", "{+parent}/algorithms", "parent"),
+    "assets.get": ("GET", "{+name}", "name"),
+    "value.compute": ("POST", "{+project}/value:compute", "project"),
+    "table.computeFeatures": ("POST", "{+project}/table:computeFeatures", "project"),
+    "table.export": ("POST", "{+project}/table:export", "project"),
+    "image.computePixels": ("POST", "{+project}/image:computePixels", "project"),
+    "image.export": ("POST", "{+project}/image:export", "project"),
+}
 
 T = TypeVar("T")
 
@@ -32,13 +47,56 @@ START_UP_TIMEOUT_S, START_UP_ATTEMPTS = 15, 3
 REPLY_TIMEOUT_S = 330  # the service gives up on a request after five minutes
 
 
+class NotSent(Exception):
+    """Ends a call whose request has been noted, since there is no reply to give."""
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.requests: list[dict[str, Any]] = []
+
+    def request(
+        self, uri: str, method: str = "GET", body: str | None = None, **_: Any
+    ) -> tuple[httplib2.Response, bytes]:
+        path = urlsplit(uri).path
+        if path.endswith("/rest"):
+            return httplib2.Response({}), json.dumps(_discovery()).encode()
+        if path.endswith("/algorithms"):
+            return httplib2.Response({}), (
+                resources.files("ee") / "tests/algorithms.json"
+            ).read_bytes()
+        name = path.rpartition("/")[2] if body else "assets:get"
+        self.requests.append({"method": name, "body": json.loads(body) if body else {"name": path}})
+        raise NotSent
+
+
+def _discovery() -> dict[str, Any]:
+    groups: dict[str, Any] = {}
+    for name, (verb, path, parameter) in _METHODS.items():
+        group, method = name.split(".")
+        groups.setdefault(group, {"methods": {}})["methods"][method] = {
+            "id": f"earthengine.projects.{name}",
+            "httpMethod": verb,
+            "path": f"v1/{path}",
+            "parameters": {parameter: {"location": "path", "type": "string"}},
+            "response": {"$ref": "Any"},
+        } | ({"request": {"$ref": "Any"}} if verb == "POST" else {})
+    return {
+        "rootUrl": f"{URL}/",
+        "servicePath": "",
+        "parameters": {"prettyPrint": {"location": "query", "type": "boolean"}},
+        "schemas": {"Any": {"id": "Any", "type": "object", "properties": {}}},
+        "resources": {"projects": {"resources": groups}},
+    }
+
+
 class Session:
     """Starts the client. With `dry_run`, requests are noted in `planned` and never sent."""
 
     def __init__(self, project: str | None = None, *, dry_run: bool = False) -> None:
         self.dry_run = dry_run
         self.planned: list[dict[str, Any]] = []
-        url = offline.URL if dry_run else emulator(EMULATOR_VARIABLE)
+        url = URL if dry_run else emulator(EMULATOR_VARIABLE)
         project = project or remembered().project or ("demo-project" if url else None)
         credentials = AnonymousCredentials() if url else find_credentials(project)
         project = (
@@ -47,7 +105,7 @@ class Session:
         if not project:
             raise ServiceError(f"Earth Engine needs a Cloud project. {SIGN_IN}")
         self.project: str = project
-        transport: Any = offline.Recorder() if dry_run else _Transport()
+        transport: Any = Recorder() if dry_run else _Transport()
         if dry_run:
             self.planned = transport.requests
 
@@ -68,7 +126,7 @@ class Session:
         """Make a request, repeating it while its faults are passing ones. None in a dry run."""
         try:
             return with_retries(lambda: _translated(request), attempts)
-        except offline.NotSent:
+        except NotSent:
             return None
 
     def rows(self, table: ee.FeatureCollection) -> list[dict[str, Any]] | None:

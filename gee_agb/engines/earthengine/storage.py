@@ -1,14 +1,16 @@
 """Cloud Storage: a folder in a bucket, read and written with checksums."""
 
 import re
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from gee_agb.engines.earthengine.account import emulator, find_credentials, remembered
-from gee_agb.engines.earthengine.faults import Passing, unreachable, with_retries
+from gee_agb.engines.earthengine.faults import TransientError, unreachable, with_retries
 from gee_agb.errors import ServiceError, SettingError
-from gee_agb.files import staged
+from gee_agb.files import PathLike, stack_path, staged
 
 T = TypeVar("T")
 
@@ -100,7 +102,9 @@ def _call(request: Callable[[], T], location: Location) -> T:
         try:
             return request()
         except DataCorruption:
-            raise Passing(f"{location} was damaged on the way: its checksum differs.") from None
+            raise TransientError(
+                f"{location} was damaged on the way: its checksum differs."
+            ) from None
         except exceptions.NotFound:
             raise Missing(f"{location} was not found. Check that the bucket exists.") from None
         except (exceptions.Forbidden, exceptions.Unauthorized, GoogleAuthError):
@@ -114,3 +118,28 @@ def _call(request: Callable[[], T], location: Location) -> T:
             raise ServiceError(f"Cloud Storage says of {location}: {error}") from None
 
     return with_retries(attempt, attempts=3)
+
+
+@contextmanager
+def local_copy(source: PathLike) -> Iterator[PathLike]:
+    """Yield a path to a gs:// table, with any Stack of its own beside it; or a path as it is."""
+    if not (isinstance(source, str) and source.startswith("gs://")):
+        yield source
+        return
+    table, storage = Location.parse(source), Storage()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, Path(table.path).name or "table.csv")
+        storage.download(table, path)
+        with suppress(Missing):
+            stack = Location(table.bucket, stack_path(table.path).as_posix())
+            storage.download(stack, stack_path(path))
+        yield path
+
+
+def upload(storage: Storage, bucket: str, main: Path, *companions: Path) -> str:
+    """Upload an output, after the companions that it has. Returns its URL."""
+    folder = Location.parse(bucket)
+    for path in (*companions, main):
+        if path.exists():
+            storage.upload(path, folder / path.name)
+    return str(folder / main.name)

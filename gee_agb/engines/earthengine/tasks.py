@@ -5,17 +5,25 @@ at most one task for an id, and lists tasks with their descriptions, so we need 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from time import sleep
 
 import ee
+import shapely
 
+from gee_agb.engines.earthengine import engine as sizes
 from gee_agb.engines.earthengine.faults import AlreadyStarted
+from gee_agb.engines.earthengine.graph import Classifiers, lower, with_nodata
 from gee_agb.engines.earthengine.session import Session
-from gee_agb.pieces import digest
+from gee_agb.engines.earthengine.storage import Location
+from gee_agb.features.layers import Layer
+from gee_agb.features.stack import Outline, Stack
+from gee_agb.geo.bands import NODATA
+from gee_agb.geo.grid import Window
+from gee_agb.parallel import digest
 
 FIRST_POLL_S, LONGEST_POLL_S = 1.0, 30.0
 LONGEST_WAIT_S = 11 * 24 * 3600  # the service ends any task after ten days
@@ -29,6 +37,8 @@ _STATES = {
     "CANCELLING": "cancelled",
     "CANCELLED": "cancelled",
 }
+
+MAX_VERTICES = 5000  # of the outline that one request carries
 
 
 @dataclass(frozen=True)
@@ -94,3 +104,61 @@ def polls() -> Iterator[int]:
         if (waited := waited + pause) > LONGEST_WAIT_S:
             return
         sleep(pause)
+
+
+def start_block(
+    session: Session,
+    stack: Stack,
+    layers: Mapping[str, Layer],
+    classifiers: Classifiers,
+    block: Window,
+    *,
+    task_id: str,
+    to: Location,
+    shard_side: int,
+    splits: int,
+) -> None:
+    """`splits` is how many times the block has been halved for being too big."""
+    image = clipped(lower(stack, valid_names(layers), block, classifiers), stack, block)
+    export = ee.batch.Export.image.toCloudStorage(
+        with_nodata(image),
+        description=task_id,
+        bucket=to.bucket,
+        fileNamePrefix=to.path,
+        # With `scale` or `region` instead, the service would choose the pixels' edges itself.
+        crs=stack.grid.crs,
+        crsTransform=list(stack.grid.part(block).transform),
+        dimensions=f"{block.width}x{block.height}",
+        maxPixels=2 * block.size,
+        fileDimensions=shard_side,
+        # Memory runs out within a tile, so a smaller block alone would fail the same way.
+        shardSize=sizes.server_tile(sizes.widest_image(layers.values())) >> splits,
+        formatOptions={"cloudOptimized": True, "noData": NODATA},
+    )
+    start(session, export)
+
+
+def valid_names(layers: Mapping[str, Layer]) -> dict[str, Layer]:
+    """Band names as the service allows them."""
+    return {
+        name if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) else f"band_{number}": layer
+        for number, (name, layer) in enumerate(layers.items(), start=1)
+    }
+
+
+def clipped(image: ee.Image, stack: Stack, block: Window) -> ee.Image:
+    """Spare the server the land outside the region. The exact outline is applied here, later."""
+    grid = stack.grid
+    part = Outline(stack).part(block)
+    if part.area > 0.999 * block.size:
+        return image
+    slack = 1.0  # pixels; more than simplifying takes away, so no pixel of the region is lost
+    while shapely.get_num_coordinates(rough := _roughly(part, slack)) > MAX_VERTICES:
+        slack *= 2
+    on_map = shapely.transform(rough, lambda x, y: grid.xy(y, x), interleaved=False)
+    rings = [shapely.geometry.mapping(p)["coordinates"] for p in shapely.get_parts(on_map)]
+    return image.clip(ee.Geometry.MultiPolygon(rings, ee.Projection(grid.crs), False, None, True))
+
+
+def _roughly(shape: shapely.Geometry, slack: float) -> shapely.Geometry:
+    return shape.simplify(slack / 2).buffer(slack, join_style="mitre", mitre_limit=2)

@@ -1,24 +1,197 @@
 """Compute layers from local files, a tile or a batch of scattered pixels at a time."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
-from gee_agb.engines.engine import Indices, Pixels, join_halves
-from gee_agb.engines.local.compositor import Compositor
-from gee_agb.engines.local.files import Floats, Frame, OpenFiles, frame_of, read_band
-from gee_agb.engines.local.placement import Placement
-from gee_agb.engines.local.views import PatchView, TileView, View, by_cell
-from gee_agb.features import primitives as p
-from gee_agb.features.evaluate import Array, Program, pixelwise
-from gee_agb.features.grid import Window
-from gee_agb.features.stack import BandFile, Scene, Stack
+from gee_agb.features import layers as p
+from gee_agb.features.layers import Array, Program, evaluate, pixelwise
+from gee_agb.features.stack import Scene, Stack
+from gee_agb.geo.bands import BandFile, Resampling
+from gee_agb.geo.grid import Indices, Pixels, Window, join_halves
+from gee_agb.geo.rasters import Floats, Frame, OpenFiles, frame_of, read_band
+from gee_agb.geo.resample import Resampler
+
+CELL = 256  # scattered pixels within one cell of this side are read together
+
+Compute = Callable[[p.Layer, list[Array]], Array]
 
 TILE_SIDE = 1024
 TILE_BYTES = 256 << 20  # of results, and again of scenes waiting for their median
 BATCH_CELLS, BATCH_PIXELS = 32, 2048
+
+
+class View(Protocol):
+    extent: Window  # holds every pixel of the view
+    shape: tuple[int, int]
+
+    def gather(self, read: Callable[[Window], Array]) -> Array:
+        """Fill the view from a function that reads windows of the grid."""
+
+    def positions(self) -> tuple[Array, Array]:
+        """The grid row and column of each pixel, as arrays that broadcast to `shape`."""
+
+    def wanted(self, values: Array) -> Array:
+        """Drop the halo."""
+
+
+class TileView:
+    """A window and its halo."""
+
+    def __init__(self, window: Window, halo: int) -> None:
+        self._window = window
+        self.extent = window.padded(halo)
+        self.shape = self.extent.shape
+
+    def gather(self, read: Callable[[Window], Array]) -> Array:
+        return read(self.extent)
+
+    def positions(self) -> tuple[Array, Array]:
+        row, col, height, width = self.extent
+        return row + np.arange(height)[:, None], col + np.arange(width)[None, :]
+
+    def wanted(self, values: Array) -> Array:
+        return values[self._window.within(self.extent)]
+
+
+class PatchView:
+    """A small square around each of some scattered pixels, the squares side by side.
+
+    A window centred on a square's middle never leaves the square, so textures at a thousand
+    plots cost a thousand squares and not the scene between them.
+    """
+
+    def __init__(self, rows: Indices, cols: Indices, halo: int) -> None:
+        self._halo, side = halo, 2 * halo + 1
+        self.extent = Window.around(rows, cols).padded(halo)
+        self.shape = side, len(rows) * side
+        offsets = np.arange(-halo, halo + 1)
+        self._rows = rows[None, :, None] + offsets[:, None, None]
+        self._cols = cols[None, :, None] + offsets[None, None, :]
+        self._cells = [
+            (members, Window.around(rows[members], cols[members]).padded(halo))
+            for members in by_cell(rows, cols)
+        ]
+
+    def gather(self, read: Callable[[Window], Array]) -> Array:
+        side = self.shape[0]
+        patches = np.empty((side, self.shape[1] // side, side))
+        for members, window in self._cells:
+            rows, cols = self._rows[:, members] - window.row, self._cols[:, members] - window.col
+            patches[:, members] = read(window)[rows, cols]
+        return patches.reshape(self.shape)
+
+    def positions(self) -> tuple[Array, Array]:
+        rows, cols = np.broadcast_arrays(self._rows, self._cols)
+        return rows.reshape(self.shape), cols.reshape(self.shape)
+
+    def wanted(self, values: Array) -> Array:
+        return values[self._halo, self._halo :: self.shape[0]]
+
+
+def by_cell(rows: Indices, cols: Indices) -> list[Indices]:
+    """The indices of the pixels in each cell, with the cells in reading order."""
+    cells = (rows // CELL << 32) + cols // CELL
+    order = np.argsort(cells, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
+
+
+class Compositor:
+    def __init__(
+        self, statistics: Sequence[p.OverScenes], read_file: Callable[..., Floats]
+    ) -> None:
+        self.layers = layers = list(dict.fromkeys(statistic.layer for statistic in statistics))
+        self._statistics, self._read_file = statistics, read_file
+        # What does not depend on the scene, such as slope, is computed once for them all.
+        varying = p.varying_by_scene(layers)
+        fixed = [step for step in p.walk(layers, lambda s: s not in varying) if step not in varying]
+        self._fixed = Program(fixed, lambda _: False)
+        self._tests = {s: _CloudTest(s) for s in p.walk(layers) if isinstance(s, p.Passes)}
+        self._each = Program(layers, lambda s: s not in varying or s in self._tests)
+        self._kept = threading.local()
+
+    def run(self, scenes: Sequence[Scene], view: View, compute: Compute) -> dict[p.Layer, Array]:
+        """`compute` does the steps that need no scene."""
+        from gee_agb.kernels.median import masked_median
+
+        fixed = dict(zip(self._fixed.outputs, self._fixed.run(compute), strict=True))
+        cube, count = self._cube(len(scenes), view), 0
+        for scene in scenes:
+            if values := self._read(scene, view, fixed, compute):
+                for planes, plane in zip(cube, values, strict=True):
+                    planes[count] = plane
+                count += 1
+        results: dict[p.Layer, Array] = {}
+        for statistic in self._statistics:
+            planes = cube[self.layers.index(statistic.layer), :count]
+            if statistic.statistic == "median":
+                results[statistic] = masked_median(planes)
+            else:
+                results[statistic] = np.full(view.shape, count, dtype=np.float32)
+                for plane in planes:
+                    results[statistic] -= np.isnan(plane)
+        return results
+
+    def _cube(self, scenes: int, view: View) -> Array:
+        """Each thread reuses its memory: touching fresh pages costs as much as the median."""
+        shape = len(self.layers), scenes, *view.shape
+        size = int(np.prod(shape))
+        if len(getattr(self._kept, "memory", ())) <= size:
+            self._kept.memory = np.empty(size + 1, dtype=np.float32)
+        return self._kept.memory[:size].reshape(shape)
+
+    def _read(
+        self, scene: Scene, view: View, fixed: dict[p.Layer, Array], compute: Compute
+    ) -> list[Array] | None:
+        """None if the scene fails a cloud test everywhere, in which case its bands are not read."""
+        known = dict(fixed)
+        for layer, test in self._tests.items():
+            read = partial(
+                self._read_file, scene.files[test.band.name], resampling="mean", before=test
+            )
+            # A pixel is clear only if all that it covers is, or its mean would take in cloud.
+            known[layer] = view.gather(read) == 1
+            if not known[layer].any():
+                return None
+        factors: dict[p.Layer, Array] = {}
+
+        def in_scene(layer: p.Layer, inputs: list[Array]) -> Array:
+            match layer:
+                case p.SceneBand():
+                    band = scene.files[layer.name]
+                    return view.gather(partial(self._read_file, band, resampling=layer.resampling))
+                case p.SceneValue():
+                    return np.asarray(scene.values[layer.name])
+                case p.Masked():  # every band has the same mask, and multiplying does not branch
+                    if layer.keep not in factors:
+                        factors[layer.keep] = compute(layer, [np.asarray(np.float32(1)), inputs[1]])
+                    return inputs[0] * factors[layer.keep]
+            return known[layer] if layer in known else compute(layer, inputs)
+
+        return self._each.run(in_scene)
+
+
+class _CloudTest:
+    """A test of one band. For whole numbers, as quality bands hold, it is a table's look-up."""
+
+    def __init__(self, layer: p.Passes) -> None:
+        (self.band,) = (step for step in p.walk([layer]) if isinstance(step, p.SceneBand))
+        self._test = layer.test
+        self._table = self._worked_out(np.arange(2**16, dtype=np.float32))
+
+    def __call__(self, values: Floats) -> Floats:
+        known = np.fmax(values, 0)  # which turns NaN into 0
+        codes = np.minimum(known, 2**16 - 1).astype(np.uint16)
+        if (codes != known).any() or np.fmin.reduce(values, axis=None) < 0:
+            return self._worked_out(values)
+        return self._table.take(codes) + values * 0
+
+    def _worked_out(self, values: Floats) -> Floats:
+        return evaluate([self._test], {self.band: values})[0].astype(np.float32)
 
 
 class LocalEngine:
@@ -35,7 +208,7 @@ class LocalEngine:
                 self.measures[step.grey, step.window].append(step.measure)
         self.composites = {name: Compositor(of, self.read_file) for name, of in statistics.items()}
         self._files = OpenFiles()
-        self._placements: dict[Frame, Placement] = {}
+        self._placements: dict[Frame, Resampler] = {}
         self._frames: dict[str, Frame] = {}
         self.tile_shape = self._tile_shape()
 
@@ -65,7 +238,7 @@ class LocalEngine:
         self,
         band: BandFile,
         window: Window,
-        resampling: p.Resampling,
+        resampling: Resampling,
         before: Callable[[Floats], Floats] = lambda values: values,
     ) -> Floats:
         """A band on the grid. `before` is applied to its own pixels, ahead of any resampling."""
@@ -73,7 +246,7 @@ class LocalEngine:
             self._frames[band.path] = frame_of(self._files[band.path])
         frame = self._frames[band.path]
         if frame not in self._placements:
-            self._placements[frame] = Placement(frame, self.stack.grid)
+            self._placements[frame] = Resampler(frame, self.stack.grid)
         return self._placements[frame].read(
             window, resampling, lambda own: before(read_band(self._files[band.path], band, own))
         )

@@ -6,7 +6,7 @@ from sklearn.neural_network import MLPRegressor
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import across_folds, axis, climb
-from gee_agb.models.predictors.smooth import BasisSum
+from gee_agb.models.predictors import BasisSum
 from gee_agb.models.rows import Rows, standard, target_scale
 from gee_agb.models.settings import TrainSettings
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from gee_agb.models.predictors.compound import Single
+from gee_agb.models.predictors import Single
 from gee_agb.models.rows import Rows
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats

@@ -7,7 +7,7 @@ import numpy as np
 from gee_agb.models import variograms
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import across_folds, best_of
-from gee_agb.models.predictors.spatial import Cokriging
+from gee_agb.models.predictors import Cokriging
 from gee_agb.models.regression import independent
 from gee_agb.models.rows import Rows, standard, target_scale
 from gee_agb.models.settings import TrainSettings

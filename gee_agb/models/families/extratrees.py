@@ -4,7 +4,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.forest import fit_forest, tune_forest
-from gee_agb.models.predictors.formulas import TreeSum
+from gee_agb.models.predictors import TreeSum
 from gee_agb.models.rows import Rows
 from gee_agb.models.settings import TrainSettings
 

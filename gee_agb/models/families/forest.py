@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from gee_agb.kernels.trees import from_sklearn
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import axis, climb
-from gee_agb.models.predictors.formulas import TreeSum
+from gee_agb.models.predictors import TreeSum
 from gee_agb.models.rows import Rows
 from gee_agb.models.scouts import Scouts
 from gee_agb.models.settings import ForestSettings
-from gee_agb.trees.convert import from_sklearn
 
 MAX_DEPTH = 50  # the deepest that Earth Engine is known to take
 MAX_NODES = 200_000  # about 7 MB of the 10 MB that one Earth Engine request may hold

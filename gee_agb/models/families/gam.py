@@ -5,7 +5,7 @@ import numpy as np
 from gee_agb.models.families import ridge
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import best_of
-from gee_agb.models.predictors.formulas import Additive
+from gee_agb.models.predictors import Additive
 from gee_agb.models.rows import Rows, standard
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from gee_agb.models.families import ridge
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import Axis, climb
-from gee_agb.models.predictors.smooth import BasisSum
+from gee_agb.models.predictors import BasisSum
 from gee_agb.models.rows import Rows, standard, standardised, target_scale
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats

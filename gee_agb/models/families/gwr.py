@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.spatial import KDTree
 
 from gee_agb.models.families.base import Parameters, Tuned
-from gee_agb.models.predictors.spatial import NO_UNITS, Gwr
+from gee_agb.models.predictors import NO_UNITS, Gwr
 from gee_agb.models.regression import least_squares
 from gee_agb.models.rows import Rows, standard
 from gee_agb.models.settings import TrainSettings

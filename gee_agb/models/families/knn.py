@@ -4,7 +4,7 @@ import numpy as np
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import across_folds, best_of
-from gee_agb.models.predictors.smooth import Neighbours
+from gee_agb.models.predictors import Neighbours
 from gee_agb.models.rows import Rows, standard
 from gee_agb.models.settings import TrainSettings
 

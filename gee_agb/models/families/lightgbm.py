@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import lightgbm
 import numpy as np
 
+from gee_agb.kernels.trees import from_lightgbm
 from gee_agb.models.families import boosting
 from gee_agb.models.families.base import Parameters, Tuned
-from gee_agb.models.predictors.formulas import TreeSum
+from gee_agb.models.predictors import TreeSum
 from gee_agb.models.rows import Rows
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats
-from gee_agb.trees.convert import from_lightgbm
 
 
 def tune(rows: Rows, settings: TrainSettings) -> Tuned:

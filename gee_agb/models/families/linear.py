@@ -6,7 +6,7 @@ import numpy as np
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import across_folds
-from gee_agb.models.predictors.formulas import Linear
+from gee_agb.models.predictors import Linear
 from gee_agb.models.regression import least_squares
 from gee_agb.models.rows import Rows
 from gee_agb.models.settings import TrainSettings

@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.forest import SCOUT_TREES, fit_forest, tune_forest
-from gee_agb.models.predictors.formulas import TreeSum
+from gee_agb.models.predictors import TreeSum
 from gee_agb.models.rows import Rows
 from gee_agb.models.scouts import Scouts
 from gee_agb.models.settings import TrainSettings

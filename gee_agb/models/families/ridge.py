@@ -4,7 +4,7 @@ import numpy as np
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import best_of
-from gee_agb.models.predictors.formulas import Linear
+from gee_agb.models.predictors import Linear
 from gee_agb.models.rows import Rows, standard, standardised
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats

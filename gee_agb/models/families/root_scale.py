@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from gee_agb.models.families.base import Family, Parameters, Tuned
-from gee_agb.models.predictors.compound import Single, Squared
+from gee_agb.models.predictors import Single, Squared
 from gee_agb.models.rows import Rows
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.transform import HEADROOM, SHIFT

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gee_agb.models.families.base import Parameters, Tuned
-from gee_agb.models.predictors.base import Predictor
+from gee_agb.models.predictors import Predictor
 from gee_agb.models.rows import Rows
 
 WORTHWHILE = 0.998  # a smaller fall in the loss is taken for noise

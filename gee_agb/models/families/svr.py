@@ -7,8 +7,7 @@ from sklearn.svm import SVR
 
 from gee_agb.models.families.base import Parameters, Tuned
 from gee_agb.models.families.search import across_folds, axis, best_of, climb
-from gee_agb.models.predictors.formulas import Linear
-from gee_agb.models.predictors.smooth import BasisSum
+from gee_agb.models.predictors import BasisSum, Linear
 from gee_agb.models.rows import Rows, standard, target_scale
 from gee_agb.models.settings import TrainSettings
 

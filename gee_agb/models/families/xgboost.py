@@ -6,13 +6,13 @@ from itertools import count
 import numpy as np
 import xgboost
 
+from gee_agb.kernels.trees import from_xgboost
 from gee_agb.models.families import boosting
 from gee_agb.models.families.base import Parameters, Tuned
-from gee_agb.models.predictors.formulas import TreeSum
+from gee_agb.models.predictors import TreeSum
 from gee_agb.models.rows import Rows
 from gee_agb.models.settings import TrainSettings
 from gee_agb.models.stored import Floats
-from gee_agb.trees.convert import from_xgboost
 
 
 def tune(rows: Rows, settings: TrainSettings) -> Tuned:

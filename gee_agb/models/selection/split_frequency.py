@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from gee_agb.kernels.trees import LEAF
 from gee_agb.models.families import xgboost
 from gee_agb.models.families.search import across_folds
 from gee_agb.models.rows import Rows
 from gee_agb.models.selection.elimination import ranked
 from gee_agb.models.settings import SelectionSettings
 from gee_agb.models.stored import Indices
-from gee_agb.trees.ensemble import LEAF
 
 PARAMETERS = {"trees": 30, "depth": 3, "learning_rate": 0.15, "min_leaf": 5}
 PARAMETERS |= {"row_share": 1, "column_share": 1}  # so that chance adds nothing to a round's error

@@ -1,0 +1,24 @@
+"""What the rest of the package needs of an engine: pixel values on the Stack's grid."""
+
+from typing import Protocol
+
+from gee_agb.features.stack import Stack
+from gee_agb.geo.grid import Indices, Pixels, Window
+
+
+class Engine(Protocol):
+    """Computes a fixed list of layers. Both reads may be called from many threads."""
+
+    stack: Stack
+    layer_count: int
+    threads: int
+    tile_shape: tuple[int, int]
+
+    def read(self, window: Window) -> Pixels:
+        """Shape (layers, height, width)."""
+
+    def batches(self, rows: Indices, cols: Indices) -> list[Indices]:
+        """Split scattered pixels into the groups that are cheapest to read, as indices."""
+
+    def read_pixels(self, rows: Indices, cols: Indices) -> Pixels:
+        """Shape (layers, pixels). Each value equals that pixel's in `read`."""

@@ -1,0 +1,242 @@
+"""Questions to Earth Engine's data catalog: outlines, scene lists, layers and GEDI footprints."""
+
+import re
+import unicodedata
+from collections import Counter
+from datetime import UTC, datetime
+
+import ee
+import geopandas as gpd
+import numpy as np
+import requests
+import shapely
+
+from gee_agb.engines.earthengine import graph as sources
+from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
+from gee_agb.engines.earthengine.faults import NotFound, TooBig, unreachable
+from gee_agb.engines.earthengine.graph import ALGORITHMS, MAX_RAW, in_periods, rectangle
+from gee_agb.engines.earthengine.session import CONNECT_TIMEOUT_S, Session
+from gee_agb.errors import ServiceError, SourceError, listing, suggest
+from gee_agb.features.optical import products_in
+from gee_agb.features.sensors import SENSORS
+from gee_agb.features.stack import AssetBand, Period, Scene, Series
+from gee_agb.geo.grid import WGS84, Bounds, Grid, transform_bounds
+
+PROVINCES = "FAO/GAUL/2025/level1"
+OUTLINE_ERROR_M = 25
+MAX_SCENES = 50_000
+SCENE_REACH = 3  # degrees; no scene is wider
+
+# Provinces that tables name in Pinyin or in English.
+_ALIASES = ({"nei", "nei mongol", "neimenggu", "inner mongolia"}, {"xizang", "tibet"})
+
+COUNTIES = "FAO/GAUL/2025/level2"
+MAX_COUNTIES = 5000
+_KEYS = ("GAUL2_NAME", "GAUL1_NAME", "GAUL2_CODE")
+
+ASSET = "LARSE/GEDI/GEDI04_A_002_MONTHLY"
+BANDS = ["agbd", "agbd_se", "l4_quality_flag", "degrade_flag", "sensitivity"]
+FOOTPRINT_M = 25
+SMALLEST_DEGREES = 0.01
+
+
+def province_outline(session: Session, name: str) -> shapely.Geometry | None:
+    """The outline in WGS84 of "Province" or "Province, Country". None in a dry run."""
+    table = ee.FeatureCollection(PROVINCES)
+    keys = ["GAUL1_NAME", "GAUL0_NAME"]
+    named = table.filter(ee.Filter.notNull(keys))  # a column's list leaves out its blanks
+    columns = ee.List([named.aggregate_array(key) for key in keys])
+    if (known := session.call(columns.getInfo)) is None:
+        return None
+    province, country = _match(name, sorted(set(zip(*known, strict=True))))
+    chosen = table.filter(ee.Filter.eq("GAUL1_NAME", province))
+    chosen = chosen.filter(ee.Filter.eq("GAUL0_NAME", country))
+    rows = session.rows(chosen.map(lambda f: ee.Feature(f.geometry().simplify(OUTLINE_ERROR_M))))
+    shapes = [shapely.geometry.shape(row["geometry"]) for row in rows or []]
+    # An outline can come as a collection that also holds stray lines and points.
+    parts = shapely.get_parts(shapely.make_valid(shapes, method="structure", keep_collapsed=False))
+    return shapely.union_all([part for part in parts if part.area > 0])
+
+
+def _match(typed: str, known: list[tuple[str, str]]) -> tuple[str, str]:
+    province, _, country = map(_plain, typed.partition(","))
+    spellings = next((names for names in _ALIASES if province in names), {province})
+    # The table adds "Province", "Sheng" and the like to many names.
+    found = [
+        pair
+        for pair in known
+        if f"{_plain(pair[0])} ".startswith(tuple(f"{name} " for name in spellings))
+        and _plain(pair[1]).startswith(country)
+    ]
+    found = [pair for pair in found if _plain(pair[0]) == province] or found
+    if len(found) == 1:
+        return found[0]
+    if found:
+        options = listing(f"'{name}, {land}'" for name, land in found)
+        raise SourceError(f"--region '{typed}' could be {options}. Give one of those.")
+    names = [re.sub(r" (Province|Sheng)$", "", name) for name, _ in known]
+    raise SourceError(
+        f"No province is called '{typed}', and it is not a file.{suggest(province, names)} "
+        "--region also takes a vector file or a box W,S,E,N."
+    )
+
+
+def _plain(name: str) -> str:
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    words = re.findall(r"[^\W_]+", "".join(c for c in letters if not unicodedata.combining(c)))
+    return " ".join(words).removesuffix(" province").removesuffix(" sheng")
+
+
+def list_scenes(session: Session, series: Series, grid: Grid) -> tuple[Scene, ...] | None:
+    """The series' scenes that touch the grid, with their sun. None in a dry run."""
+    sensor = SENSORS[series.sensor]
+    sun = [key for key in (sensor.sun_azimuth, sensor.sun_zenith, sensor.sun_elevation) if key]
+
+    def summary(image: ee.Image) -> ee.Feature:
+        about = {"id": image.get("system:index"), "time": image.get("system:time_start")}
+        return ee.Feature(
+            image.geometry().bounds(100), about | {key: image.get(key) for key in sun}
+        )
+
+    scenes = []
+    area = sources.rectangle(grid.bounds(), grid.crs)
+    # Some footprints wrap round the world, where the grid's CRS has no coordinates.
+    near = shapely.box(*transform_bounds(grid.bounds(), grid.crs, WGS84)).buffer(SCENE_REACH)
+    lowest, highest = near.bounds[:2] * 2, near.bounds[2:] * 2
+    for product in products_in(series):
+        found = sources.candidates(product, series.periods, area).limit(MAX_SCENES + 1)
+        rows = session.rows(ee.FeatureCollection(found.map(summary))) or []
+        if len(rows) > MAX_SCENES:
+            raise SourceError(
+                f"That is more than {MAX_SCENES:,} scenes. Choose a smaller region or fewer dates."
+            )
+        for row in rows:
+            about = row["properties"]
+            values = {}
+            if sun and all(about.get(key) is not None for key in sun):
+                zenith = about[sensor.sun_zenith] if sensor.sun_zenith else 90 - about[sun[1]]
+                values = {"sun_azimuth": about[sensor.sun_azimuth], "sun_zenith": zenith}
+            footprint = shapely.geometry.shape(row["geometry"]).bounds
+            west, south, east, north = np.clip(footprint, lowest, highest).tolist()
+            margin = 0.01  # degrees; a footprint is only a rough outline of a scene's pixels
+            box = west - margin, south - margin, east + margin, north + margin
+            scenes.append(
+                Scene(
+                    id=about["id"],
+                    product=product,
+                    day=datetime.fromtimestamp(about["time"] / 1000, UTC).date(),
+                    bounds=transform_bounds(box, WGS84, grid.crs),
+                    values=values,
+                )
+            )
+    return None if session.dry_run else tuple(sorted(scenes, key=lambda s: (s.day, s.id)))
+
+
+def is_collection(session: Session, asset: str) -> bool:
+    try:
+        about = session.call(lambda: ee.data.getAsset(asset))
+    except NotFound:
+        raise SourceError(
+            f"The asset '{asset}' does not exist, or is not shared with you."
+        ) from None
+    kind = about["type"] if about else "IMAGE"
+    if kind not in ("IMAGE", "IMAGE_COLLECTION"):
+        raise SourceError(f"The asset '{asset}' is a {kind.lower()}, not an image.")
+    return kind == "IMAGE_COLLECTION"
+
+
+def check_year(session: Session, name: str, source: AssetBand) -> None:
+    """Refuse a yearly layer whose edition for this year is not there, naming those that are."""
+    if not source.period or session.call(sources.members(source).size().getInfo) != 0:
+        return
+    times = ee.ImageCollection(source.asset).aggregate_array("system:time_start").distinct()
+    years = {datetime.fromtimestamp(t / 1000, UTC).year for t in session.call(times.getInfo) or []}
+    raise SourceError(
+        f"The layer '{name}' has no data for {source.period[0].year}. "
+        f"It has {listing(sorted(years), most=40) or 'none'}: choose one with --year."
+    )
+
+
+def counties_in(session: Session, bounds: Bounds, crs: str) -> gpd.GeoDataFrame:
+    """Those that touch a box, in WGS84, with a `name` that no other county has."""
+
+    def outline(county: ee.Feature) -> ee.Feature:
+        about = {key: county.get(key) for key in _KEYS}
+        return ee.Feature(county.geometry().simplify(OUTLINE_ERROR_M), about)
+
+    near = ee.FeatureCollection(COUNTIES).filterBounds(sources.rectangle(bounds, crs))
+    rows = session.rows(near.limit(MAX_COUNTIES + 1).map(outline)) or []
+    if not 0 < len(rows) <= MAX_COUNTIES:
+        found = f"over {MAX_COUNTIES:,}" if rows else "no"
+        raise SourceError(f"{COUNTIES} has {found} counties on this map. Give --zones a file.")
+    keys = [tuple(str(row["properties"].get(key)) for key in _KEYS) for row in rows]
+    shared = Counter(key[:length] for key in set(keys) for length in (1, 2, 3))
+    names = [", ".join(next(key[:n] for n in (1, 2, 3) if shared[key[:n]] == 1)) for key in keys]
+    shapes = [shapely.geometry.shape(row["geometry"]) for row in rows]
+    return gpd.GeoDataFrame({"name": names}, geometry=shapes, crs=WGS84).sort_values("name")
+
+
+def footprints(session: Session, box: Bounds, period: Period) -> list[dict[str, float]]:
+    """Every footprint in a small WGS84 box that has the quality flag, placed at its pixel."""
+    area = rectangle(box, WGS84)
+
+    def of_month(image: ee.Image) -> ee.FeatureCollection:
+        good = image.select(BANDS).updateMask(image.select(["l4_quality_flag"]).eq(1))
+        # Each month's image keeps its own grid, so that no footprint is counted twice or lost.
+        return good.sample(area, FOOTPRINT_M, image.select(["agbd"]).projection(), geometries=True)
+
+    months = ee.ImageCollection(ASSET).filter(in_periods((period,))).filterBounds(area)
+    try:
+        rows = session.rows(ee.FeatureCollection(months.map(of_month)).flatten()) or []
+    except TooBig:
+        west, south, east, north = box
+        if north - south < SMALLEST_DEGREES:
+            raise
+        middle = (south + north) / 2
+        halves = (west, south, east, middle), (west, middle, east, north)
+        return [row for half in halves for row in footprints(session, half, period)]
+    return [
+        dict(zip(("lon", "lat"), row["geometry"]["coordinates"], strict=True)) | row["properties"]
+        for row in rows
+    ]
+
+
+def reach() -> str:
+    """The address that answered, with whatever status."""
+    url = emulator(EMULATOR_VARIABLE) or ee.data.DEFAULT_CLOUD_API_BASE_URL
+    try:
+        requests.get(
+            f"{url}/$discovery/rest?version=v1", timeout=CONNECT_TIMEOUT_S, stream=True
+        ).close()
+    except requests.RequestException as error:
+        raise unreachable("Earth Engine", error) from None
+    return url
+
+
+def registration(session: Session) -> str:
+    state = str((session.call(ee.data.getProjectConfig) or {}).get("registrationState", "unknown"))
+    if state == "NOT_REGISTERED":
+        raise ServiceError(
+            f"Register {session.project} at https://code.earthengine.google.com/register."
+        )
+    return state.lower().replace("_", " ")
+
+
+def absent_algorithms(session: Session) -> list[str]:
+    return sorted(ALGORITHMS - (session.call(ee.data.getAlgorithms) or {}).keys())
+
+
+def first_image(asset: str, is_collection: bool) -> ee.Image:
+    return ee.Image(ee.ImageCollection(asset).first() if is_collection else asset)
+
+
+def band_names(session: Session, asset: str, is_collection: bool) -> list[str]:
+    return session.call(first_image(asset, is_collection).bandNames().getInfo) or []
+
+
+def median_of(session: Session, values: list[float]) -> float:
+    images = ee.ImageCollection([ee.Image.constant(value).toFloat() for value in values])
+    median = images.reduce(ee.Reducer.median(maxRaw=MAX_RAW)).rename(["median"])
+    point = ee.FeatureCollection([ee.Feature(ee.Geometry.Point([0.5, 0.5]))])
+    rows = session.rows(median.sampleRegions(point, scale=1000)) or []
+    return float(rows[0]["properties"]["median"])

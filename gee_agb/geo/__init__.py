@@ -1,0 +1,1 @@
+"""Grids, regions, datums, and the reading of vector and raster files."""

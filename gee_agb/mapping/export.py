@@ -1,0 +1,363 @@
+"""An export to Cloud Storage: its blocks, their tasks, and the shards that they leave there."""
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import Literal
+
+import numpy as np
+
+from gee_agb.engines.earthengine import tasks
+from gee_agb.engines.earthengine.faults import TransientError, classify, is_too_big
+from gee_agb.engines.earthengine.graph import Classifiers
+from gee_agb.engines.earthengine.session import Session
+from gee_agb.engines.earthengine.storage import Location, Storage, Stored
+from gee_agb.engines.earthengine.tasks import Task, start_block
+from gee_agb.errors import OutputError, ServiceError, SourceError, listing
+from gee_agb.features.layers import Layer
+from gee_agb.features.stack import Outline, Stack
+from gee_agb.geo.bands import NODATA
+from gee_agb.geo.grid import EDGE_TOLERANCE, Frozen, Pixels, Window, same_crs
+from gee_agb.geo.rasters import OpenFiles, frame_of, open_raster, reading
+from gee_agb.mapping.manifest import Manifest
+from gee_agb.parallel import digest, run_tasks
+from gee_agb.progress import progress
+
+RECORD = "export.json"
+SHARD_BYTES = 128 << 20  # before compression; a broken download repeats one shard at most
+
+_SHARD = re.compile(r"r(\d+)-c(\d+)-(\d+)x(\d+?)(?:-?\d{10}-\d{10})?\.tif")
+
+log = logging.getLogger(__name__)
+
+STARTS_WHILE_FOLLOWING = 3  # for one block
+MOST_SPLITS = 3  # each doubles the tasks that a hopeless job would spend
+
+DOWNLOADS = 4
+
+
+class Export(Frozen):
+    """Stored in the bucket beside the shards, so any machine can fetch them."""
+
+    format: Literal[1] = 1
+    id: str
+    url: str
+    project: str
+    block_size: int
+    manifest: Manifest
+
+    @classmethod
+    def of(cls, manifest: Manifest, bucket: str, block_size: int, project: str) -> "Export":
+        place = Location.parse(bucket)
+        job = digest(manifest.digest(), place, block_size)[:10]
+        region = manifest.stack.region.name if manifest.stack.region else ""
+        name = "-".join([manifest.kind, *re.findall(r"[a-z0-9]+", region.lower())[:3], job])
+        folder = place / name if place.path else place / "gee-agb" / name
+        return cls(
+            id=job, url=str(folder), project=project, block_size=block_size, manifest=manifest
+        )
+
+    @property
+    def folder(self) -> Location:
+        return Location.parse(self.url)
+
+    @property
+    def shard_side(self) -> int:
+        side = 4096
+        while side > 256 and 4 * side * side * len(self.manifest.bands) > SHARD_BYTES:
+            side //= 2
+        return side
+
+    def task_name(self, block: Window) -> str:
+        return f"gee-agb-{self.id}-{block.name}"
+
+    def blocks(self, was_split: Callable[[Window], bool] = lambda block: False) -> list[Window]:
+        """The blocks that touch the region, with halves in the place of any that proved too big."""
+        outline = Outline(self.manifest.stack)
+
+        def leaves(block: Window) -> Iterator[Window]:
+            if not outline.touches(block):
+                return
+            if block.size > 1 and was_split(block):
+                for half in block.halves():
+                    yield from leaves(half)
+            else:
+                yield block
+
+        whole = self.manifest.stack.grid.window.tiles(self.block_size, self.block_size)
+        return [leaf for block in whole for leaf in leaves(block)]
+
+    def splits(self, block: Window) -> int:
+        """How many halvings made this block."""
+        side = self.block_size
+        square = Window(block.row // side * side, block.col // side * side, side, side)
+        whole = self.manifest.stack.grid.window.overlap(square) or block
+        return round(math.log2(whole.size / block.size))
+
+    def shards(self, block: Window, files: Collection[str]) -> dict[str, Window]:
+        """The files that a finished block has, and the pixels of each."""
+        tiles = list(block.tiles(self.shard_side, self.shard_side))
+        single = {f"{block.name}.tif": block}
+        # The guide puts a dash before the offsets, but real files in buckets lack it.
+        joined, dashed = (
+            {f"{prefix}{t.row - block.row:010}-{t.col - block.col:010}.tif": t for t in tiles}
+            for prefix in (block.name, f"{block.name}-")
+        )
+        found = (names for names in (single, joined, dashed) if any(n in files for n in names))
+        return next(found, single if len(tiles) == 1 else joined)
+
+
+def has_smaller_blocks(block: Window, files: Collection[str]) -> bool:
+    """Whether files show that a block was exported in parts."""
+    found = (Window(*map(int, m.groups())) for name in files if (m := _SHARD.fullmatch(name)))
+    return any(part != block and part.overlap(block) == part for part in found)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """What the server is to compute."""
+
+    stack: Stack
+    layers: Mapping[str, Layer]
+    classifiers: Classifiers
+
+
+@dataclass(frozen=True)
+class ExportStatus:
+    """How an export stands."""
+
+    export: Export
+    blocks: dict[Window, Task]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(task.state for task in self.blocks.values()))
+
+    @property
+    def is_done(self) -> bool:
+        return self.counts.keys() == {"done"}
+
+    @property
+    def eecu_hours(self) -> float:
+        return sum(task.eecu_seconds for task in self.blocks.values()) / 3600
+
+    @property
+    def eecu_hours_in_all(self) -> float | None:
+        """The whole export's cost, if the rest of the region costs what the finished part did."""
+        outline = Outline(self.export.manifest.stack)
+        paid = {
+            b: t.eecu_seconds
+            for b, t in self.blocks.items()
+            if t.state == "done" and t.eecu_seconds
+        }
+        area = sum(outline.part(block).area for block in paid)
+        return sum(paid.values()) / 3600 * outline.in_pixels.area / area if area else None
+
+
+class Exporter:
+    def __init__(
+        self, session: Session, storage: Storage | None, export: Export, graph: Callable[[], Graph]
+    ) -> None:
+        """`graph` is called only if a block has to be started. A dry run has no `storage`."""
+        self._session, self._storage = session, storage
+        self._export, self._make_graph = export, graph
+        self._started: dict[Window, tuple[int, float]] = {}  # the attempt, and when
+
+    def survey(self, within: Window | None = None) -> ExportStatus:
+        export = self._export
+        # Tasks first: a task that is done by now has its files in the listing that follows.
+        known = tasks.latest_tasks(self._session)
+        files = self._storage.files(export.folder) if self._storage else {}
+
+        def was_split(block: Window) -> bool:
+            error = known.get(export.task_name(block), Task()).error
+            is_big = is_too_big(error) and export.splits(block) < MOST_SPLITS
+            return is_big or has_smaller_blocks(block, files)
+
+        blocks = {}
+        for block in export.blocks(was_split):
+            task = known.get(export.task_name(block), Task())
+            absent = [name for name in export.shards(block, files) if name not in files]
+            attempt, started_at = self._started.get(block, (0, 0.0))
+            if task.attempt < attempt and monotonic() - started_at < tasks.LISTING_LAG_S:
+                task = Task("queued", attempt)
+            elif task.state == "done" and absent:
+                task = replace(task, state="lost", error=f"{absent[0]} is not in the bucket")
+            elif task.state == "not started" and not absent:  # the service forgets old tasks
+                task = replace(task, state="done")
+            if within is None or within.overlap(block):
+                blocks[block] = task
+        return ExportStatus(export, blocks)
+
+    def start(self, within: Window | None = None) -> ExportStatus:
+        """Start every block that is neither done nor under way."""
+        survey = self.survey(within)
+        idle = {b: t for b, t in survey.blocks.items() if not t.is_active and t.state != "done"}
+        if len(idle) < len(survey.blocks):
+            log.info("%d blocks are already done or under way.", len(survey.blocks) - len(idle))
+        self._start(idle)
+        if self._session.dry_run:
+            return survey
+        return ExportStatus(self._export, survey.blocks | dict.fromkeys(idle, Task("queued")))
+
+    def follow(self, within: Window | None = None) -> ExportStatus:
+        """Wait for the tasks, starting again those that fail in a passing way or were too big."""
+        starts = Counter[Window]()
+        survey = self.survey(within)
+        # Following never widens a trial: a whole block that nobody has started is left alone.
+        unasked = {
+            block
+            for block in self._export.blocks()
+            if survey.blocks.get(block) == Task() and block not in self._started
+        }
+        shown = 0.0
+        with progress("Exporting", 100) as advance:
+            for poll in tasks.polls():
+                survey = self.survey(within) if poll else survey
+                blocks = {b: t for b, t in survey.blocks.items() if b not in unasked}
+                again = {
+                    block: task
+                    for block, task in blocks.items()
+                    if _worth_starting(task) and starts[block] < STARTS_WHILE_FOLLOWING
+                }
+                starts.update(again.keys())
+                self._start(again)
+                if not again and not any(task.is_active for task in blocks.values()):
+                    break
+                done = sum(b.size * (t.state == "done" or t.progress) for b, t in blocks.items())
+                percent = 100 * done / sum(block.size for block in blocks)
+                advance(percent - shown)
+                shown = percent
+        for block, task in blocks.items():
+            if task.state != "done":
+                cause = classify(task.error) if task.state == "failed" else task.error
+                raise ServiceError(
+                    f"Block {block.name} of export {self._export.id}: {task.state}. {cause} "
+                    "The other blocks are kept; `gee-agb tasks --retry` starts this one again."
+                )
+        return survey
+
+    def cancel(self) -> ExportStatus:
+        for task in self.survey().blocks.values():
+            if task.is_active:
+                tasks.cancel(self._session, task)
+        return self.survey()
+
+    def trial_block(self) -> Window:
+        """The block with most of the region in it."""
+        outline = Outline(self._export.manifest.stack)
+        return max(self._export.blocks(), key=lambda block: outline.part(block).area)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return self._make_graph()
+
+    def _start(self, blocks: Mapping[Window, Task]) -> None:
+        if not blocks:
+            return
+        export, graph = self._export, self._graph
+
+        def start(block: Window) -> None:
+            start_block(
+                self._session,
+                graph.stack,
+                graph.layers,
+                graph.classifiers,
+                block,
+                task_id=tasks.next_id(export.task_name(block), blocks[block]),
+                to=export.folder / block.name,
+                shard_side=export.shard_side,
+                splits=export.splits(block),
+            )
+            self._started[block] = blocks[block].attempt + 1, monotonic()
+
+        run_tasks("Starting tasks", list(blocks), start, threads=1)
+
+
+def _worth_starting(task: Task) -> bool:
+    return task.state in ("not started", "lost") or (
+        task.state == "failed" and isinstance(classify(task.error), TransientError)
+    )
+
+
+class Shards:
+    def __init__(self, storage: Storage, export: Export) -> None:
+        self._storage, self._export = storage, export
+        self._stored = storage.files(export.folder)
+        self._windows: dict[str, Window] = {}
+        for block in export.blocks(lambda block: has_smaller_blocks(block, self._stored)):
+            self._windows |= export.shards(block, self._stored)
+        if missing := [name for name in self._windows if name not in self._stored]:
+            raise OutputError(
+                f"{export.url} lacks {len(missing)} of its {len(self._windows)} files: "
+                f"{listing(missing, most=6)}. `gee-agb tasks` shows whether they are still being "
+                "made, and `gee-agb tasks --retry` makes them again."
+            )
+        self._paths: dict[str, Path] = {}
+        self._files = OpenFiles()
+
+    def download(self, folder: Path) -> None:
+        """Fetch the shards that are not in the folder yet, and check each against the grid."""
+        self._paths = {
+            name: folder / _local_name(name, self._stored[name]) for name in self._windows
+        }
+
+        def fetch(name: str) -> None:
+            if not self._paths[name].exists():
+                self._storage.download(self._export.folder / name, self._paths[name])
+            try:
+                fault = self._fault(name)
+            except SourceError:
+                fault = "is damaged or cut short"
+            if fault:
+                raise self._error(name, fault)
+
+        run_tasks("Downloading", list(self._windows), fetch, DOWNLOADS)
+
+    def read(self, window: Window) -> Pixels:
+        pixels = np.full((len(self._export.manifest.bands), *window.shape), np.nan, np.float32)
+        for name, shard in self._windows.items():
+            if part := shard.overlap(window):
+                area = tuple((span.start, span.stop) for span in part.within(shard))
+                dataset = self._files[str(self._paths[name])]
+                try:
+                    with reading(dataset):
+                        pixels[:, *part.within(window)] = dataset.read(window=area)
+                except SourceError:
+                    raise self._error(name, "is damaged or cut short") from None
+        pixels[(pixels == NODATA) | np.isinf(pixels)] = np.nan
+        return pixels
+
+    def _fault(self, name: str) -> str | None:
+        manifest = self._export.manifest
+        grid = manifest.stack.grid.part(self._windows[name])
+        with open_raster(str(self._paths[name])) as dataset:
+            frame, bands = frame_of(dataset), dataset.count
+        found, wanted = np.array(frame.transform[:6]), np.array(grid.transform)
+        # An error in the pixel's size adds up across the shard.
+        reach = np.array([grid.width, grid.height, 1] * 2)
+        drift = np.abs((found - wanted) * reach).max() / grid.pixel_width
+        if not same_crs(frame.crs, grid.crs) or drift > 10 * EDGE_TOLERANCE:
+            return "is off the grid"
+        if (frame.height, frame.width) != grid.window.shape:
+            return f"has {frame.width} x {frame.height} pixels, not {grid.width} x {grid.height}"
+        if bands != len(manifest.bands):
+            return f"has {bands} bands, not {len(manifest.bands)}"
+        return None
+
+    def _error(self, name: str, fault: str) -> OutputError:
+        return OutputError(
+            f"{self._export.folder / name} {fault}. Delete it from the bucket, then run "
+            "`gee-agb tasks --retry` to make it again."
+        )
+
+
+def _local_name(name: str, stored: Stored) -> str:
+    """A shard that was made again must not be taken for the copy of its earlier self."""
+    return f"shard-{digest(stored)}-{name}"

@@ -1,0 +1,104 @@
+"""What a raster job will take, and what came of it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gee_agb.errors import OutputError
+from gee_agb.features import dates
+from gee_agb.features.stack import Outline, Stack
+from gee_agb.mapping.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Plan:
+    region: str | None
+    area_ha: float
+    crs: str
+    pixel_m: float
+    width: int
+    height: int
+    pixels: int
+    bytes: int  # of the region's pixels in the result, before compression
+    scenes: int | None  # None until Earth Engine has been asked
+    imagery: str
+    tiles: int = 0
+    blocks: int = 0
+    download_bytes: int = 0
+
+    @classmethod
+    def of(cls, stack: Stack, bands: int, **work: int) -> "Plan":
+        outline, grid = Outline(stack), stack.grid
+        series = list(stack.series.values())
+        known = all(one.scenes is not None for one in series)
+        return cls(
+            region=stack.region.name if stack.region else None,
+            area_ha=outline.area_ha(),
+            crs=grid.crs,
+            pixel_m=round(grid.ground_size_m()[1], 1),
+            width=grid.width,
+            height=grid.height,
+            pixels=grid.window.size,
+            bytes=round(4 * bands * outline.in_pixels.area),
+            scenes=len({scene.id for one in series for scene in one.scenes or ()})
+            if known
+            else None,
+            imagery="; ".join(f"{one.sensor}, {dates.describe(one.periods)}" for one in series),
+            **work,
+        )
+
+    def __str__(self) -> str:
+        crs = self.crs if len(self.crs) < 20 else "its own CRS"
+        lines = [
+            f"Area:    {self.region + ', ' if self.region else ''}{self.area_ha / 100:,.1f} km²",
+            f"Grid:    {self.width:,} x {self.height:,} pixels of {self.pixel_m:g} m in {crs}; "
+            f"{in_bytes(self.bytes)} before compression",
+        ]
+        if self.imagery:
+            count = "scenes not yet listed" if self.scenes is None else f"{self.scenes:,} scenes"
+            lines.append(f"Imagery: {self.imagery}; {count}")
+        if self.blocks:
+            lines.append(f"Work:    {self.blocks:,} export task(s)")
+        elif self.download_bytes:
+            lines.append(
+                f"Work:    {self.tiles:,} request(s), {in_bytes(self.download_bytes)} to download"
+            )
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, repr=False)
+class RasterResult:
+    """A composite, a raster of features or a map. It serves wherever its file's path would."""
+
+    plan: Plan
+    manifest: Manifest
+    path: Path | None = None
+    picture: Path | None = None
+    url: str | None = None  # of the raster, or of an export's folder
+    export: str | None = None  # the id that `tasks` and `fetch` take
+    tasks: dict[str, int] = field(default_factory=dict)  # how many are in each state
+    eecu_hours: float | None = None  # the whole export's cost, judged from its finished blocks
+    requests: list[dict[str, Any]] | None = None  # those of a dry run
+
+    def __fspath__(self) -> str:
+        if self.path is None:
+            raise OutputError(
+                f"This {self.manifest.kind} is not on this machine. Make it with out=, "
+                "or `fetch` its export."
+            )
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        places = [f"At:      {place}" for place in (self.path, self.url) if place]
+        return "\n".join([str(self.plan), *places])
+
+    def _repr_png_(self) -> bytes | None:
+        return self.picture.read_bytes() if self.picture and self.picture.exists() else None
+
+
+def in_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"

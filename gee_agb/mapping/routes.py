@@ -1,0 +1,146 @@
+"""Models as Earth Engine runs them: pushed as they are, or refitted there."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gee_agb.engines.access import Access
+from gee_agb.engines.earthengine.classifiers import SmileForest, push_trees
+from gee_agb.engines.earthengine.engine import EarthEngine
+from gee_agb.engines.earthengine.graph import Classifiers
+from gee_agb.engines.local.engine import LocalEngine
+from gee_agb.errors import ServiceError
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.layers import Constant, Curve, Layer, Position, Trees, apply, walk
+from gee_agb.features.stack import Stack
+from gee_agb.geo.grid import Window
+from gee_agb.mapping.export import Graph
+from gee_agb.mapping.manifest import Manifest, MapFacts, Status
+from gee_agb.mapping.masks import is_on_server, with_mask
+from gee_agb.models.intervals import Interval
+from gee_agb.models.model import Model
+from gee_agb.models.scores import score
+
+log = logging.getLogger(__name__)
+
+CHECKED_VALUES = 40_000  # plots times features, which keeps the check's request near 1 MB
+
+# As shares of the largest value. Trees may differ by the rounding of the server's float32 output
+# and no more, but a steep back-transform magnifies that rounding.
+TREE_TOLERANCE, CURVE_TOLERANCE = 2e-6, 1e-3
+
+
+@dataclass(frozen=True)
+class ServerModel:
+    """A model as a formula of its features, ready to be sent."""
+
+    predict: Callable[[Mapping[str, Layer]], Layer]
+    interval: Interval
+    classifiers: Classifiers
+
+
+def server_model(model: Model, manifest: Manifest, access: Access, requests: int) -> ServerModel:
+    """For the `trees` route, the server is first made to agree with the model on its plots."""
+    facts = manifest.map
+    assert facts is not None
+    if facts.route == "smile":
+        return ServerModel(_smile(model, access).predict, smile_interval(model, facts), {})
+
+    def predict(features: Mapping[str, Layer]) -> Layer:
+        as_sampled = {name: apply("float32", layer) for name, layer in features.items()}
+        return model.as_layers(as_sampled)["prediction"]
+
+    values = model.values[:, :: math.ceil(model.values.size / CHECKED_VALUES)]
+    at_plots = predict(dict(zip(model.features, map(_as_row, values), strict=True)))
+    forests = [step for step in walk([at_plots]) if isinstance(step, Trees)]
+    classifiers = push_trees(access.session, [one.ensemble for one in forests], requests + 1)
+    row, layers = Window(0, 0, 1, values.shape[1]), [at_plots, *forests]
+    found = EarthEngine(access.session, manifest.stack, layers, None, classifiers).read(row)[:, 0]
+    if not access.dry_run:
+        _check_agreement(found[0], model.predict_pixels(values), CURVE_TOLERANCE)
+        here = LocalEngine(manifest.stack, layers).read(row)[:, 0]
+        for on_server, expected in zip(found[1:], here[1:], strict=True):
+            _check_agreement(on_server, expected, TREE_TOLERANCE)
+        log.info("Earth Engine agrees with the model at all %d plots checked.", row.width)
+    return ServerModel(predict, model.interval, classifiers)
+
+
+def export_graph(manifest: Manifest, model: Model | None, access: Access, requests: int) -> Graph:
+    """The bands of a manifest's raster, as the server is to compute them."""
+    stack, catalogue = manifest.stack, Catalogue(manifest.stack)
+    if model is None or manifest.map is None:
+        return Graph(stack, {name: catalogue.layer(name) for name in manifest.band_names}, {})
+    server = server_model(model, manifest, access, requests)
+    stack, forest = forest_on_server(manifest)
+    prediction = server.predict({name: catalogue.layer(name) for name in model.features})
+    prediction = prediction.only_where(forest) if forest else prediction
+    status = Status.NON_FOREST + (forest or Constant(1)) + prediction.has_data()
+    bands = {"prediction": prediction, "status": status} | server.interval.as_layers(prediction)
+    return Graph(stack, {name: bands[name] for name in manifest.band_names}, server.classifiers)
+
+
+def forest_on_server(manifest: Manifest) -> tuple[Stack, Layer | None]:
+    mask = manifest.map.mask if manifest.map else None
+    return (
+        with_mask(manifest.stack, mask) if mask and is_on_server(mask) else (manifest.stack, None)
+    )
+
+
+def with_smile_scores(facts: MapFacts, model: Model, access: Access) -> MapFacts:
+    """The refitted forest is another model, so it is validated itself, on the model's folds."""
+    is_scored = np.isfinite(model.plots["held_out"])
+    folds = np.where(is_scored, model.plots["fold"], -1)
+    held_out = _smile(model, access).held_out(folds)
+    if access.dry_run:
+        return facts.model_copy(update={"validation": {}})
+    scores = score(model.plots["y"], held_out[None], len(model.features))
+    validation = {"scheme": model.validation.scheme} | scores.model_dump(
+        include={"r2", "rmse", "bias"}
+    )
+    log.info(
+        "The server's forest has a held-out RMSE of %.4g; the model's own is %.4g.",
+        scores.rmse,
+        model.validation.rmse,
+    )
+    listed = tuple(None if np.isnan(value) else value for value in held_out.tolist())
+    return facts.model_copy(update={"validation": validation, "held_out": listed})
+
+
+def smile_interval(model: Model, facts: MapFacts) -> Interval:
+    if facts.held_out is None:  # a dry run
+        return model.interval
+    held_out = np.array(facts.held_out, dtype=float)
+    known = ~np.isnan(held_out)
+    return Interval.from_errors(model.plots["y"][known], held_out[known], model.interval.floor)
+
+
+def _smile(model: Model, access: Access) -> SmileForest:
+    tuned = model.parameters if model.family == "rf" else {}
+    return SmileForest(
+        access.session,
+        dict(zip(model.features, model.values, strict=True)),
+        model.plots["y"],
+        model.classes,
+        trees=tuned.get("trees", 300),
+        min_leaf=tuned.get("min_leaf", 5),
+        features_per_split=tuned.get("features_per_split"),
+    )
+
+
+def _as_row(values: np.ndarray) -> Layer:
+    """An image whose column n holds value n, so that plots take the very path that pixels do."""
+    steps = tuple(n + side for n in range(len(values)) for side in (0.25, 0.75))
+    return Curve(Position("x"), steps, tuple(np.repeat(values, 2).tolist()))
+
+
+def _check_agreement(on_server: np.ndarray, here: np.ndarray, tolerance: float) -> None:
+    gap = np.nan_to_num(np.abs(on_server - here), nan=np.inf)
+    if differing := np.count_nonzero(gap > tolerance * max(np.abs(here).max(), 1e-9)):
+        raise ServiceError(
+            f"Earth Engine disagrees with the model at {differing} of {len(here)} plots, "
+            f"by up to {gap.max():.4g}, so nothing was started. Use --via tiles, and please report "
+            "what `gee-agb doctor --live` prints."
+        )

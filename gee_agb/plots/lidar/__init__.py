@@ -1,0 +1,1 @@
+"""GEDI and GLAS footprints as training plots."""

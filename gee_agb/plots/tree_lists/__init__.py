@@ -1,0 +1,1 @@
+"""From measured trees to the biomass or volume of plots."""

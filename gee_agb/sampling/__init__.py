@@ -1,0 +1,1 @@
+"""From plots to pixels to a table."""

@@ -1,0 +1,127 @@
+"""The sample table: one row a plot, with the Stack that made its features stored beside it."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pandas as pd
+from pydantic import ValidationError
+
+from gee_agb.engines.earthengine.storage import local_copy
+from gee_agb.errors import PlotError, listing
+from gee_agb.features.stack import Stack
+from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path, staged
+from gee_agb.geo.grid import WGS84
+from gee_agb.plots.plots import Plots, id_names, read_plots
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.tables.read import read_table
+from gee_agb.tables.write import write_table
+
+if TYPE_CHECKING:
+    import geopandas as gpd
+
+
+# pandas hands `attrs` on to a frame's selections and copies. As text, the Stack is cheap to copy.
+_STACK_ATTRIBUTE = "gee_agb_stack"
+
+
+@dataclass(frozen=True, repr=False)
+class SampleTable:
+    """`frame` has `plot_id`, `lon`, `lat`, the target, `status`, the features, then the rest."""
+
+    frame: pd.DataFrame
+    stack: Stack
+    url: str | None = None  # of its copy in Cloud Storage
+    requests: list[dict[str, Any]] = field(default_factory=list)  # those of a dry run
+
+    def __post_init__(self) -> None:
+        self.frame.attrs[_STACK_ATTRIBUTE] = self.stack.model_dump_json()
+
+    def __repr__(self) -> str:
+        return f"<SampleTable: {len(self.frame):,} plots, {listing(self.stack.features)}>"
+
+    def _repr_html_(self) -> str:
+        return str(self.frame.to_html(max_rows=10, max_cols=20, notebook=True))
+
+    def to_geopandas(self) -> "gpd.GeoDataFrame":
+        """The frame with the plots as points in WGS84."""
+        import geopandas as gpd
+
+        points = gpd.points_from_xy(self.frame["lon"], self.frame["lat"], crs=WGS84)
+        plots = gpd.GeoDataFrame(self.frame.copy(), geometry=points)
+        plots.attrs = self.frame.attrs
+        return plots
+
+    def save(self, path: PathLike) -> None:
+        with staged(path) as temporary:
+            write_table(self.frame, temporary)
+            stack_path(temporary).write_text(self.stack.model_dump_json(), encoding="utf-8")
+
+
+def stack_of(frame: pd.DataFrame) -> Stack | None:
+    """The Stack of a frame that came from a `SampleTable`."""
+    text = frame.attrs.get(_STACK_ATTRIBUTE)
+    return Stack.model_validate_json(text) if text else None
+
+
+def refuse_cut_table(table: PathLike) -> None:
+    """Our rows are all full, so a last one that stops early means that the rest is lost."""
+    if Path(table).suffix.lower() != ".csv":
+        return
+    text = Path(table).read_bytes()
+    header, last = text[: text.find(b"\n")], text[text.rfind(b"\n") + 1 :]
+    if 0 < last.count(b",") < header.count(b",") and b'"' not in header:
+        raise PlotError(
+            f"{table} ends in the middle of a row, so it was cut short. Copy it again, or run "
+            "`gee-agb sample` again."
+        )
+
+
+def stack_beside(table: PathLike) -> Stack | None:
+    """The Stack stored beside a table, or None for a table from elsewhere."""
+    path = stack_path(table)
+    if not path.exists():
+        return None
+    try:
+        return Stack.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise PlotError(
+            f"{path} is damaged, or from a newer gee-agb ({error.errors()[0]['msg']}). "
+            "Run `gee-agb sample` again."
+        ) from None
+
+
+TableSource: TypeAlias = PathLike | pd.DataFrame | SampleTable
+
+
+def open_table(source: TableSource, settings: PlotSettings) -> tuple[pd.DataFrame, Stack | None]:
+    """The table as it is, and its Stack if it has one."""
+    if isinstance(source, str | os.PathLike):
+        with local_copy(source) as path:
+            if stack := stack_beside(path):
+                refuse_cut_table(path)
+            return read_table(path, settings, text=id_names(settings)), stack
+    frame, stack = (
+        (source.frame, source.stack)
+        if isinstance(source, SampleTable)
+        else (source, stack_of(source))
+    )
+    return read_table(frame, settings, text=id_names(settings)), stack
+
+
+def open_plots(source: TableSource, settings: PlotSettings) -> tuple[Plots, Stack | None]:
+    """The plots, still with the columns that their ids and places were read from, since flags
+    such as --group may name those."""
+    table, stack = open_table(source, settings)
+    plots = read_plots(table, settings, need_location=False, need_target=True)
+    read = {name for names in plots.source_columns.values() for name in names}
+    restored = [name for name in table if name in read and name not in plots.frame]
+    return replace(plots, frame=plots.frame.join(pd.DataFrame(table)[restored])), stack
+
+
+def check_output(out: PathLike | None, table: TableSource, *others: object) -> None:
+    """Before any long work, refuse an output that cannot be written or is one of the inputs."""
+    check_writable(out)
+    is_file = isinstance(table, str | os.PathLike) and Path(table).is_file()
+    refuse_overwrite(out, *others, *([table, stack_path(table)] if is_file else []))  # type: ignore[arg-type]

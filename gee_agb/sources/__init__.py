@@ -1,0 +1,1 @@
+"""Where pixels come from. Each source makes a Stack."""

@@ -1,0 +1,68 @@
+"""The `demo` step: the whole job on a simulated landscape."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from gee_agb.errors import OutputError
+from gee_agb.files import PathLike, staged
+from gee_agb.models.file import load_model
+from gee_agb.models.model import Model
+from gee_agb.report.demo_picture import draw_demo
+from gee_agb.steps.rasters import composite
+from gee_agb.steps.simulation import Landscape
+from gee_agb.steps.study import StudyResult, run
+
+log = logging.getLogger(__name__)
+
+STUDY = """\
+# The demo's study. All that it names is simulated, not real data.
+# Edit it and `gee-agb run` it again: only the steps that the edit affects are redone.
+
+title = "A simulated forest"
+remark = "Simulated by gee-agb's demo. None of this is real data."
+out = "results"
+
+plots = "simulated/plots.csv"
+scenes = "simulated/scenes"
+raster = ["simulated/elevation.tif"]
+features = "*,slope,nir_glcm_contrast_5"
+
+model = "rf"
+score_by = ["type", "elevation"]
+
+mask = "simulated/forest_type.tif"
+mask_values = [1, 2, 3]
+design = "random"
+zones = "simulated/forest_type.tif"
+zone_names = ["0=not forest", "1=broadleaf", "2=conifer", "3=bamboo"]
+"""
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    study: StudyResult
+    model: Model
+    picture: Path
+    true_total_mg: float
+
+
+def demo(out: PathLike = "demo", *, seed: int = 0) -> DemoResult:
+    """Simulate plots and cloudy scenes in a folder, and run a study of them to its report."""
+    folder = Path(out)
+    data, study = folder / "simulated", folder / "study.toml"
+    if folder.is_dir() and any(folder.iterdir()) and not data.is_dir():
+        raise OutputError(
+            f"{folder} holds other files, which the demo could replace. Use another --out."
+        )
+    log.info("Simulating a landscape, 8 cloudy scenes and 300 plots in %s.", data)
+    land = Landscape.simulate(seed=seed)
+    land.write(data)
+    with staged(study) as temporary:
+        temporary.write_text(STUDY, encoding="utf-8")
+    result = run(study)
+    log.info("composite:")
+    composite(scenes=data / "scenes", out=result.folder / "composite.tif")
+    model, picture = load_model(result.folder / "model.agb"), folder / "demo.png"
+    draw_demo(min((data / "scenes").glob("*.tif")), result.folder, model, land.agb_mg_ha, picture)
+    return DemoResult(result, model, picture, land.total_mg)

@@ -1,0 +1,146 @@
+"""Earth Engine images and interactive maps, for work in a notebook."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import Normalize, to_hex
+
+from gee_agb.engines.access import Access
+from gee_agb.engines.earthengine import preview as views
+from gee_agb.engines.earthengine.graph import lower, projection
+from gee_agb.engines.earthengine.tasks import clipped, valid_names
+from gee_agb.engines.settings import AccountSettings, RunSettings
+from gee_agb.errors import SettingError
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.names import composite_bands
+from gee_agb.features.settings import FeatureSettings, SourceSettings
+from gee_agb.features.stack import Outline
+from gee_agb.files import PathLike
+from gee_agb.geo.grid import WGS84, transform_bounds
+from gee_agb.mapping.export import Graph
+from gee_agb.mapping.manifest import Band, Manifest
+from gee_agb.mapping.masks import is_on_server
+from gee_agb.mapping.routes import export_graph
+from gee_agb.mapping.settings import MapSettings
+from gee_agb.models.file import as_model
+from gee_agb.models.model import Model
+from gee_agb.plots.plots import read_plots
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.report.raster_picture import pictured_bands, value_range
+from gee_agb.report.style import BIOMASS_COLOURS, ORANGE
+from gee_agb.sampling.table import SampleTable
+from gee_agb.settings import check_keys, only, read
+from gee_agb.sources.resolve import resolve
+from gee_agb.steps.map import map_manifest
+from gee_agb.tables.read import Table
+
+GROUPS = (SourceSettings, FeatureSettings, MapSettings, AccountSettings)
+
+STRETCH_PIXELS = 300
+MOST_LAYERS = 4
+
+
+@dataclass(frozen=True)
+class _Shown:
+    manifest: Manifest
+    graph: Graph
+    access: Access
+
+    def image(self, names: list[str]) -> Any:
+        stack = self.graph.stack
+        layers = valid_names({name: self.graph.layers[name] for name in names})
+        image = lower(stack, layers, stack.grid.window, self.graph.classifiers)
+        image = image.setDefaultProjection(projection(stack.grid))
+        return clipped(image, stack, stack.grid.window.padded(1))
+
+
+def ee_image(model: Model | PathLike | None = None, **settings: Any) -> Any:
+    """The plain `ee.Image` of a model's map, of the named `features`, or else of the composite."""
+    check_keys(settings, *GROUPS)
+    shown = _prepare(model, settings)
+    return shown.image(shown.manifest.band_names)
+
+
+def preview(
+    model: Model | PathLike | None = None,
+    *,
+    plots: Table | SampleTable | None = None,
+    **settings: Any,
+) -> Any:
+    """A `geemap.Map` of what `ee_image` gives, of the plots, or of both."""
+    check_keys(settings, *GROUPS, PlotSettings)
+    view = None
+    if model is not None or plots is None or only(settings, SourceSettings):
+        model = None if model is None else as_model(model)
+        shown = _prepare(model, settings)
+        grid = shown.manifest.stack.grid
+        view = views.new_map(transform_bounds(grid.bounds(), grid.crs, WGS84))
+        _add_layers(view, shown, model)
+    if plots is not None:
+        table = plots.frame if isinstance(plots, SampleTable) else plots
+        field = read_plots(table, read(PlotSettings, settings), need_target=False)
+        lon, lat = (field.kept[name].to_numpy() for name in ("lon", "lat"))
+        view = view or views.new_map((lon.min(), lat.min(), lon.max(), lat.max()))
+        colours = [ORANGE] * len(lon)
+        if field.target:
+            values = field.kept[field.target].to_numpy()
+            scale = Normalize(*value_range(values))
+            colours = list(map(to_hex, colormaps[BIOMASS_COLOURS](scale(values))))
+            style = {"min": scale.vmin, "max": scale.vmax, "palette": _palette(BIOMASS_COLOURS)}
+            label = f"Plots ({field.unit or field.target})"
+            view.add_colorbar(style, label=label, position="bottomleft")
+        views.add_points(view, list(zip(lon.tolist(), lat.tolist(), colours, strict=True)))
+    return view
+
+
+def _prepare(model: Model | PathLike | None, settings: dict[str, Any]) -> _Shown:
+    source, wanted = read(SourceSettings, settings), read(FeatureSettings, settings)
+    access = Access(read(RunSettings, settings))
+    if model is None:
+        stack = resolve(source, wanted, access, default=lambda c: composite_bands(c, "n_clear"))
+        bands = tuple(Band(name=name) for name in stack.features)
+        manifest = Manifest(
+            kind="features" if wanted.features else "composite", bands=bands, stack=stack
+        )
+    else:
+        model = as_model(model)
+        manifest = map_manifest(model, source, read(MapSettings, settings), access)
+    facts = manifest.map
+    if manifest.stack.engine == "local" or (facts and facts.route == "tiles"):
+        raise SettingError(
+            "This is computed on your machine, so make it with `out=` and open that."
+        )
+    if facts and facts.mask and not is_on_server(facts.mask):
+        raise SettingError(
+            "Earth Engine cannot see your own mask. Use one of its masks, or 'none'."
+        )
+    return _Shown(manifest, export_graph(manifest, model, access, requests=2), access)
+
+
+def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
+    manifest, session = shown.manifest, shown.access.session
+    if model:
+        name = f"{model.target} ({model.unit})" if model.unit else model.target
+        stretch = value_range(model.plots["y"])
+        views.add_image(
+            view, session, shown.image(["prediction"]), name, stretch, _palette(BIOMASS_COLOURS)
+        )
+        return
+    stack, names = manifest.stack, pictured_bands(manifest)[:MOST_LAYERS]
+    layers, pixels = Catalogue(stack).layers(names), Outline(stack).sample(STRETCH_PIXELS)
+    values = shown.access.read_pixels("Choosing a stretch", stack, layers, pixels)
+    if manifest.kind == "composite" and len(names) == MOST_LAYERS:
+        views.add_image(
+            view, session, shown.image(names[:3]), "Composite", value_range(values[:3]), None
+        )
+        return
+    for name, sampled in zip(names, values, strict=True):
+        views.add_image(
+            view, session, shown.image([name]), name, value_range(sampled), _palette("viridis")
+        )
+
+
+def _palette(colours: str) -> list[str]:
+    return [to_hex(colour) for colour in colormaps[colours](np.linspace(0, 1, 9))]

@@ -1,0 +1,269 @@
+"""From a plot file or a tree list to clean plots: the call behind `gee-agb plots`."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from gee_agb.engines.earthengine import catalog as gedi
+from gee_agb.engines.earthengine.catalog import province_outline
+from gee_agb.engines.earthengine.engine import THREADS
+from gee_agb.engines.earthengine.session import Session
+from gee_agb.errors import PlotError, listing
+from gee_agb.features import dates
+from gee_agb.files import PathLike, refuse_overwrite, staged
+from gee_agb.geo.grid import WGS84
+from gee_agb.geo.regions import find_area
+from gee_agb.parallel import run_tasks
+from gee_agb.plots.coordinates import OUTSIDE_REGION, SWAPPED, NoCoordinatesError
+from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints
+from gee_agb.plots.lidar.glas import GlasFit, glas_plots
+from gee_agb.plots.plots import Account, Plots, account, id_names, plots_in, statistics
+from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
+from gee_agb.plots.targets import target_candidates
+from gee_agb.plots.tree_lists.stands import is_tree_list, sum_trees
+from gee_agb.settings import check_keys, read
+from gee_agb.tables.columns import candidates
+from gee_agb.tables.read import Table, find_column, read_table
+from gee_agb.tables.status import flag
+from gee_agb.tables.units import BIOMASS
+from gee_agb.tables.write import check_table_name, write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+EARTH_ENGINE = "earthengine"
+
+log = logging.getLogger(__name__)
+
+GROUPS = (PlotSettings, CleanSettings, TreeSettings, LidarSettings)
+_TABLE_KEYS = ("plot_table", "gedi", "glas")  # from Python, these may be frames
+
+# Reading a whole province month by month would spend a month's quota, so only some cells are read.
+CELL_DEGREES, MOST_CELLS = 0.05, 200
+
+
+@dataclass(frozen=True)
+class WithLidar:
+    plots: Plots
+    accounts: list[Account]
+    glas: GlasFit | None
+
+
+def add_lidar(
+    plots: Plots,
+    gedi: Table | None,
+    glas: Table | None,
+    settings: LidarSettings,
+    region: str | None,
+    outline: shapely.Geometry | None,
+) -> WithLidar:
+    if gedi is None and glas is None:
+        if settings.dem:
+            raise PlotError("--dem serves --gedi and --glas, and neither is given.")
+        return WithLidar(plots, [], None)
+    if plots.unit is None or (gedi is not None and plots.target != BIOMASS):
+        raise PlotError(
+            "Footprints join plots of biomass, or with --glas of volume too, but these plots hold "
+            f"{plots.target or 'no target'}. Check --target and --unit."
+        )
+    added, fit = {}, None
+    if glas is not None:
+        added["GLAS footprints"], fit = glas_plots(glas, plots, settings, outline)
+    if gedi is not None:
+        if isinstance(gedi, str) and gedi.lower() == EARTH_ENGINE:
+            gedi = _from_earth_engine(settings, region)
+        added["GEDI footprints"] = gedi_plots(gedi, settings, outline)
+    accounts = [account(name, frame["status"]) for name, frame in added.items()]
+    return WithLidar(with_footprints(plots, list(added.values())), accounts, fit)
+
+
+def _from_earth_engine(settings: LidarSettings, region: str | None) -> Table:
+    # The plots' own box would serve as a region, but their places may be confidential.
+    if region is None:
+        raise PlotError("--gedi earthengine needs --region, to say where to draw footprints.")
+
+    table = fetch_gedi(
+        region,
+        settings.gedi_start,
+        settings.gedi_end,
+        limit=settings.gedi_limit,
+        seed=settings.gedi_seed,
+        project=settings.gedi_project,
+    )
+    if table.empty:
+        raise PlotError(
+            f"No GEDI footprints in {region} from {settings.gedi_start} to {settings.gedi_end}. "
+            "It sees 51.6°S to 51.6°N, from April 2019. Check --gedi-start and --gedi-end."
+        )
+    return table
+
+
+@dataclass(frozen=True)
+class CleanPlots:
+    plots: Plots
+    accounts: list[Account]  # one for each kind of row that was read
+    statistics: pd.DataFrame  # by forest type
+    trees: pd.DataFrame | None  # for a tree list, each row's value and status
+    glas: GlasFit | None
+    outline: shapely.Geometry | None
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row for every plot, whose `status` is "ok" or why it must not reach a model."""
+        return self.plots.frame
+
+    def picture(self) -> "Figure":
+        """Where the plots are, and how their values spread."""
+        from gee_agb.report.plot_picture import plot_picture
+
+        return plot_picture(self.plots, self.outline, self.glas)
+
+    def save(self, path: PathLike) -> None:
+        """Write the plots as CSV, with their picture beside them."""
+        from gee_agb.report.style import save_figure
+
+        with staged(path) as temporary:
+            write_table(self.frame, temporary)
+            save_figure(self.picture(), picture_path(temporary))
+
+
+def picture_path(out: PathLike) -> Path:
+    return Path(out).with_suffix(".png")
+
+
+def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) -> CleanPlots:
+    """Check and clean a plot file, or sum a tree list to plots, and add any lidar footprints.
+
+    `source` is a path or a (Geo)DataFrame, and `settings` are the flags of `gee-agb plots`.
+    """
+    check_keys(settings, *GROUPS)
+    tables = {key: settings.get(key) for key in _TABLE_KEYS}
+    named = settings | {key: key for key in tables if isinstance(tables[key], pd.DataFrame)}
+    plot, clean = read(PlotSettings, named), read(CleanSettings, named)
+    tree, lidar = read(TreeSettings, named), read(LidarSettings, named)
+    for path in filter(None, (out, clean.trees_out)):
+        check_table_name(path)
+        refuse_overwrite(path, source, *tables.values(), tree.equations, lidar.dem, clean.region)
+    if out and clean.trees_out and Path(out).resolve() == Path(clean.trees_out).resolve():
+        raise PlotError("--out and --trees-out name the same file. Give each its own.")
+
+    outline = _outline(clean.region, lidar)
+    table = read_table(source, plot, text=id_names(plot))
+    trees, accounts = None, []
+    if is_tree_list(table, plot, tree):
+        plot_table = source if tree.plot_sheet and not tree.plot_table else tables["plot_table"]
+        sums = sum_trees(table, plot, tree, outline, plot_table)
+        plots, trees = sums.plots, sums.trees
+        accounts.append(account("trees", trees["status"]))
+        if not {"x", "geometry"} & plots.source_columns.keys():
+            log.warning("The plots have no coordinates. Give --x and --y, or a --plot-table.")
+    elif clean.trees_out:
+        raise PlotError("--trees-out needs a tree list. If the rows are trees, give --tree-list.")
+    else:
+        plots = _plots(table, plot, clean, outline)
+    if outline is not None:
+        plots = _inside(plots, outline, str(clean.region))
+
+    status = plots.frame["status"]
+    accounts.append(
+        account("plots", status if trees is None else status.set_axis(plots.frame["plot_id"]))
+    )
+    if plots.kept.empty:
+        reasons = (f"{why} ({listing(rows, 3)})" for why, rows in accounts[-1].dropped.items())
+        raise PlotError(f"No plot is usable: {listing(reasons)}.")
+    forest_type = _forest_type(plots, clean)
+    added = add_lidar(plots, tables["gedi"], tables["glas"], lidar, clean.region, outline)
+    summary = statistics(added.plots, forest_type)
+    result = CleanPlots(added.plots, accounts + added.accounts, summary, trees, added.glas, outline)
+    if out is not None:
+        result.save(out)
+    if clean.trees_out and trees is not None:
+        write_table(trees.reset_index(), clean.trees_out)
+    return result
+
+
+def _outline(region: str | None, lidar: LidarSettings) -> shapely.Geometry | None:
+    if region is None:
+        return None
+    from gee_agb.geo.regions import find_area, region_outline
+
+    if str(lidar.gedi).lower() == EARTH_ENGINE and find_area(region).outline is None:
+        return None  # a province that only Earth Engine knows
+    outline = region_outline(region)
+    shapely.prepare(outline)
+    return outline
+
+
+def _plots(
+    table: pd.DataFrame, plot: PlotSettings, clean: CleanSettings, outline: shapely.Geometry | None
+) -> Plots:
+    has_target = bool(plot.target or plot.unit or target_candidates(table))
+    try:
+        plots = plots_in(table, plot, clean.coordinates, has_target, outline, assume_unit=True)
+    except NoCoordinatesError as error:
+        raise PlotError(
+            f"{error} For plots with none, give --no-coordinates; for trees, --tree-list."
+        ) from None
+    if not has_target:
+        log.warning("No column is named as biomass or volume. Choose one with --target.")
+    return plots
+
+
+def _inside(plots: Plots, outline: shapely.Geometry, region: str) -> Plots:
+    frame = plots.frame
+    lon, lat = frame["lon"], frame["lat"]
+    outside = lon.notna() & ~shapely.intersects_xy(outline, lon, lat)
+    if lon.notna().any() and outside.sum() == lon.count():
+        raise PlotError(
+            f"No plot lies in {region}: they are near longitude {lon.median():.1f}, latitude "
+            f"{lat.median():.1f}. Check --crs and --region, and the signs of west and south."
+        )
+    swapped = outside & shapely.intersects_xy(outline, lat, lon)
+    status = flag(flag(frame["status"], swapped, SWAPPED), outside, OUTSIDE_REGION)
+    return replace(plots, frame=frame.assign(status=status))
+
+
+def _forest_type(plots: Plots, clean: CleanSettings) -> str | None:
+    if clean.forest_type:
+        return find_column(plots.frame, clean.forest_type, "--forest-type")
+    return next(iter(candidates(plots.frame, "forest_type")), None)
+
+
+def fetch_gedi(
+    region: str, start: str, end: str, *, limit: int, seed: int, project: str | None
+) -> pd.DataFrame:
+    """At most `limit` footprints, drawn at random from random cells of the region."""
+    first, last = dates.span(start, "--gedi-start")[0], dates.span(end, "--gedi-end")[1]
+    (period,) = dates.periods(first, last, set())
+    area, session = find_area(region), Session(project)
+    outline = province_outline(session, area.province) if area.province else area.outline_in(WGS84)
+    assert outline is not None
+    west, south, east, north = outline.bounds
+    x, y = np.meshgrid(
+        *(
+            np.arange(math.floor(low / CELL_DEGREES), math.ceil(high / CELL_DEGREES)) * CELL_DEGREES
+            for low, high in ((west, east), (south, north))
+        )
+    )
+    cells = shapely.box(x, y, x + CELL_DEGREES, y + CELL_DEGREES).ravel()
+    shapely.prepare(outline)
+    cells = np.random.default_rng(seed).permutation(cells[shapely.intersects(outline, cells)])
+    boxes = [cell.bounds for cell in cells[:MOST_CELLS]]
+    found = run_tasks(
+        "Reading GEDI", boxes, lambda box: gedi.footprints(session, box, period), THREADS
+    )
+    table = pd.DataFrame(
+        [row for rows in found for row in rows], columns=["lon", "lat", *gedi.BANDS]
+    )
+    table = table[
+        shapely.contains_xy(outline, table["lon"].astype(float), table["lat"].astype(float))
+    ]
+    table = table.drop_duplicates().sort_values(["lat", "lon", "agbd"])
+    return table.sample(min(limit, len(table)), random_state=seed).reset_index(drop=True)

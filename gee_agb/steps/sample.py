@@ -1,0 +1,185 @@
+"""The `sample` step."""
+
+import logging
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from gee_agb.engines.access import Access
+from gee_agb.engines.earthengine.storage import Location, upload
+from gee_agb.engines.settings import RunSettings
+from gee_agb.errors import PlotError, SettingError, SourceError
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.forest_type import fit_classes
+from gee_agb.features.names import default_features, expand, land_bands
+from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
+from gee_agb.features.stack import Footprint, Stack
+from gee_agb.files import PathLike, check_writable, home, refuse_overwrite, stack_path, work_folder
+from gee_agb.geo.datums import unlinked_datum
+from gee_agb.geo.grid import WGS84, transform_bounds
+from gee_agb.plots.plots import Plots, checked_plots, id_names
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.plots.targets import target_candidates
+from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
+from gee_agb.sampling.table import SampleTable
+from gee_agb.settings import check_keys, read
+from gee_agb.sources.resolve import draft, narrowed, resolve
+from gee_agb.tables import cells
+from gee_agb.tables.columns import candidates
+from gee_agb.tables.read import Table, find_column, read_table
+from gee_agb.tables.status import OK
+from gee_agb.tables.write import check_table_name
+
+log = logging.getLogger(__name__)
+
+GROUPS = (PlotSettings, SourceSettings, FeatureSettings, SampleSettings, RunSettings)
+
+
+def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> SampleTable:
+    """Read features at the plots. Every plot keeps its row; `status` says why any has no values.
+
+    `plots` is a file, a DataFrame or a GeoDataFrame. The settings are those of `gee-agb sample`.
+    """
+    check_keys(settings, *GROUPS)
+    source, wanted = read(SourceSettings, settings), read(FeatureSettings, settings)
+    how, access = read(SampleSettings, settings), Access(read(RunSettings, settings))
+    if how.plot_radius and how.plot_side:
+        raise SettingError("A plot has --plot-radius or --plot-side, not both.")
+    if out is not None:
+        check_table_name(out)
+        check_writable(out)
+        refuse_overwrite(out, plots)
+    if bucket := access.settings.bucket:
+        Location.parse(bucket)
+    whole = draft(source, wanted)
+    reading = read(PlotSettings, settings)
+    _check_datum(whole, reading)
+    field = _field_plots(plots, reading, _box(whole))
+    catalogue = Catalogue(whole)
+    names = expand(wanted.features, catalogue) if wanted.features else default_features(catalogue)
+    type_column = _type_column(field, how.type_column)
+    type_bands = land_bands(catalogue) if type_column else []
+    needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
+    stack = resolve(source, replace(wanted, features=tuple(dict.fromkeys(needed))), access)
+    has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
+    footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
+    stack = stack.changed(footprint=footprint)
+    folder = work_folder(out) if out else home() / "sampling" / stack.digest()[:16]
+
+    def values_of(stack: Stack) -> PlotValues:
+        lon, lat = (field.frame[name].to_numpy(float) for name in ("lon", "lat"))
+        resume = folder if stack.engine == "earthengine" else None
+        return plot_values(
+            stack,
+            lon,
+            lat,
+            access,
+            polygons=field.polygons,
+            min_valid=how.min_valid,
+            work_folder=resume,
+        )
+
+    if stack.engine == "earthengine" and not access.dry_run:
+        log.info("Sending the plots' locations to Earth Engine. Their measurements stay here.")
+    if type_column and not access.dry_run:
+        stack = _with_forest_types(
+            stack, field, type_column, values_of(narrowed(stack, type_bands))
+        )
+        stack = narrowed(stack, list(dict.fromkeys([*names, "forest_type"])))
+    values = values_of(stack)
+    table = SampleTable(_frame(field, values), stack, requests=access.planned)
+    if access.dry_run:
+        return table
+    _check_any_sampled(table, values)
+    if out is not None:
+        table.save(out)
+    if bucket:
+        with tempfile.TemporaryDirectory() as scratch:
+            table.save(copy := Path(scratch, Path(out or "table.csv").name))
+            table = replace(table, url=upload(access.storage, bucket, copy, stack_path(copy)))
+    return table
+
+
+def _check_datum(stack: Stack, settings: PlotSettings) -> None:
+    """Rasters get no shift from an old datum, so only plots that had none will lie true on them."""
+    datum = unlinked_datum(stack.grid.crs, *stack.grid.middle())
+    if datum and not settings.accepts_datum_error:
+        raise SourceError(
+            f"The rasters are in {datum}, which no published shift ties to WGS84, so plots could "
+            "lie 100 m or more off. If the plots were surveyed in it too, give --datum-shift "
+            "0,0,0. If not, reproject the rasters with your survey office's parameters."
+        )
+
+
+def _field_plots(plots: Table, settings: PlotSettings, within: shapely.Geometry | None) -> Plots:
+    """Places that nobody has measured may be sampled too, to predict there."""
+    table = read_table(plots, settings, text=id_names(settings))
+    has_target = bool(settings.target or target_candidates(table))
+    if not has_target:
+        log.warning(
+            "No column is named as biomass or volume, so this table serves only `predict`. "
+            "To train on it, choose one with --target."
+        )
+    return checked_plots(table, settings, need_target=has_target, within=within)
+
+
+def _box(stack: Stack) -> shapely.Geometry | None:
+    """Where plots should lie, which settles the order of their axes."""
+    lonlat = transform_bounds(stack.grid.bounds(), stack.grid.crs, WGS84)
+    return None if stack.provisional else shapely.box(*lonlat)
+
+
+def _type_column(field: Plots, asked: str | None) -> str | None:
+    if asked != "auto":
+        return asked and find_column(field.frame, asked, "--type-column")
+    if not (found := candidates(field.frame, "forest_type")):
+        log.info("The plots have no column of forest types, so none are classified.")
+    return next(iter(found), None)
+
+
+def _with_forest_types(stack: Stack, field: Plots, column: str, bands: PlotValues) -> Stack:
+    labels = cells.as_text(field.frame[column])
+    usable = (bands.status == OK) & labels.notna().to_numpy()
+    values = np.column_stack(list(bands.features.values()))[usable]
+    model = fit_classes(values, labels[usable].tolist(), list(bands.features))
+    codes = ", ".join(f"{code} {label}" for code, label in enumerate(model.labels, start=1))
+    log.info("Forest types: %s.", codes)
+    return stack.with_recipe(forest_type=model)
+
+
+def _frame(field: Plots, values: PlotValues) -> pd.DataFrame:
+    plots = field.frame.reset_index(drop=True)
+    first = list(plots.columns[: plots.columns.get_loc("status") + 1])
+    plots["status"] = plots["status"].where(plots["status"] != OK, values.status)
+    sampled = pd.DataFrame(values.features | {"valid_fraction": values.valid_fraction})
+    taken = {name.casefold() for name in sampled}
+    rest = plots.drop(columns=first)
+    rest = rest.rename(
+        columns={name: f"{name}_in_file" for name in rest if name.casefold() in taken}
+    )
+    if clash := [name for name in first if name.casefold() in taken]:
+        raise SettingError(f"'{clash[0]}' is both the target and a feature. Leave out that raster.")
+    return pd.concat([plots[first], sampled, rest], axis=1)
+
+
+def _check_any_sampled(table: SampleTable, values: PlotValues) -> None:
+    if (values.status == OK).any():
+        return
+    frame, grid = table.frame, table.stack.grid
+    if (values.status == OUTSIDE).all():
+        west, south, east, north = transform_bounds(grid.bounds(), grid.crs, WGS84)
+        raise PlotError(
+            f"All {len(frame):,} plots are outside the imagery. They lie around longitude "
+            f"{frame['lon'].median():.3f}, latitude {frame['lat'].median():.3f}; the imagery spans "
+            f"longitude {west:.3f} to {east:.3f}, latitude {south:.3f} to {north:.3f}. "
+            "Check --crs, and that --x and --y are not swapped."
+        )
+    reason = pd.Series(values.status[values.status != OUTSIDE]).mode()[0]
+    raise PlotError(
+        f"No plot has every feature; most are {reason}. If cloud is the cause, widen the dates."
+    )

@@ -1,0 +1,262 @@
+"""The `init` and `run` steps: a whole study from one file."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from gee_agb import __version__
+from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
+from gee_agb.errors import OutputError, SettingError
+from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
+from gee_agb.files import (
+    PathLike,
+    as_json,
+    check_writable,
+    comparison_tables,
+    refuse_overwrite,
+    stack_path,
+    staged,
+)
+from gee_agb.geo.regions import find_area
+from gee_agb.mapping.manifest import manifest_path, sample_path
+from gee_agb.mapping.settings import MapSettings
+from gee_agb.models.settings import CompareSettings, TrainSettings
+from gee_agb.parallel import digest
+from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
+from gee_agb.report.settings import ReportSettings
+from gee_agb.sampling.table import stack_beside
+from gee_agb.settings import check_keys, flatten, only, read
+from gee_agb.steps.settings import GROUPS, StudySettings
+from gee_agb.steps.study_file import files_named, preset_text, read_study
+from gee_agb.tables.units import UNITS
+from gee_agb.totals.settings import TotalsSettings
+
+log = logging.getLogger(__name__)
+
+RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "report.html")
+COMPARISON = ("comparison.csv", *map(str, comparison_tables("comparison.csv").values()))
+
+
+class Steps:
+    """Remembers, in the results' folder, what each step was last run on and what it left."""
+
+    def __init__(self, folder: Path) -> None:
+        self.ran: list[str] = []
+        self.skipped: list[str] = []
+        self._path = folder / ".steps.json"
+        try:
+            self._done: dict[str, list[str]] = json.loads(self._path.read_bytes())
+        except (OSError, ValueError):
+            self._done = {}
+
+    def run(
+        self,
+        name: str,
+        work: Callable[[], object],
+        *,
+        settings: Mapping[str, Any],
+        given: Sequence[Path] = (),
+        makes: Sequence[Path],
+    ) -> None:
+        """`given` are earlier steps' results. They count by content, so an edit that leaves one as
+        it was goes no further. The user's files, which may be huge, count by size and time."""
+        files = files_named(settings, GROUPS)
+        contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
+        inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)
+        if self._done.get(name) == [inputs, _stamps(makes)]:
+            log.info("%s: unchanged.", name)
+            self.skipped.append(name)
+            return
+        log.info("%s:", name)
+        work()
+        self.ran.append(name)
+        self._done[name] = [inputs, _stamps(makes)]
+        with staged(self._path) as temporary:
+            temporary.write_text(json.dumps(self._done), encoding="utf-8")
+
+
+def _stamps(paths: Sequence[Path]) -> str:
+    found = [(path.name, path.stat()) for path in paths if path.exists()]
+    return digest([(name, status.st_size, status.st_mtime_ns) for name, status in found])
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    folder: Path
+    ran: list[str]
+    skipped: list[str]
+    totals: dict[str, Any]  # as `gee-agb totals --json` gives them
+    summary: str
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+
+def init(folder: PathLike = ".", *, preset: str = "default") -> Path:
+    """Write a commented study.toml in a folder."""
+    path, text = Path(folder, "study.toml"), preset_text(preset)
+    if path.exists():
+        raise OutputError(f"{path} is already there. Delete it, or choose another folder.")
+    with staged(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    return path
+
+
+def run(study: PathLike, **settings: Any) -> StudyResult:
+    """Every step from plots to report, skipping those that no edit has affected.
+
+    Keywords win over the file's keys, and "" takes one away.
+    """
+    check_keys(settings, *GROUPS)
+    path = Path(study, "study.toml") if Path(study).is_dir() else Path(study)
+    given = read_study(path, GROUPS) | flatten(settings, *GROUPS)
+    given = {key: value for key, value in given.items() if value != ""}
+    for group in GROUPS:
+        read(group, given)
+    files = read(StudySettings, given)
+    if not files.plots:
+        raise SettingError(f'{path} names no plots. Add a line such as plots = "plots.csv".')
+    if read(RasterSettings, given).dry_run or read(RasterSettings, given).trial:
+        raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
+    folder = Path(files.out) if "out" in settings else path.parent / files.out
+    inputs = files_named(given, GROUPS)
+    for name in (*RESULTS, *COMPARISON):
+        refuse_overwrite(folder / name, *inputs)
+    check_writable(folder / RESULTS[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    # Two runs would each read the other's table and model.
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            return _Study(given, files.plots, folder).run()
+    except Timeout:
+        raise OutputError(
+            f"Another run is working in {folder}. Wait for it, or give this one another --out."
+        ) from None
+
+
+class _Study:
+    def __init__(self, given: dict[str, Any], source: str, folder: Path) -> None:
+        self._given, self._source, self._folder = given, source, folder
+        self._plots, self._table, self._model, self._map, self._totals, self._report = (
+            folder / name for name in RESULTS
+        )
+        self._answer = folder / "totals.json"
+        self._steps = Steps(folder)
+        self._how = only(given, WorkSettings)  # these change no result
+
+    def run(self) -> StudyResult:
+        self._clean()
+        self._sample()
+        self._train()
+        self._make_map()
+        self._sum_and_report()
+        totals = json.loads(self._answer.read_bytes())
+        summary = totals.pop("summary")
+        return StudyResult(self._folder, self._steps.ran, self._steps.skipped, totals, summary)
+
+    def _clean(self) -> None:
+        settings = only(self._given, PlotSettings, TreeSettings, LidarSettings, CleanSettings)
+        if (
+            "region" in settings
+            and "gedi" not in settings
+            and not find_area(str(settings["region"])).outline
+        ):
+            del settings["region"]  # a province, whose outline comes with the imagery
+
+        def work() -> None:
+            from gee_agb.steps.plots import clean_plots
+
+            account = {"gedi_project": self._how.get("project")}
+            clean_plots(self._source, out=self._plots, **account | settings)
+
+        self._steps.run(
+            "plots", work, settings=settings | {"plots": self._source}, makes=[self._plots]
+        )
+
+    def _sample(self) -> None:
+        settings = (
+            only(self._given, SourceSettings, FeatureSettings, SampleSettings) | self._target()
+        )
+        if read(PlotSettings, self._given).accepts_datum_error:
+            settings["datum_shift"] = self._given["datum_shift"]
+
+        def work() -> None:
+            from gee_agb.steps.sample import sample
+
+            how = only(self._given, RunSettings) | {"bucket": None}  # the table holds locations
+            sample(self._plots, out=self._table, **settings, **how)
+
+        makes = [self._table, stack_path(self._table)]
+        self._steps.run("sample", work, settings=settings, given=[self._plots], makes=makes)
+
+    def _train(self) -> None:
+        # In a study these name what to sample, and the table's Stack passes that on.
+        ignored = {"features", "classes", "threads"}
+        stack = stack_beside(self._table)
+        if stack and self._given.get("type_column") and "forest_type" not in stack.features:
+            ignored |= {"strata"} if self._given.get("strata") == "forest_type" else set()
+        settings = only(self._given, TrainSettings) | self._target()
+        settings = {key: value for key, value in settings.items() if key not in ignored}
+        sources, threads = only(self._given, CompareSettings), self._given.get("threads")
+        table = [self._table, stack_path(self._table)]
+        scores = [self._folder / name for name in COMPARISON]
+
+        def fit() -> None:
+            from gee_agb.steps.models import train
+
+            train(self._table, out=self._model, threads=threads, **settings)
+
+        def score() -> None:
+            from gee_agb.steps.models import compare
+
+            compare(self._table, out=scores[0], threads=threads, **settings, **sources)
+
+        self._steps.run("train", fit, settings=settings, given=table, makes=[self._model])
+        if sources:
+            self._steps.run(
+                "compare", score, settings=settings | sources, given=table, makes=scores
+            )
+
+    def _make_map(self) -> None:
+        settings = only(self._given, MapSettings)
+
+        def work() -> None:
+            from gee_agb.steps.map import make_map
+
+            make_map(self._model, out=self._map, **settings, **only(self._given, RasterSettings))
+
+        makes = [self._map, manifest_path(self._map), sample_path(self._map)]
+        self._steps.run("map", work, settings=settings, given=[self._model], makes=makes)
+
+    def _sum_and_report(self) -> None:
+        summing, showing = only(self._given, TotalsSettings), only(self._given, ReportSettings)
+
+        def work() -> None:
+            from gee_agb.steps.report import make_report
+            from gee_agb.steps.totals import make_totals
+
+            totals = make_totals(
+                self._map, model=self._model, out=self._totals, **summing, **self._how
+            )
+            make_report(self._map, model=self._model, out=self._report, totals=totals, **showing)
+            with staged(self._answer) as temporary:
+                temporary.write_text(as_json(totals.as_dict() | {"summary": str(totals)}))
+
+        given, makes = (
+            [self._model, manifest_path(self._map)],
+            [self._totals, self._report, self._answer],
+        )
+        self._steps.run("report", work, settings=summing | showing, given=given, makes=makes)
+
+    def _target(self) -> dict[str, str]:
+        """What later steps must be told of a target that is neither biomass nor volume."""
+        name = str(pd.read_csv(self._plots, nrows=0).columns[3])
+        return {} if name in (*UNITS, "status") else {"target": name, "unit": "none"}

@@ -1,1 +1,0 @@
-"""Regions, presets and the study file."""

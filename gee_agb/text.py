@@ -1,0 +1,68 @@
+"""Numbers, names and tables as plain text."""
+
+import math
+from collections.abc import Container, Sequence
+
+from rich.cells import cell_len
+
+from gee_agb.features.stack import Stack
+from gee_agb.tables.units import BIOMASS, VOLUME
+
+TARGET_NAMES = {BIOMASS: "Aboveground biomass", VOLUME: "Stock volume"}
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
+    """The lines. The columns numbered in `left` hold names, and the rest numbers."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(column: int, text: str) -> str:
+        gap = " " * (widths[column] - cell_len(text))
+        return text + gap if column in left else gap + text
+
+    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """To so many significant digits, but never rounding a whole number's."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    decimals = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:,.{max(decimals, 0)}f}" if decimals < 9 else f"{value:.2g}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "-"
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def unit_text(unit: str | None) -> str:
+    return (unit or "").replace("m3", "m³").replace("m2", "m²")
+
+
+def amount(value: float | None, unit: str | None) -> str:
+    return f"{number(value)} {unit_text(unit)}".strip()
+
+
+def with_unit(label: str, unit: str | None) -> str:
+    """A heading or an axis label."""
+    return f"{label} ({unit_text(unit)})" if unit else label
+
+
+def in_millions(value: float) -> tuple[float, str]:
+    """What to divide a large value by, and the word for that."""
+    words = ((1e9, "billion"), (1e6, "million"))
+    return next((pair for pair in words if abs(value) >= pair[0]), (1.0, ""))
+
+
+def target_name(target: str) -> str:
+    return TARGET_NAMES.get(target, target)
+
+
+def region_name(stack: Stack | None) -> str | None:
+    """None for a region that was given as bounds, or not at all."""
+    return stack.region.name if stack and stack.region and stack.region.name != "box" else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,232 @@
+"""What a map's model and its sample of pixels say about the total."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from gee_agb.errors import OutputError
+from gee_agb.mapping.manifest import sample_path
+from gee_agb.models.fitted import Part
+from gee_agb.models.model import Model
+from gee_agb.models.predictors import Lookup
+from gee_agb.models.stored import Flags, Floats, Pixels
+from gee_agb.parallel import run_tasks
+from gee_agb.tables.write import unguard
+from gee_agb.totals.accounting import Accounting
+from gee_agb.totals.map_file import MapFile
+from gee_agb.totals.result import FeatureBalance, Figures, OtherMask, Outside
+from gee_agb.totals.sums import MapValues
+
+OTHER_MASK = "in_forest by "
+FEWEST_PIXELS = 20
+
+DRAWS, FEWER_DRAWS, MANY_ROWS = 200, 50, 2000
+# A forest's mean over a region settles with far fewer trees than its pixels do. What is left of
+# its noise can only widen the error.
+FOREST_TREES = 16
+FORESTS = ("rf", "extratrees")
+
+
+def read_sample(source: MapFile) -> pd.DataFrame | None:
+    path = sample_path(source.path)
+    if source.manifest is None or not path.exists():
+        return None
+    try:
+        frame = pd.read_csv(path, dtype=float).rename(columns=unguard)
+    except ValueError:
+        raise _damaged(path) from None
+    needed = {"lon", "lat", *source.manifest.stack.features}
+    if (
+        frame.empty
+        or needed - set(frame)
+        or (source.facts and source.facts.mask and "in_forest" not in frame)
+    ):
+        raise _damaged(path)
+    return frame
+
+
+def _damaged(path: Path) -> OutputError:
+    return OutputError(f"{path} is damaged, or is another map's. Delete it, or make the map again.")
+
+
+@dataclass(frozen=True, eq=False)
+class RegionSample:
+    """Every pixel had the same chance, so each is weighted by its true area."""
+
+    frame: pd.DataFrame
+    pixels: MapValues
+    weights: Floats
+    model: Model | None  # which predicts what totals count, without distribution matching
+
+    @cached_property
+    def features(self) -> Pixels:
+        assert self.model
+        return self.frame[list(self.model.features)].to_numpy(np.float32).T
+
+    @cached_property
+    def usable(self) -> Flags:
+        """Pixels of the map that have all their features."""
+        return self.pixels.is_mapped & np.isfinite(self.features).all(axis=0)
+
+    def predict(self, model: Model, which: Flags) -> Pixels:
+        place = self.frame.loc[which, ["lon", "lat"]].to_numpy().T
+        return model.predict_pixels(self.features[:, which], *place)
+
+    def gap_share(self) -> float:
+        """How much of what is blank in a map with no status band is forest."""
+        blank = self.pixels.is_non_forest
+        forest = self._inside("in_forest")
+        return float(np.average(forest[blank], weights=self.weights[blank])) if blank.any() else 0.0
+
+    def other_masks(
+        self, sums: Floats, of_map: Figures, accounting: Accounting
+    ) -> tuple[OtherMask, ...]:
+        """The map's own area and total, plus those of the pixels on which the masks differ."""
+        names = [name for name in self.frame if name.startswith(OTHER_MASK)]
+        if not names:
+            return ()
+        in_own = self._inside("in_forest") if accounting.is_masked else self.pixels.is_mapped
+        values = self.pixels.values.astype(float)
+        if self.model:
+            unmapped = ~self.pixels.is_mapped & np.isfinite(self.features).all(axis=0)
+            values[unmapped] = self.predict(self.model, unmapped) * accounting.quantity.factor
+        values = np.nan_to_num(values, nan=accounting.region_mean)
+        region_ha, shares = of_map.ledger.region_ha, self.weights / self.weights.sum()
+        area, total = accounting.stocked_ha(sums), of_map.area_ha * (of_map.mean or 0)
+
+        def over_region(per_ha: Floats) -> tuple[float, float]:
+            """A sum over the region, and its standard error."""
+            mean = shares @ per_ha
+            error = np.linalg.norm(shares * (per_ha - mean))
+            return float(region_ha * mean), float(region_ha * error)
+
+        masks = []
+        for name in names:
+            change = self._inside(name).astype(float) - in_own
+            (more_area, area_error), (more, error) = map(over_region, (change, change * values))
+            other = max(total + more, 0.0) if total > 0 else total + more
+            masks.append(
+                OtherMask(
+                    name=name.removeprefix(OTHER_MASK),
+                    area_ha=max(area + more_area, 0.0),
+                    area_standard_error=area_error,
+                    total=accounting.total(other),
+                    standard_error=accounting.total(error),
+                    ratio=accounting.total(other / total) if total else None,
+                )
+            )
+        return tuple(masks)
+
+    def outside(self, model: Model, adds_up: bool) -> Outside:
+        from gee_agb.models.applicability import Applicability
+
+        area = Applicability(model)
+        beyond = area.index(self.features[:, self.usable]) > area.threshold
+        weights = self.weights[self.usable]
+        amounts = weights * self.pixels.values[self.usable]
+        has_share = adds_up and amounts.min() >= 0 and amounts.any()
+        return Outside(
+            threshold=area.threshold,
+            pixels=len(beyond),
+            area_share=float(np.average(beyond, weights=weights)),
+            total_share=float(np.average(beyond, weights=amounts)) if has_share else None,
+        )
+
+    def balance(self, model: Model, compared: Flags) -> tuple[FeatureBalance, ...]:
+        """The `compared` training rows beside the map, the most important feature first."""
+        weights, rows = self.weights[self.usable], []
+
+        def compare(name: str, plots: Floats, region: Floats) -> None:
+            mean, own = np.average(region, weights=weights), plots[compared].mean()
+            spread = np.average((region - mean) ** 2, weights=weights) ** 0.5 or plots.std()
+            beyond = np.average((region < plots.min()) | (region > plots.max()), weights=weights)
+            shift = (own - mean) / spread if spread else 0.0
+            rows.append(FeatureBalance(name, *map(float, (own, mean, shift, beyond))))
+
+        for name in sorted(model.features, key=lambda name: -model.importance.get(name, 0)):
+            at = model.features.index(name)
+            plots, region = (
+                model.values[at].astype(float),
+                self.features[at, self.usable].astype(float),
+            )
+            if name not in model.classes:
+                compare(name, plots, region)
+                continue
+            for code in np.union1d(plots, region):
+                compare(f"{name}={code:g}", 1.0 * (plots == code), 1.0 * (region == code))
+        return tuple(rows)
+
+    def _inside(self, mask: str) -> Flags:
+        return np.asarray(self.frame[mask] > 0)
+
+
+def usual_draws(model: Model) -> int:
+    return DRAWS if len(model.plot_ids) <= MANY_ROWS else FEWER_DRAWS
+
+
+def mean_standard_error(model: Model, region: RegionSample, draws: int, threads: int) -> float:
+    """Plots that validation held out together are drawn together."""
+    _, unit = np.unique(model.plots["group"], return_inverse=True)
+    seed, count = int(model.settings.get("seed", 0)), unit.max() + 1
+    light, weights = _with_small_forests(model), region.weights[region.usable]
+
+    def mean_of_draw(draw: int) -> float:
+        drawn = np.random.default_rng([seed, draw]).integers(count, size=count)
+        rows = np.repeat(np.arange(len(unit)), np.bincount(drawn, minlength=count)[unit])
+        predicted = region.predict(light.refit(rows, draw), region.usable)
+        return float(np.average(predicted, weights=weights))
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "lbfgs failed to converge|Solver terminated early")
+        first = mean_of_draw(0)  # loads the libraries, whose thread pools can then be limited
+        with threadpool_limits(1):
+            rest = run_tasks("Refitting to resampled plots", range(1, draws), mean_of_draw, threads)
+    return float(np.std([first, *rest], ddof=1))
+
+
+def _with_small_forests(model: Model) -> Model:
+    def smaller(family: str, parameters: Any) -> Any:
+        if family == "blend":
+            return {name: smaller(name, own) for name, own in parameters.items()}
+        if family in FORESTS:
+            return parameters | {"trees": min(parameters["trees"], FOREST_TREES)}
+        return parameters
+
+    def lighter(part: Part) -> Part:
+        return part.model_copy(update={"parameters": smaller(model.family, part.parameters)})
+
+    fitted = model.fitted
+    own = tuple(one.model_copy(update={"part": lighter(one.part)}) for one in fitted.own_parts)
+    fitted = fitted.model_copy(update={"pooled": lighter(fitted.pooled), "own_parts": own})
+    return model.model_copy(update={"fitted": fitted})
+
+
+def without_stretch(model: Model) -> Model:
+    if model.fitted.matching is None:
+        return model
+    return model.model_copy(update={"fitted": model.fitted.model_copy(update={"matching": None})})
+
+
+def unstretching(model: Model, pixels: pd.DataFrame | None) -> Lookup | None:
+    """From a stretched value back to the model's own, if the model stretches them.
+
+    The stretch is level beyond the plots' range, so only the sample of the region can tell what
+    the pixels at either end had been, on average.
+    """
+    stretch, features = model.fitted.matching, list(model.features)
+    if stretch is None:
+        return None
+    if pixels is not None:
+        pixels = pixels[pixels["in_forest"] > 0] if "in_forest" in pixels else pixels
+        pixels = pixels.dropna(subset=features)
+    if pixels is None or len(pixels) < FEWEST_PIXELS:
+        return Lookup.through(stretch.y, stretch.x)
+    place = pixels["lon"], pixels["lat"]
+    plain = without_stretch(model).predict_pixels(pixels[features].to_numpy().T, *place)
+    return Lookup.through(stretch(plain), plain.astype(float))

@@ -1,1 +1,0 @@
-"""The steps of a study, as the public API offers them."""
