@@ -21,7 +21,7 @@ import gee_agb
 from gee_agb import AgbError
 from gee_agb.files import staged, work_folder
 from gee_agb.steps.settings import GROUPS
-from gee_agb.steps.study_file import read_study
+from gee_agb.steps.study import read_study
 from tests import rasters
 
 ROWS, COLS = np.mgrid[:40, :40]

@@ -1,11 +1,15 @@
 """The `gee-agb` program. Commands are loaded on demand, to keep start-up quick."""
 
 import atexit
+import codecs
 import gc
 import importlib
+import io
+import logging
 import os
 import sys
 import threading
+import unicodedata
 
 import typer
 
@@ -79,8 +83,6 @@ def program() -> None:
 def main(arguments: list[str]) -> None:
     chosen = arguments[0] if arguments else None
     if chosen in COMMANDS:
-        from gee_agb.cli.terminal import set_up_terminal
-
         set_up_terminal()
     try:
         build(chosen)(_one_raster_a_flag(arguments), prog_name="gee-agb")
@@ -117,3 +119,27 @@ def _show_version(asked: bool) -> None:
     if asked:
         print(f"gee-agb {__version__}")
         raise typer.Exit
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, since a progress bar replaces the stream while it shows.
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def set_up_terminal() -> None:
+    logger = logging.getLogger("gee_agb")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Messages()]
+    codecs.register_error("plainer", _plainer)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="plainer")
+
+
+def _plainer(error: UnicodeError) -> tuple[str, int]:
+    """For what a narrow locale cannot print: m3 for m³, and escapes for the rest."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = unicodedata.normalize("NFKC", error.object[error.start : error.end])
+    return text.encode("ascii", "backslashreplace").decode(), error.end

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gee_agb.plots.lidar.glas import GlasFit
-    from gee_agb.plots.plots import Account
+    from gee_agb.plots.plots import RowTally
 
 _MOST_TYPES = 20
 
@@ -40,14 +40,14 @@ def run(
         "target": plots.target,
         "unit": plots.unit,
         "columns": plots.source_columns,
-        "accounts": [vars(account) for account in result.accounts],
+        "accounts": [vars(tally) for tally in result.accounts],
         "statistics": result.statistics.to_dict("records"),
         "glas": result.glas and _glas_data(result.glas),
         "out": out,
         "picture": out and picture_path(out),
     }
     read = "; ".join(f"{role}: {', '.join(names)}" for role, names in plots.source_columns.items())
-    parts = [f"Columns read as {read}", *map(_account, result.accounts)]
+    parts = [f"Columns read as {read}", *map(_tally, result.accounts)]
     if result.glas:
         parts.append(_glas(result.glas, str(plots.unit)))
     if plots.target:
@@ -60,9 +60,9 @@ def run(
     return Output(data, "\n\n".join(parts))
 
 
-def _account(account: "Account") -> str:
-    lines = [f"Kept {account.kept:,} of {account.rows:,} {account.of}."]
-    for reason, rows in account.dropped.items():
+def _tally(tally: "RowTally") -> str:
+    lines = [f"Kept {tally.kept:,} of {tally.rows:,} {tally.of}."]
+    for reason, rows in tally.dropped.items():
         what = ("row" if isinstance(rows[0], int) else "plot") + "s" * (len(rows) > 1)
         lines.append(f"{len(rows):>8,}  {reason}: {what} {listing(rows)}")
     return "\n".join(lines)

@@ -4,7 +4,7 @@ import geopandas as gpd
 
 from gee_agb.errors import PlotError
 from gee_agb.files import PathLike
-from gee_agb.tables.inputs import checked_path
+from gee_agb.tables.parse import checked_path
 from gee_agb.tables.vector_files import read_features
 
 

@@ -330,7 +330,7 @@ def _without_nodata(others: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Account:
+class RowTally:
     """Every row is among those kept, or under one reason in `dropped`."""
 
     of: str  # plots, trees, GEDI footprints or GLAS footprints
@@ -339,11 +339,11 @@ class Account:
     dropped: dict[str, list[int | str]]  # row numbers; ids for plots summed from trees
 
 
-def account(of: str, status: pd.Series) -> Account:
+def tally_rows(of: str, status: pd.Series) -> RowTally:
     lost = status[status != OK]
     reasons = lost.astype("str").str.replace(r"^tree in row .*", "a faulty tree", regex=True)
     dropped = {reason: rows.index.tolist() for reason, rows in lost.groupby(reasons, sort=False)}
-    return Account(of, len(status), len(status) - len(lost), dropped)
+    return RowTally(of, len(status), len(status) - len(lost), dropped)
 
 
 def statistics(plots: Plots, forest_type: str | None) -> pd.DataFrame:

@@ -1,22 +1,119 @@
 """What goes on a report's page, with the answer first."""
 
-import numpy as np
+import dataclasses
+import platform
+from importlib import metadata
+from pathlib import PureWindowsPath
+from typing import Any
 
+import numpy as np
+import pyproj
+import rasterio
+
+from gee_agb.errors import listing
+from gee_agb.features import dates
+from gee_agb.features.stack import Stack
+from gee_agb.geo.bands import BandFile
 from gee_agb.models.intervals import Interval
 from gee_agb.models.model import Model
 from gee_agb.models.scores import score
-from gee_agb.report import charts, model_sections, totals_sections
-from gee_agb.report.blocks import Headline, Picture
+from gee_agb.report import charts, sections
 from gee_agb.report.model_pictures import model_pictures
-from gee_agb.report.page import Page
-from gee_agb.report.record import imagery, record_section, stack_of
+from gee_agb.report.page import Headline, Page, Picture, Section, pairs_table
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
+from gee_agb.settings import flatten
 from gee_agb.text import counted, number, region_name, target_name, unit_text
 from gee_agb.totals.result import Totals
 from gee_agb.totals.summary import NO_SKILL, on_applicability, on_uncertainty
 
+FILE_SETTINGS = ("zones", "design_strata", "second_mask")
+LIBRARIES = ("gee-agb", "numpy", "rasterio", "pyproj", "shapely")
+
 NOTABLY_OUTSIDE = 0.15  # a few per cent are outside even with a random sample
+
+
+def record_section(model: Model, digest: str, totals: Totals | None) -> Section:
+    stack = stack_of(model, totals)
+    about: dict[str, Any] = {"Target": model.target, "Model": model.family, "Model SHA-256": digest}
+    if totals:
+        facts = totals.manifest.map if totals.manifest else None
+        about |= {"Map": totals.map.name, "Route": facts and facts.route}
+        about["Forest mask"] = totals.mask or "none"
+        about["Its forest classes"] = facts and facts.mask and listing(facts.mask.values)
+    tables = [pairs_table("inputs", about | (_inputs(stack) if stack else {}), "Inputs")]
+
+    settings = {"seed": 0} | model.settings
+    settings |= {
+        f"tuned {key}": one for key, one in flatten(model.parameters).items() if _is_plain(one)
+    }
+    if transform := model.fitted.pooled.transform:
+        settings |= {"fitted power": transform.power, "fitted shift": transform.shift}
+    if stack:
+        recipe = stack.recipe.model_dump(exclude={"forest_type"}, exclude_defaults=True)
+        settings |= flatten(recipe) | flatten({"plot": stack.footprint.model_dump()})
+    if totals:
+        for key, value in dataclasses.asdict(totals.settings).items():
+            settings[key] = _file_name(value) if value and key in FILE_SETTINGS else value
+    texts = {key: _text(value) for key, value in settings.items()}
+    tables.append(pairs_table("settings", texts, "Settings and seeds"))
+
+    versions = {f"{name}, in training": version for name, version in model.versions.items()}
+    versions["Mapped by"] = totals.manifest.made_by if totals and totals.manifest else ""
+    versions |= {
+        name: one.version for name in LIBRARIES for one in metadata.distributions(name=name)
+    }
+    versions |= {"GDAL": rasterio.__gdal_version__, "Python": platform.python_version()}
+    tables.append(pairs_table("versions", versions, "Versions", is_folded=True))
+    return Section("Record", tables)
+
+
+def stack_of(model: Model, totals: Totals | None) -> Stack | None:
+    return totals.manifest.stack if totals and totals.manifest else model.stack
+
+
+def imagery(stack: Stack) -> dict[str, str]:
+    return {
+        name: f"{one.sensor}, {len(one.scenes or ()):,} scenes, {dates.describe(one.periods)}"
+        for name, one in stack.series.items()
+    }
+
+
+def _inputs(stack: Stack) -> dict[str, Any]:
+    grid = stack.grid
+    layers = {
+        _file_name(band.path) if isinstance(band, BandFile) else band.asset: None
+        for band in stack.rasters.values()
+    }
+    crs = pyproj.CRS(grid.crs)
+    return {
+        "Engine": "Earth Engine" if stack.engine == "earthengine" else "local files",
+        "Region": stack.region and stack.region.name,
+        "Coordinate system": f"{crs.name} ({grid.crs})"
+        if grid.crs.startswith("EPSG")
+        else crs.name,
+        "Grid": "{:,} × {:,} pixels of {:.4g} × {:.4g} m on the ground".format(
+            grid.width, grid.height, *grid.ground_size_m()
+        ),
+        **{f"Imagery, {name}": text for name, text in imagery(stack).items()},
+        "Year of annual layers": stack.year,
+        "Layers": listing(layers, 40),
+    }
+
+
+def _file_name(path: str) -> str:
+    """Without its folders, which can name people. This class takes either kind of slash."""
+    return PureWindowsPath(path).name
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, int | float | str)
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, list | tuple):
+        return ", ".join(str(_text(item)) for item in value)
+    return None if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Page:
@@ -26,20 +123,20 @@ def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Pa
         model = _scored_by(model, np.array(refitted, float))
     with styled():
         pictures = model_pictures(model)
-        scatter = model_sections.scatter(pictures)
-        accuracy = model_sections.accuracy_headline(model, totals)
-        sections = [
-            *(totals_sections.sections(totals) if totals else ()),
-            model_sections.plots_section(model, totals, settings.show_plots),
-            model_sections.accuracy_section(model, scatter if totals else None, bool(refitted)),
-            model_sections.errors_section(model),
-            model_sections.features_section(model, pictures),
-            model_sections.diagnostics_section(model, pictures),
+        scatter = sections.scatter(pictures)
+        accuracy = sections.accuracy_headline(model, totals)
+        parts = [
+            *(sections.totals_sections(totals) if totals else ()),
+            sections.plots_section(model, totals, settings.show_plots),
+            sections.accuracy_section(model, scatter if totals else None, bool(refitted)),
+            sections.errors_section(model),
+            sections.features_section(model, pictures),
+            sections.diagnostics_section(model, pictures),
             record,
         ]
         if totals:
             picture = Picture("map", charts.map_figure(totals, model, settings.show_plots))
-            headlines = [*totals_sections.headlines(totals), accuracy]
+            headlines = [*sections.totals_headlines(totals), accuracy]
         else:
             picture, headlines = scatter, [accuracy, *_without_a_map(model)]
     return Page(
@@ -47,9 +144,9 @@ def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Pa
         remarks=[*filter(None, [settings.remark]), _sources(model, totals)],
         picture=picture,
         headlines=headlines,
-        verdict=on_uncertainty(totals) if totals else model_sections.on_validation(model),
+        verdict=on_uncertainty(totals) if totals else sections.on_validation(model),
         notes=_notes(model, totals),
-        sections=[section for section in sections if section],
+        sections=[section for section in parts if section],
     )
 
 

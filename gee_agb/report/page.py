@@ -2,12 +2,14 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
+import pandas as pd
 from markupsafe import Markup
 from matplotlib import font_manager
 from matplotlib.figure import Figure
@@ -17,13 +19,119 @@ from gee_agb import __version__
 from gee_agb.errors import OutputError
 from gee_agb.files import staged
 from gee_agb.progress import progress
-from gee_agb.report.blocks import Headline, Layer, Picture, Section, Table
 from gee_agb.report.style import as_plain_text, styled
 from gee_agb.tables.write import write_table
+from gee_agb.text import number, percent
+
+if TYPE_CHECKING:
+    import geopandas as gpd
+
+
+SHOWN_ROWS = 150
+FOLDED_ROWS = 16  # a longer table starts closed
 
 CONTENTS = "contents.txt"  # lists the folder's files, so that the next report removes only those
 DPI = 150
 _METADATA = ("Creator", "Date", "Format", "Type")  # left out, so that a page can be made again
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    name: str  # of its files
+    figure: Figure
+    caption: str = ""
+    is_tall: bool = False  # two blocks fit beside it
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """All of `frame` goes to the CSV file. The page shows the columns that have a heading."""
+
+    name: str
+    frame: pd.DataFrame
+    headings: Mapping[str, str]
+    caption: str = ""
+    is_folded: bool = False
+
+    @property
+    def columns(self) -> list[tuple[str, bool]]:
+        """Each heading, and whether its column holds numbers."""
+        is_number = pd.api.types.is_numeric_dtype
+        return [(self.headings[key], is_number(column)) for key, column in self._shown.items()]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        cells = [[_cell(str(key), one) for one in column] for key, column in self._shown.items()]
+        return [list(row) for row in zip(*cells, strict=True)]
+
+    @property
+    def rows_not_shown(self) -> int:
+        return max(len(self.frame) - SHOWN_ROWS, 0)
+
+    @property
+    def starts_closed(self) -> bool:
+        return self.is_folded or len(self.frame) > FOLDED_ROWS
+
+    @property
+    def _shown(self) -> pd.DataFrame:
+        shown = self.frame[[key for key in self.headings if key in self.frame]].head(SHOWN_ROWS)
+        return shown.dropna(axis=1, how="all")
+
+
+@dataclass(frozen=True, eq=False)
+class ZoneLayer:
+    """Polygons for a GeoPackage beside the page, which only says that it is there."""
+
+    name: str
+    frame: "gpd.GeoDataFrame"
+    caption: str
+
+
+Block = str | Picture | Table | ZoneLayer
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block | None]  # None and "" are passed over
+
+
+@dataclass(frozen=True)
+class Headline:
+    label: str
+    value: str
+    unit: str = ""
+    detail: str = ""
+
+
+def pairs_table(
+    name: str, pairs: Mapping[str, Any], caption: str, is_folded: bool = False
+) -> Table:
+    known = [(key, str(value)) for key, value in pairs.items() if value not in (None, "", ())]
+    frame = pd.DataFrame(known, columns=["item", "value"])
+    return Table(name, frame, {"item": "", "value": ""}, caption, is_folded)
+
+
+def _cell(key: str, value: Any) -> str:
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, str):
+        return value
+    if "share" in key:
+        return percent(value)
+    if not isinstance(value, float):
+        return f"{value:,}"
+    if key in ("r2", "shift"):
+        return f"{round(value, 2) + 0.0:.2f}"
+    if key in ("relative_rmse", "error_rise"):
+        return f"{round(value, 1) + 0.0:.1f}"
+    if key in ("lon", "lat"):
+        return f"{value:.5f}"
+    if key == "p":
+        return "<0.001" if value < 0.001 else f"{value:.3f}"
+    if key == "bias":
+        value = round(value, 4) + 0.0  # that of the plots' mean is all but 0
+    return number(value, 3 if key in ("bias", "rmse", "mae") else 4)
 
 
 @dataclass(frozen=True)
@@ -64,7 +172,7 @@ def write_page(page: Page, out: Path) -> list[Path]:
                 advance(1)
         for table in (block for block in blocks if isinstance(block, Table)):
             write_table(table.frame, contents.with_name(f"{table.name}.csv"))
-        for layer in (block for block in blocks if isinstance(block, Layer)):
+        for layer in (block for block in blocks if isinstance(block, ZoneLayer)):
             from gee_agb.totals.zone_layer import write_geopackage
 
             write_geopackage(layer.frame, contents.with_name(f"{layer.name}.gpkg"))
@@ -89,7 +197,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.tests["picture"] = lambda block: isinstance(block, Picture)
-    environment.tests["layer"] = lambda block: isinstance(block, Layer)
+    environment.tests["layer"] = lambda block: isinstance(block, ZoneLayer)
     return environment.get_template("report.html")
 
 

@@ -1,8 +1,8 @@
-"""A picture of a composite, a raster of features or a map."""
+"""Pictures of rasters: a composite, features, a map, and the demo's results."""
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rasterio
@@ -16,6 +16,10 @@ from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
 from gee_agb.report.style import BIOMASS_COLOURS, GREY, ORANGE, new_figure, save_figure
 from gee_agb.text import region_name, target_name, unit_text
+
+if TYPE_CHECKING:
+    from gee_agb.models.model import Model
+
 
 SIDE = 900  # pixels read along the longer side
 MOST_FEATURES = 6
@@ -147,3 +151,29 @@ def add_scale_bar(axes: Any, width_km: float) -> None:
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
     axes.spines["bottom"].set(bounds=(0, bar), position=("outward", 4))
+
+
+def draw_demo(first: Path, folder: Path, model: "Model", truth: np.ndarray, picture: Path) -> None:
+    """The demo in one picture: a cloudy scene, the composite, the map and the true biomass.
+
+    `first` is the scene's file, and `folder` has the study's map and composite.
+    """
+    manifest = manifest_beside(folder / "map.tif")
+    assert manifest is not None
+    grid = manifest.stack.grid
+    figure, (scene, composite, mapped, true) = new_figure(1, 4, size=(14, 4.3))
+    cloudy = np.dstack(list(overview(first, ["B4", "B3", "B2"]).values())) / 1e4
+    clear = np.dstack(list(overview(folder / "composite.tif", ["red", "green", "blue"]).values()))
+    show(scene, grid, stretched(cloudy, like=clear))
+    scene.set_title("One of the scenes")
+    show(composite, grid, stretched(clear))
+    mark_plots(composite, grid, model.plots["lon"], model.plots["lat"])
+    composite.set_title(f"Composite and {len(model.plot_ids)} plots")
+    bands = overview(folder / "map.tif", ["prediction", "status"])
+    draw_map(mapped, grid, bands, model.unit, is_masked=True)
+    mapped.set_title(f"Mapped biomass, held-out R² {model.validation.r2:.2f}")
+    same_scale = mapped.images[-1].norm
+    show(true, grid, np.where(truth > 0, truth, np.nan), cmap=BIOMASS_COLOURS, norm=same_scale)
+    true.set_title("True biomass")
+    figure.suptitle("Simulated landscape: not real data", fontweight="bold")
+    save_figure(figure, picture, dpi=110)

@@ -76,7 +76,7 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
     plots, stack = open_plots(table, reading)
     found = compare_scenarios(plots, stack, sources, training)
     if out is not None:
-        from gee_agb.report.comparison_picture import comparison_picture
+        from gee_agb.report.model_pictures import comparison_picture
         from gee_agb.report.style import save_figure
 
         figure = comparison_picture(found.scores, training.strata, unit_text(plots.unit))

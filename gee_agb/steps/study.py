@@ -1,10 +1,14 @@
-"""The `init` and `run` steps: a whole study from one file."""
+"""The `init` and `run` steps: a whole study from one TOML file."""
 
+import glob
 import hashlib
 import json
 import logging
+import re
+import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +17,14 @@ from filelock import FileLock, Timeout
 
 from gee_agb import __version__
 from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
-from gee_agb.errors import OutputError, SettingError
+from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.files import (
     PathLike,
     as_json,
     check_writable,
     comparison_tables,
+    matching,
     refuse_overwrite,
     stack_path,
     staged,
@@ -32,11 +37,13 @@ from gee_agb.parallel import digest
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
 from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import stack_beside
-from gee_agb.settings import check_keys, flatten, only, read
+from gee_agb.settings import check_keys, fields, flatten, only, read
 from gee_agb.steps.settings import GROUPS, StudySettings
-from gee_agb.steps.study_file import files_named, preset_text, read_study
 from gee_agb.tables.units import UNITS
 from gee_agb.totals.settings import TotalsSettings
+
+PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
+_PATHS = re.compile("FILE|DIR|CRS")  # in the metavar of a setting that may be one
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +51,109 @@ RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "repo
 COMPARISON = ("comparison.csv", *map(str, comparison_tables("comparison.csv").values()))
 
 
-class Steps:
+def preset_text(name: str) -> str:
+    key = re.sub(r"[ _]", "-", name.strip().lower())
+    if key not in PRESETS:
+        raise SettingError(
+            f"There is no preset '{name}'.{suggest(key, PRESETS)} They are {listing(PRESETS)}."
+        )
+    return (resources.files("gee_agb.steps") / "presets" / f"{key}.toml").read_text("utf-8")
+
+
+def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
+    """The file's settings, checked, with its paths made to start from its own folder."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        given = flatten(tomllib.loads(text), *groups)
+    except OSError as error:
+        raise SettingError(
+            f"Cannot read {path}: {error.strerror}. `gee-agb init` writes one."
+        ) from None
+    except UnicodeDecodeError:
+        raise SettingError(
+            f"{path} is not UTF-8, as TOML must be. Save it again as UTF-8."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(
+            f"{path}: {error}. Text goes in quotes, and a path with backslashes in single quotes."
+        ) from None
+    known = {key: field for group in groups for key, field in fields(group)}
+    for key, value in given.items():
+        try:
+            if key not in known:
+                last = key.rpartition(".")[2]
+                advice = (
+                    f" Move '{last}' above the first [table]."
+                    if last in known
+                    else suggest(key, known)
+                )
+                raise SettingError(f"'{key}' is not a setting.{advice}")
+            for group in groups:
+                read(group, {key: value})
+        except SettingError as error:
+            raise SettingError(f"{path}, line {_line_of(key, text)}: {error}") from None
+    return {
+        key: _from_folder(value, known[key].metadata["metavar"] or "", path.parent)
+        for key, value in given.items()
+    }
+
+
+def files_named(given: Mapping[str, Any], groups: Sequence[type]) -> list[Path]:
+    """The files that some settings name. The * of a list of features names none."""
+    metavars = {key: field.metadata["metavar"] for group in groups for key, field in fields(group)}
+    return [
+        path
+        for key, value in given.items()
+        if _PATHS.search(metavar := metavars[key] or "")
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(item, str | Path)
+        for found in _matches(str(item), metavar) or _matches(str(item).partition("=")[2], metavar)
+        for path in _contents(found)
+    ]
+
+
+def _matches(pattern: str, metavar: str) -> list[Path]:
+    """Where a word will do as well as a file, a folder called `hunan` is not what is meant."""
+    return [one for one in matching(pattern) if one.suffix or one.is_file() or "|" not in metavar]
+
+
+def _contents(path: Path) -> list[Path]:
+    if path.suffix == ".shp":  # which is several files of one name
+        return sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
+    return sorted(one for one in path.rglob("*") if one.is_file()) if path.is_dir() else [path]
+
+
+def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
+    """Words such as `hunan` or `worldcover` stay as they are. A missing file does not, or it
+    would be sought in the current folder, where another study's may lie."""
+    if isinstance(value, list):
+        return [_from_folder(item, metavar, folder) for item in value]
+    if not (isinstance(value, str) and value and _PATHS.search(metavar)):
+        return value
+    is_labelled = "=" in value and not matching(str(folder / value))
+    path = value.partition("=")[2] if is_labelled else value
+    there = folder / Path(path).expanduser()
+    # Coordinate systems and addresses can have a path's marks too.
+    has_marks = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(r'^\+|://|"', value)
+    if "DIR" in metavar or has_marks or (path and _matches(str(there), metavar)):
+        return f"{value.removesuffix(path)}{there.resolve()}"
+    return value
+
+
+def _line_of(key: str, text: str) -> int:
+    """Where a key is set. The TOML parser does not keep positions."""
+    table = ""
+    for number, line in enumerate(text.replace('"', "").splitlines(), start=1):
+        if header := re.fullmatch(r"\s*\[([\w. -]+)\]\s*(#.*)?", line):
+            table = f"{header[1].strip()}."
+        elif "=" in line:
+            name = (table + line.partition("=")[0]).replace(" ", "").replace("-", "_")
+            if f"{key}.".startswith(f"{name}."):
+                return number
+    return 1
+
+
+class StepLog:
     """Remembers, in the results' folder, what each step was last run on and what it left."""
 
     def __init__(self, folder: Path) -> None:
@@ -149,7 +258,7 @@ class _Study:
             folder / name for name in RESULTS
         )
         self._answer = folder / "totals.json"
-        self._steps = Steps(folder)
+        self._steps = StepLog(folder)
         self._how = only(given, WorkSettings)  # these change no result
 
     def run(self) -> StudyResult:

@@ -19,7 +19,7 @@ from gee_agb.settings import check_keys, read
 from gee_agb.tables.write import write_table
 from gee_agb.totals.estimate import check_request, estimate
 from gee_agb.totals.map_file import MapFile
-from gee_agb.totals.model_checks import OTHER_MASK, read_sample
+from gee_agb.totals.model_checks import OTHER_MASK, read_pixel_sample
 from gee_agb.totals.result import NO_POLYGONS, Totals
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.zones import ClassZones, Zones, class_names, polygon_zones, raster_zones
@@ -48,7 +48,7 @@ def make_totals(
     source = MapFile(Path(map), how)
     model = None if model is None else as_model(model)
     check_request(source, model, how)
-    pixels = read_sample(source)
+    pixels = read_pixel_sample(source)
     if how.second_mask:
         pixels = _with_second_mask(pixels, source, how, access)
     names = class_names(how.zone_names)

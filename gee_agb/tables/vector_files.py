@@ -13,7 +13,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from gee_agb.errors import PlotError, listing
 from gee_agb.files import check_spelling
 from gee_agb.tables.columns import plain
-from gee_agb.tables.inputs import checked_encoding, text_encoding
+from gee_agb.tables.parse import checked_encoding, text_encoding
 
 _SHP_CODE, _SHP_HEADER = (9994).to_bytes(4, "big"), 28  # bytes, as far as the length
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from gee_agb.kernels.run_sums import BLANK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.stored import Floats
 from gee_agb.tables.units import BIOMASS, VOLUME, Quantity
-from gee_agb.totals.design import Mean
 from gee_agb.totals.result import Figures, Ledger
 from gee_agb.totals.settings import TotalsSettings
+
+if TYPE_CHECKING:
+    from gee_agb.totals.survey import Mean
 
 CO2_PER_CARBON = 44 / 12
 
@@ -63,7 +66,7 @@ class Accounting:
         )
         return self._with_total(figures, mapped + filled)
 
-    def corrected(self, figures: Figures, residual: Mean, floor: float) -> Figures:
+    def corrected(self, figures: Figures, residual: "Mean", floor: float) -> Figures:
         """The difference estimate. No bound goes under `floor`."""
         area, map_mean = figures.area_ha, figures.mean or 0
         mean = max(map_mean + residual.value, floor)

@@ -10,10 +10,16 @@ from gee_agb.kernels.run_sums import IN_REGION, NON_FOREST_HA, PREDICTED_HA, TOT
 from gee_agb.models.model import Model
 from gee_agb.models.stored import Pixels
 from gee_agb.text import region_name
-from gee_agb.totals import model_checks as bootstrap
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.map_file import MapFile
-from gee_agb.totals.model_checks import FEWEST_PIXELS, RegionSample, unstretching, without_stretch
+from gee_agb.totals.model_checks import (
+    FEWEST_PIXELS,
+    PixelSample,
+    inverse_matching,
+    mean_standard_error,
+    usual_draws,
+    without_matching,
+)
 from gee_agb.totals.result import Figures, Inference, Official, Precision, Totals
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.summary import notes_on
@@ -69,7 +75,7 @@ def check_request(source: MapFile, model: Model | None, settings: TotalsSettings
 
 
 def check_values(
-    source: MapFile, model: Model, region: RegionSample | None, at_plots: MapValues
+    source: MapFile, model: Model, region: PixelSample | None, at_plots: MapValues
 ) -> None:
     """That the pixels are what the model gives: at the sample or, with no manifest, at plots."""
 
@@ -118,8 +124,8 @@ def estimate(
 ) -> Totals:
     """`pixels` is the sample of the region that lies beside the map."""
     if model and not source.is_refitted:
-        source.unstretch = unstretching(model, pixels)
-    plain_model = without_stretch(model) if model else None
+        source.unstretch = inverse_matching(model, pixels)
+    plain_model = without_matching(model) if model else None
 
     sums = _sum_with_points(source, model, pixels, [one for one in (zones, strata) if one], threads)
     by_zone, by_stratum = sums.by_zone[0] if zones else None, sums.by_zone[-1] if strata else None
@@ -127,7 +133,7 @@ def estimate(
     at_plots, region = sums.at_points[:plot_count], None
     if pixels is not None:
         areas = sums.point_areas_ha[plot_count:]
-        region = RegionSample(pixels, sums.at_points[plot_count:], areas, plain_model)
+        region = PixelSample(pixels, sums.at_points[plot_count:], areas, plain_model)
     if model and not source.is_refitted:
         check_values(source, model, region, at_plots)
 
@@ -191,7 +197,7 @@ def _sum_with_points(
 
 
 def _accounting(
-    source: MapFile, sums: Sums, region: RegionSample | None, settings: TotalsSettings
+    source: MapFile, sums: Sums, region: PixelSample | None, settings: TotalsSettings
 ) -> Accounting:
     # One of our maps that has lost its manifest still shows its mask in the status band.
     is_masked = bool(source.facts.mask if source.facts else sums.region[NON_FOREST_HA])
@@ -256,12 +262,12 @@ def _zone_figures(
 
 
 def _precision(
-    model: Model, region: RegionSample, area_ha: float, accounting: Accounting, threads: int
+    model: Model, region: PixelSample, area_ha: float, accounting: Accounting, threads: int
 ) -> Precision | None:
     asked = accounting.settings.bootstrap
-    if not (draws := bootstrap.usual_draws(model) if asked is None else asked):
+    if not (draws := usual_draws(model) if asked is None else asked):
         return None
-    error = bootstrap.mean_standard_error(model, region, draws, threads)
+    error = mean_standard_error(model, region, draws, threads)
     error *= accounting.quantity.factor
     return Precision(draws, error, accounting.total(error * area_ha))
 

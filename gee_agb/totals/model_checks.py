@@ -33,7 +33,7 @@ FOREST_TREES = 16
 FORESTS = ("rf", "extratrees")
 
 
-def read_sample(source: MapFile) -> pd.DataFrame | None:
+def read_pixel_sample(source: MapFile) -> pd.DataFrame | None:
     path = sample_path(source.path)
     if source.manifest is None or not path.exists():
         return None
@@ -56,7 +56,7 @@ def _damaged(path: Path) -> OutputError:
 
 
 @dataclass(frozen=True, eq=False)
-class RegionSample:
+class PixelSample:
     """Every pixel had the same chance, so each is weighted by its true area."""
 
     frame: pd.DataFrame
@@ -170,7 +170,7 @@ def usual_draws(model: Model) -> int:
     return DRAWS if len(model.plot_ids) <= MANY_ROWS else FEWER_DRAWS
 
 
-def mean_standard_error(model: Model, region: RegionSample, draws: int, threads: int) -> float:
+def mean_standard_error(model: Model, region: PixelSample, draws: int, threads: int) -> float:
     """Plots that validation held out together are drawn together."""
     _, unit = np.unique(model.plots["group"], return_inverse=True)
     seed, count = int(model.settings.get("seed", 0)), unit.max() + 1
@@ -207,13 +207,13 @@ def _with_small_forests(model: Model) -> Model:
     return model.model_copy(update={"fitted": fitted})
 
 
-def without_stretch(model: Model) -> Model:
+def without_matching(model: Model) -> Model:
     if model.fitted.matching is None:
         return model
     return model.model_copy(update={"fitted": model.fitted.model_copy(update={"matching": None})})
 
 
-def unstretching(model: Model, pixels: pd.DataFrame | None) -> Lookup | None:
+def inverse_matching(model: Model, pixels: pd.DataFrame | None) -> Lookup | None:
     """From a stretched value back to the model's own, if the model stretches them.
 
     The stretch is level beyond the plots' range, so only the sample of the region can tell what
@@ -228,5 +228,5 @@ def unstretching(model: Model, pixels: pd.DataFrame | None) -> Lookup | None:
     if pixels is None or len(pixels) < FEWEST_PIXELS:
         return Lookup.through(stretch.y, stretch.x)
     place = pixels["lon"], pixels["lat"]
-    plain = without_stretch(model).predict_pixels(pixels[features].to_numpy().T, *place)
+    plain = without_matching(model).predict_pixels(pixels[features].to_numpy().T, *place)
     return Lookup.through(stretch(plain), plain.astype(float))

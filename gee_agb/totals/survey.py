@@ -1,8 +1,16 @@
-"""The plots as a probability sample of a map: which count, and whether the design fits them."""
+"""The plots as a probability sample of a map: which of them count, and the means that they give.
+
+The difference estimator is the map's mean plus the sample's mean held-out residual, so its error
+is that of the mean residual. There is no finite-population correction: plots are measured with
+error, and are a vanishing share of a region.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from gee_agb.errors import ModelError, SettingError, listing
 from gee_agb.mapping.manifest import Manifest, Status
@@ -10,9 +18,11 @@ from gee_agb.models.model import Model
 from gee_agb.models.stored import Flags, Floats, Indices
 from gee_agb.text import counted
 from gee_agb.totals.accounting import Accounting
-from gee_agb.totals.design import Survey
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.sums import Sums, ZoneSums
+
+CONFIDENCE = 0.95
+EVERY_PLOT = slice(None)
 
 # A true probability sample is this far from its population less than once in a million surveys.
 IMPLAUSIBLE_ERRORS = 5
@@ -24,7 +34,80 @@ UNSTRATIFIED_SHARE = 0.01  # slivers between the strata and the region's edge
 OUTSIDE_MASK = "outside the forest mask"
 
 
-def check_plausible(survey: Survey, plots: Indices, sums: Sums, counts_non_forest: bool) -> None:
+class Mean(NamedTuple):
+    value: float
+    standard_error: float
+    freedom: float  # degrees of freedom
+
+    def half_width(self, confidence: float = CONFIDENCE) -> float:
+        return float(stdtrit(self.freedom, (1 + confidence) / 2)) * self.standard_error
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyDesign:
+    """One item of `stratum` and of `cluster` for each plot.
+
+    Every stratum has at least two clusters. A cluster that lies in two strata counts as two.
+    """
+
+    stratum: Indices  # from 0
+    cluster: Indices
+    stratum_areas: Floats
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The area that each plot stands for."""
+        return (self.stratum_areas / np.bincount(self.stratum))[self.stratum]
+
+    @cached_property
+    def _units(self) -> tuple[Indices, Indices]:
+        """The stratum of each cluster, and the cluster of each plot, numbered from 0."""
+        pairs, unit = np.unique([self.stratum, self.cluster], axis=1, return_inverse=True)
+        return pairs[0], unit
+
+    def clusters(self, plots: Indices | slice = EVERY_PLOT) -> int:
+        return len(np.unique(self._units[1][plots]))
+
+    def mean(self, values: Floats, plots: Indices | slice = EVERY_PLOT) -> Mean:
+        """The population's mean or, given the `plots` that fell in a zone, that zone's."""
+        shares = self.weights[plots] / self.weights[plots].sum()
+        mean = float(shares @ values[plots])
+        influence = np.zeros(len(values))  # each plot's, on the linearised ratio
+        influence[plots] = shares * (values[plots] - mean)
+
+        stratum_of_unit, unit = self._units
+        own = np.bincount(stratum_of_unit[np.unique(unit[plots])])
+        strata = np.flatnonzero(own)
+        own, drawn = own[strata], np.bincount(stratum_of_unit)[strata]
+        variances = self._variances(influence)[strata]
+        # Estimating a zone's mean uses up one of its own few clusters, not one of all those drawn.
+        variances *= (1 - 1 / drawn.sum()) / (1 - 1 / own.sum())
+        return Mean(mean, float(variances.sum()) ** 0.5, _freedom(variances, own))
+
+    def _variances(self, influence: Floats) -> Floats:
+        """What each stratum adds to the variance, from the spread of its clusters' sums."""
+        stratum_of_unit, unit = self._units
+        # Plots are centred before they are summed. Centring the sums would count the gaps between
+        # the strata's means as error wherever clusters differ in size.
+        centres = np.bincount(self.stratum, influence) / np.bincount(self.stratum)
+        sums = np.bincount(unit, influence - centres[self.stratum])
+        drawn = np.bincount(stratum_of_unit)
+        return np.asarray(np.bincount(stratum_of_unit, sums**2) * drawn / (drawn - 1))
+
+
+def _freedom(variances: Floats, clusters: Indices) -> float:
+    """Satterthwaite's: plots in a stratum that adds little of the variance do not firm it up."""
+    each = np.maximum(clusters - 1, 1)
+    most = min(each.sum(), clusters.sum() - 1)
+    if not variances.any():
+        return float(most)
+    shares = variances / variances.sum()
+    return float(min(1 / (shares**2 / each).sum(), most))
+
+
+def check_plausible(
+    survey: SurveyDesign, plots: Indices, sums: Sums, counts_non_forest: bool
+) -> None:
     """The survey's `plots`, among the points of `sums`, must average about what the map does."""
     preview, at_plots = sums.preview, sums.at_points[plots]
     population = preview.is_mapped | (preview.is_non_forest & counts_non_forest)
@@ -43,7 +126,7 @@ def check_plausible(survey: Survey, plots: Indices, sums: Sums, counts_non_fores
             raise _refusal("they crowd to one side of the map")
 
 
-def _is_far(survey: Survey, at_plots: np.ndarray, in_region: np.ndarray) -> bool:
+def _is_far(survey: SurveyDesign, at_plots: np.ndarray, in_region: np.ndarray) -> bool:
     mean, spread = survey.mean(at_plots.astype(float)), in_region.std(dtype=float)
     error = max(mean.standard_error, spread / survey.clusters() ** 0.5)
     gap = abs(mean.value - in_region.mean(dtype=float))
@@ -60,7 +143,7 @@ def _refusal(fault: str) -> SettingError:
 @dataclass(frozen=True, eq=False)
 class PlotSample:
     rows: Indices  # of the model; the other arrays have one item for each
-    survey: Survey
+    survey: SurveyDesign
     observed: Floats
     residuals: Floats
     # Neither the map nor the plot has any stock. Its residual of 0 says nothing of the forest's.
@@ -101,7 +184,7 @@ def plot_sample(
     observed = plots["y"][rows] * source.quantity.factor
     is_treeless = under.is_non_forest[rows] & (observed == 0)
     _check_enough(is_treeless, left_out)
-    survey = Survey(stratum[rows], plots["group"][rows], np.array(list(areas.values())))
+    survey = SurveyDesign(stratum[rows], plots["group"][rows], np.array(list(areas.values())))
     _check_strata(survey, list(areas))
     check_plausible(survey, rows, sums, accounting.counts_non_forest)
     return PlotSample(rows, survey, observed, observed - predicted, is_treeless, left_out)
@@ -132,7 +215,7 @@ def _check_enough(is_treeless: Flags, left_out: dict[str, int]) -> None:
         )
 
 
-def _check_strata(survey: Survey, names: list[str]) -> None:
+def _check_strata(survey: SurveyDesign, names: list[str]) -> None:
     for number, name in enumerate(names):
         if (drawn := survey.clusters(np.flatnonzero(survey.stratum == number))) < 2:
             raise ModelError(

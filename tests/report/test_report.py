@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gee_agb.errors import AgbError, ModelError, OutputError
 from gee_agb.mapping.manifest import manifest_path
-from gee_agb.report.zone_pictures import zone_map
+from gee_agb.report.charts import zone_map
 from gee_agb.steps.models import train
 from gee_agb.steps.report import make_report
 from gee_agb.steps.totals import make_totals

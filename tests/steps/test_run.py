@@ -12,7 +12,7 @@ import pytest
 import gee_agb
 from gee_agb.errors import OutputError, SettingError
 from gee_agb.geo import regions
-from gee_agb.steps.study_file import preset_text
+from gee_agb.steps.study import preset_text
 from tests import rasters
 from tests.models.simulated import QUICK, plots, sampled
 

@@ -9,7 +9,7 @@ import pytest
 
 from gee_agb.errors import PlotError
 from gee_agb.geo.vectors import read_vector
-from gee_agb.tables import inputs
+from gee_agb.tables import parse
 from gee_agb.tables.cells import numbers
 from gee_agb.tables.read import find_column, read_table
 from gee_agb.tables.settings import TableSettings
@@ -199,7 +199,7 @@ def test_two_sheets_with_tables_ask_which(tmp_path):
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(inputs, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(parse, "MAX_BYTES", 2**20)
     path = tmp_path / "big.xlsx"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", b" " * 2**21)

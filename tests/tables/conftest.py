@@ -1,0 +1,1 @@
+from tests.plots.conftest import file  # noqa: F401
