@@ -17,8 +17,7 @@ _MODULES = {
     "errors": ("AgbError",),
     "features.stack": ("Stack",),
     "mapping.result": ("RasterResult",),
-    "models.file": ("load_model",),
-    "models.model": ("Model",),
+    "models.model": ("Model", "load_model"),
     "sampling.table": ("SampleTable",),
     "steps.demo": ("demo",),
     "steps.doctor": ("auth", "doctor"),
@@ -39,8 +38,8 @@ if TYPE_CHECKING:
     from gee_agb.errors import AgbError as AgbError
     from gee_agb.features.stack import Stack as Stack
     from gee_agb.mapping.result import RasterResult as RasterResult
-    from gee_agb.models.file import load_model as load_model
     from gee_agb.models.model import Model as Model
+    from gee_agb.models.model import load_model as load_model
     from gee_agb.sampling.table import SampleTable as SampleTable
     from gee_agb.steps.demo import demo as demo
     from gee_agb.steps.doctor import auth as auth

@@ -37,7 +37,7 @@ def test_a_stored_model_predicts_as_it_did(expected, name):
 
 def test_a_stored_models_stack_still_means_the_same_pixels(world, expected):
     model = gee_agb.load_model(FOLDER / "stratified.agb")
-    assert model.classes and model.fitted.own_parts and model.fitted.pooled.transform
+    assert model.classes and model.fitted.by_stratum and model.fitted.pooled.transform
     gee_agb.make_map(model, via="tiles", mask="none", out="map.tif", picture=False)
     mapped = rasters.at_plots("map.tif", pd.read_csv(TABLE))
     close(mapped["prediction"], expected["stratified prediction"])

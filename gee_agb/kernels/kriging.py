@@ -21,7 +21,7 @@ def krige_factors(
     range_m: float,
     table: np.ndarray,
     neighbours: int,
-    units: np.ndarray,
+    groups: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each factor's mean and variance at each point. A factor's sill, nugget included, is 1.
 
@@ -41,7 +41,7 @@ def krige_factors(
 
     for point in range(len(points)):
         squared_distances(points[point], places, distances)
-        usable = leave_out(units, units[point], distances) if len(units) else plots
+        usable = leave_out(groups, groups[point], distances) if len(groups) else plots
         size = max(1, min(neighbours, usable))
         limit = kth_smallest(distances, size, limit)
         nearest(distances, size, limit, chosen)

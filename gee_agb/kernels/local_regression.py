@@ -29,7 +29,7 @@ def local_regression(
     adaptive: bool,
     bandwidth: float,
     own: bool,
-    units: np.ndarray,
+    groups: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The change to each coefficient, the leverage and whether it fell back, at each point.
 
@@ -47,7 +47,7 @@ def local_regression(
 
     for point in range(len(points)):
         squared_distances(points[point], places, distances)
-        usable = leave_out(units, units[point], distances) if len(units) else plots
+        usable = leave_out(groups, groups[point], distances) if len(groups) else plots
         if adaptive:
             reach = kth_smallest(distances, max(1, min(int(bandwidth), usable)), reach)
         per_reach = 1 / max(reach, 1e-12)  # all the neighbours may lie on the point

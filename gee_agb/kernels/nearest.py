@@ -11,6 +11,8 @@ from gee_agb.kernels.compile import kernel
 
 FAR = 1e300  # stands for a plot that is left out
 
+_TOUCHING = 1e-18  # squared distance; keeps the weight of an identical plot finite
+
 
 @kernel(fastmath=True)
 def squared_distances(point: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
@@ -22,12 +24,12 @@ def squared_distances(point: np.ndarray, places: np.ndarray, out: np.ndarray) ->
 
 
 @kernel
-def leave_out(units: np.ndarray, unit: int, distances: np.ndarray) -> int:
+def leave_out(groups: np.ndarray, group: int, distances: np.ndarray) -> int:
     """Put a unit's plots out of reach, and count the plots that remain."""
     remaining = 0
     for i in range(len(distances)):
-        distances[i] = FAR if units[i] == unit else distances[i]
-        remaining += units[i] != unit
+        distances[i] = FAR if groups[i] == group else distances[i]
+        remaining += groups[i] != group
     return remaining
 
 
@@ -103,3 +105,48 @@ def nearest(values: np.ndarray, k: int, limit: float, out: np.ndarray) -> None:
         found -= 1
         for i in range(tied, found):
             out[i] = out[i + 1]
+
+
+@kernel(fastmath={"contract"})
+def nearest_mean(
+    values: np.ndarray,
+    centre: np.ndarray,
+    whitening: np.ndarray,
+    points: np.ndarray,
+    targets: np.ndarray,
+    k: int,
+    power: float,
+    means: np.ndarray,
+) -> None:
+    """Fill the last row of `means` from k neighbours, the row before from k - 1, and so on."""
+    plots = len(targets)
+    distances, chosen = np.empty(plots), np.empty(plots + 1, np.intp)
+    limit = 1.0
+    for pixel in range(values.shape[1]):
+        for i in range(plots):
+            distances[i] = 0.0
+        for axis in range(len(points)):
+            z = 0.0
+            for j in range(len(centre)):
+                z += whitening[axis, j] * (values[j, pixel] - centre[j])
+            for i in range(plots):
+                gap = points[axis, i] - z
+                distances[i] += gap * gap
+        limit = kth_smallest(distances, k, limit)
+        nearest(distances, k, limit, chosen)
+
+        for end in range(1, k if len(means) > 1 else 0):  # only fewer than k need the order
+            moving, slot = chosen[end], end
+            while slot > 0 and distances[chosen[slot - 1]] > distances[moving]:
+                chosen[slot] = chosen[slot - 1]
+                slot -= 1
+            chosen[slot] = moving
+
+        total = weights = 0.0
+        for rank in range(k):
+            inverse = 1 / np.sqrt(max(distances[chosen[rank]], _TOUCHING))
+            weight = inverse if power == 1 else inverse**power
+            total += weight * targets[chosen[rank]]
+            weights += weight
+            if rank >= k - len(means):
+                means[rank - k + len(means), pixel] = total / weights

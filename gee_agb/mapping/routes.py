@@ -20,7 +20,7 @@ from gee_agb.geo.grid import Window
 from gee_agb.mapping.export import Graph
 from gee_agb.mapping.manifest import Manifest, MapFacts, Status
 from gee_agb.mapping.masks import is_on_server, with_mask
-from gee_agb.models.intervals import Interval
+from gee_agb.models.fitted import Interval
 from gee_agb.models.model import Model
 from gee_agb.models.scores import score
 

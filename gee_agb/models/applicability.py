@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 
 from gee_agb.errors import ModelError
+from gee_agb.geo.grid import Pixels
 from gee_agb.kernels.nearest_distance import Leaves
+from gee_agb.models.folds import NEVER_TESTED
 from gee_agb.models.model import Model
-from gee_agb.models.scheme import NEVER_TESTED
-from gee_agb.models.stored import Pixels
 
 MOST_PAIRED = 2000  # rows whose distances to each other are averaged
 MOST_TESTED = 20_000  # rows whose own index sets the threshold

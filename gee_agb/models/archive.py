@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from gee_agb.errors import OutputError
 from gee_agb.files import PathLike, staged
-from gee_agb.models.stored import require
+from gee_agb.models.arrays import require
 
 RECORD = "model.json"
 MAX_BYTES = 2**30  # unpacked; a forest of 10,000 trees on 5,000 plots is under this

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gee_agb.models.stored import Flags, Floats, Indices
+from gee_agb.geo.grid import Indices
+from gee_agb.models.arrays import Flags, Floats
 
 FEWEST_TESTED = 3
+NEVER_TESTED = -1  # the fold of the rows that a hold-out only trains on
 
 
-def deal(
-    unit: Indices, y: Floats, is_plot: Flags, count: int, random: np.random.Generator
+def assign_folds(
+    groups: Indices, y: Floats, is_plot: Flags, count: int, random: np.random.Generator
 ) -> Indices:
     """Each row's fold. Folds get like numbers of plots, from the whole range of the target."""
-    size, plots = np.bincount(unit), np.bincount(unit, is_plot)
-    level = np.bincount(unit, y) / size
+    size, plots = np.bincount(groups), np.bincount(groups, is_plot)
+    level = np.bincount(groups, y) / size
     fold = np.empty(len(size), np.intp)
     load = np.zeros((2, count))  # footprints and plots so far
     tie_break = random.random((len(size), count)) / 2
@@ -22,11 +24,11 @@ def deal(
         filled = load[int(plots[one] > 0)]
         fold[one] = np.argmin(filled + tie_break[one])
         filled[fold[one]] += plots[one] or size[one]
-    return fold[unit]
+    return fold[groups]
 
 
 def hold_out(
-    unit: Indices,
+    groups: Indices,
     y: Floats,
     is_plot: Flags,
     stratum: Floats,
@@ -34,23 +36,25 @@ def hold_out(
     random: np.random.Generator,
 ) -> Flags:
     """The test rows: a share of the plots of each stratum, spread over the target's range."""
-    size, plots = np.bincount(unit), np.bincount(unit, is_plot)
-    first_row = np.unique(unit, return_index=True)[1]
-    order = np.lexsort((random.random(len(size)), np.bincount(unit, y) / size, stratum[first_row]))
+    size, plots = np.bincount(groups), np.bincount(groups, is_plot)
+    first_row = np.unique(groups, return_index=True)[1]
+    order = np.lexsort(
+        (random.random(len(size)), np.bincount(groups, y) / size, stratum[first_row])
+    )
     order = order[plots[order] > 0]
     wanted = int(np.clip(round(share * len(order)), FEWEST_TESTED, len(order) - 1))
     picked = [random.choice(run) for run in np.array_split(order, wanted)]
-    return np.isin(unit, picked)
+    return np.isin(groups, picked)
 
 
-def same(values: np.ndarray) -> Indices:
+def label_equal_rows(values: np.ndarray) -> Indices:
     """One label for each distinct row of a matrix. A row with a gap is like no other."""
     gap = np.isnan(values).any(axis=1)
     labels = np.unique(np.nan_to_num(values) + 0.0, axis=0, return_inverse=True)[1]
     return np.where(gap, len(values) + np.arange(len(values)), labels)
 
 
-def linked(labellings: Sequence[Indices]) -> Indices:
+def join_labels(labellings: Sequence[Indices]) -> Indices:
     """Units, such that rows that share a label in any of the labellings share a unit."""
     rows, pairs = np.arange(len(labellings[0])), []
     for labels in labellings:

@@ -1,30 +1,40 @@
 """A trained model: what predicts, what it was trained on, and how well it did."""
 
 import hashlib
+import json
+import lzma
+import zipfile
+import zlib
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import model_validator
+from pydantic import ValidationError, model_validator
 
 from gee_agb.errors import ModelError
 from gee_agb.features.layers import Layer
 from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike
-from gee_agb.geo.grid import Frozen
+from gee_agb.geo.grid import Frozen, Indices, Pixels
 from gee_agb.models import archive
-from gee_agb.models.fitted import Fitted
-from gee_agb.models.intervals import Interval
-from gee_agb.models.place import place_of
+from gee_agb.models.arrays import Array, Floats, place_of, require
+from gee_agb.models.data import TrainingData
+from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.predictors import Gwr
-from gee_agb.models.sample import Sample
 from gee_agb.models.scores import Compared, Validation
-from gee_agb.models.stored import Array, Floats, Indices, Pixels, require
 
 BATCH_VALUES = 2**21  # pixels times columns at once, which bounds the memory used
+
+# What zipfile, json and NumPy's header parser raise for bytes that are not what they claim.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, TokenError),
+    *(EOFError, KeyError, OSError, RuntimeError, SyntaxError, ValueError),
+)
 
 
 class Model(Frozen):
@@ -89,12 +99,12 @@ class Model(Frozen):
     @property
     def equations(self) -> list[str]:
         """A regression's, and after it that of each stratum with a model of its own."""
-        own = {f"For {one.name}: ": one.part for one in self.fitted.own_parts}
-        parts = {"Pooled: " if own else "": self.fitted.pooled} | own
+        own = {f"For {one.name}: ": one.submodel for one in self.fitted.by_stratum}
+        submodels = {"Pooled: " if own else "": self.fitted.pooled} | own
         return [
-            f"{label}{self.fitted_target} = {part.diagnostics['equation']}"
-            for label, part in parts.items()
-            if "equation" in part.diagnostics
+            f"{label}{self.fitted_target} = {submodel.diagnostics['equation']}"
+            for label, submodel in submodels.items()
+            if "equation" in submodel.diagnostics
         ]
 
     @property
@@ -173,15 +183,15 @@ class Model(Frozen):
         """
         from gee_agb.models.procedure import refit
 
-        sample = Sample(
+        data = TrainingData(
             features=dict(zip(self.features, self.values, strict=True)),
             candidates=self.features,
             y=self.plots["y"],
             place=place_of(self.plots["lon"], self.plots["lat"]),
-            unit=self.plots["group"],
+            groups=self.plots["group"],
             is_plot=self.plots["is_plot"],
         )
-        return self.model_copy(update={"fitted": refit(self.fitted, sample.take(rows), seed)})
+        return self.model_copy(update={"fitted": refit(self.fitted, data.take(rows), seed)})
 
     def digest(self) -> str:
         hashed = hashlib.sha256()
@@ -194,7 +204,7 @@ class Model(Frozen):
 
     @cached_property
     def _batch_size(self) -> int:
-        return max(4096, BATCH_VALUES // max(8, *(len(p.columns) for p in self.fitted.parts)))
+        return max(4096, BATCH_VALUES // max(8, *(len(p.columns) for p in self.fitted.submodels)))
 
     def _batches(self, count: int) -> list[slice]:
         return [slice(at, at + self._batch_size) for at in range(0, count, self._batch_size)]
@@ -206,3 +216,35 @@ def _degrees(lon: ArrayLike | None, lat: ArrayLike | None, count: int) -> tuple[
         if len(east) == len(north) == count and np.isfinite([east, north]).all():
             return east, north
     raise ModelError("This model needs the longitude and latitude of every point.")
+
+
+FORMAT = Model.model_fields["format"].default
+
+
+def load_model(path: PathLike) -> Model:
+    """Open a model file. No code in it is run."""
+    path = Path(path)
+    if not path.is_file():
+        raise ModelError(f"There is no model file {path}. `gee-agb train` makes one.")
+    try:
+        text, arrays = archive.read(path)
+        record = json.loads(text)
+        version = record.get("format") if isinstance(record, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise ModelError(f"{path} is in format {version}, from a newer gee-agb. Upgrade.")
+        return Model.model_validate(record, context=arrays)
+    except PermissionError:
+        raise ModelError(f"You may not read {path}. Check its permissions.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg']}".removeprefix(": ")
+    except _DAMAGE as error:
+        fault = str(error).strip('"')[:200]
+    raise ModelError(
+        f"{path} is damaged, or is not a gee-agb model ({fault}). Copy it again, or train anew."
+    )
+
+
+def as_model(model: Model | PathLike) -> Model:
+    """Every step takes a model or the path of one."""
+    return model if isinstance(model, Model) else load_model(model)

@@ -3,26 +3,26 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
 from gee_agb.errors import ModelError
 from gee_agb.features.layers import Curve, Layer, Trees
-from gee_agb.geo.grid import Frozen
-from gee_agb.kernels import basis_sum, nearest_mean
-from gee_agb.kernels.curve_sum import curve_sum
+from gee_agb.geo.grid import Frozen, Indices, Pixels
+from gee_agb.kernels.basis_sum import BASES, basis_sum, curve_sum
 from gee_agb.kernels.kriging import krige_factors
 from gee_agb.kernels.local_regression import local_regression
+from gee_agb.kernels.nearest import nearest_mean
 from gee_agb.kernels.tree_predict import TreePredictor
 from gee_agb.kernels.trees import TreeEnsemble, join
-from gee_agb.models.stored import Array, Floats, Indices, Matrix, Pixels, Vector, require
+from gee_agb.models.arrays import Array, Floats, Matrix, Vector, require
 
 Basis = Literal["gaussian", "cubic", "tanh", "relu"]
 
 TABLE_STEPS = 16_384
-NO_UNITS = np.empty(0, np.intp)
+NO_GROUPS = np.empty(0, np.intp)
 
 
 class Predictor(Frozen):
@@ -30,6 +30,9 @@ class Predictor(Frozen):
 
     That rules out BLAS, whose order of summation changes with the shape of a product.
     """
+
+    runs_on_server: ClassVar[bool] = False  # true of those that define `as_layer`
+    needs_location: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -78,6 +81,8 @@ class Lookup(Frozen):
 
 
 class TreeSum(Predictor):
+    runs_on_server: ClassVar[bool] = True
+
     kind: Literal["trees"] = "trees"
     arrays: dict[str, Array]
 
@@ -110,6 +115,8 @@ class TreeSum(Predictor):
 
 
 class Linear(Predictor):
+    runs_on_server: ClassVar[bool] = True
+
     kind: Literal["linear"] = "linear"
     intercept: FiniteFloat
     slopes: Vector
@@ -131,6 +138,8 @@ class Linear(Predictor):
 
 class Additive(Predictor):
     """The sum of one curve for each column."""
+
+    runs_on_server: ClassVar[bool] = True
 
     kind: Literal["additive"] = "additive"
     intercept: FiniteFloat
@@ -212,8 +221,8 @@ class BasisSum(Predictor):
         return len(self.centre)
 
     def predict(self, values: Pixels, place: Floats) -> Floats:
-        terms = (self.directions, self.offsets, self.weights, basis_sum.BASES.index(self.basis))
-        return basis_sum.basis_sum(values, self.centre, self.scale, *terms) + self.intercept
+        terms = (self.directions, self.offsets, self.weights, BASES.index(self.basis))
+        return basis_sum(values, self.centre, self.scale, *terms) + self.intercept
 
 
 class Neighbours(Predictor):
@@ -247,7 +256,7 @@ class Neighbours(Predictor):
         """One row for each number of neighbours from `first` to `count`."""
         means = np.empty((self.count - (first or self.count) + 1, values.shape[1]))
         plots = (self.centre, self.whitening, self.points, self.targets)
-        nearest_mean.nearest_mean(values, *plots, self.count, self.power, means)
+        nearest_mean(values, *plots, self.count, self.power, means)
         return means
 
 
@@ -259,6 +268,8 @@ class LocalFits(NamedTuple):
 
 class Gwr(Predictor):
     """Geographically weighted regression, stored as the global fit and the plots' residuals."""
+
+    needs_location: ClassVar[bool] = True
 
     kind: Literal["gwr"] = "gwr"
     centre: Vector
@@ -287,11 +298,11 @@ class Gwr(Predictor):
     def width(self) -> int:
         return len(self.centre)
 
-    def fit_at(self, place: Floats, own: bool = False, units: Indices = NO_UNITS) -> LocalFits:
+    def fit_at(self, place: Floats, own: bool = False, groups: Indices = NO_GROUPS) -> LocalFits:
         """With `own` the points are the plots, and with `units` each leaves out its own unit."""
         weighting = (self.gaussian, self.adaptive, self.bandwidth)
         plots = (self.places, self.design, self.residuals)
-        change, leverage, fell_back = local_regression(place, *plots, *weighting, own, units)
+        change, leverage, fell_back = local_regression(place, *plots, *weighting, own, groups)
         return LocalFits(change + self.overall[:, None], leverage, fell_back)
 
     def coefficients(self, place: Floats) -> Floats:
@@ -315,6 +326,8 @@ class Cokriging(Predictor):
     Under a linear model of coregionalisation with a nugget and one structure, the variables
     are mixtures of independent factors of unit sill. Each factor is kriged on its own.
     """
+
+    needs_location: ClassVar[bool] = True
 
     kind: Literal["cokriging"] = "cokriging"
     centre: Vector  # of the target, then each column
@@ -344,16 +357,16 @@ class Cokriging(Predictor):
     def width(self) -> int:
         return len(self.centre) - 1
 
-    def krige(self, place: Floats, units: Indices = NO_UNITS) -> tuple[Floats, Floats]:
+    def krige(self, place: Floats, groups: Indices = NO_GROUPS) -> tuple[Floats, Floats]:
         """Each factor's mean and variance. With `units` each plot leaves out its own unit."""
         structure = (self.nuggets, self.range_m, self.correlation)
-        return krige_factors(place, self.places, self.factors, *structure, self.neighbours, units)
+        return krige_factors(place, self.places, self.factors, *structure, self.neighbours, groups)
 
-    def predict(self, values: Pixels, place: Floats, units: Indices = NO_UNITS) -> Floats:
+    def predict(self, values: Pixels, place: Floats, groups: Indices = NO_GROUPS) -> Floats:
         # The most likely target, given the pixel's columns: weighted least squares over factors.
         centred = values - self.centre[1:, None]
         evidence, precision = np.zeros((2, values.shape[1]))
-        for weights, mean, variance in zip(self.unmixing, *self.krige(place, units), strict=True):
+        for weights, mean, variance in zip(self.unmixing, *self.krige(place, groups), strict=True):
             for weight, column in zip(weights[1:], centred, strict=True):
                 mean -= weight * column
             evidence += weights[0] * mean / variance

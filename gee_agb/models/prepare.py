@@ -9,16 +9,15 @@ import pandas as pd
 
 from gee_agb.errors import ModelError, PlotError, SettingError, listing
 from gee_agb.features.stack import Stack
-from gee_agb.models import clusters, inputs
-from gee_agb.models.families import blend
-from gee_agb.models.families.registry import ON_SERVER, SPATIAL
-from gee_agb.models.place import place_of
+from gee_agb.geo.grid import Indices
+from gee_agb.models import inputs
+from gee_agb.models.arrays import place_of
+from gee_agb.models.data import TrainingData
+from gee_agb.models.families.table import DEFAULT_BLEND, FAMILIES
 from gee_agb.models.procedure import Candidate
-from gee_agb.models.sample import Sample
-from gee_agb.models.scheme import Scheme, plan
+from gee_agb.models.scheme import Scheme, map_points, plan_folds
 from gee_agb.models.scores import band_names, round_breaks
 from gee_agb.models.settings import TrainSettings
-from gee_agb.models.stored import Indices
 from gee_agb.plots.plots import FOOTPRINT, Plots
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.read import find_column
@@ -37,7 +36,7 @@ USUAL_BREAKDOWNS = ("forest_type", "elevation")
 class Prepared:
     frame: pd.DataFrame  # the rows of `sample`
     target: str
-    sample: Sample
+    data: TrainingData
     scheme: Scheme
     settings: TrainSettings  # with each column spelt as the table spells it
     left_out: dict[str, int]  # rows, by reason
@@ -45,20 +44,20 @@ class Prepared:
 
     def breakdowns(self) -> dict[str, dict[str, Indices]]:
         """The rows of each class or band that scores are given for."""
-        settings, sample = self.settings, self.sample
-        usual = [*sorted(sample.classes), settings.strata, *USUAL_BREAKDOWNS]
+        settings, data = self.settings, self.data
+        usual = [*sorted(data.classes), settings.strata, *USUAL_BREAKDOWNS]
         names = list(self.score_by) or [name for name in usual if name and name in self.frame]
-        groups = {self.target: _bands(sample.y, sorted(settings.score_breaks))}
+        groups = {self.target: _bands(data.y, sorted(settings.score_breaks))}
         for name in dict.fromkeys(names):
             column = self.frame[name]
             if limits := self.score_by.get(name):
                 groups[name] = _bands(inputs.numbers(column), limits)
             elif name == settings.strata and settings.strata_breaks:
-                groups[name] = _bands(sample.features[name], sorted(set(settings.strata_breaks)))
-            elif name in sample.classes or inputs.is_text(column) or column.nunique() <= 12:
+                groups[name] = _bands(data.features[name], sorted(set(settings.strata_breaks)))
+            elif name in data.classes or inputs.is_text(column) or column.nunique() <= 12:
                 text = as_text(column).reset_index(drop=True)
                 if name == "forest_type":
-                    text = text.replace({str(n): t for n, t in enumerate(sample.forest_types, 1)})
+                    text = text.replace({str(n): t for n, t in enumerate(data.forest_types, 1)})
                 groups[name] = dict(list(text.groupby(text).indices.items())[: inputs.MAX_CLASSES])
             else:
                 groups[name] = _bands(pd.to_numeric(column, errors="coerce").to_numpy(float), [])
@@ -85,7 +84,8 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
         for name in wanted
     }
     reasons = pd.Series(inputs.why_missing(features), usable.index, dtype=object)
-    if SPATIAL & {*settings.model, *settings.blend.members}:
+    families = {*settings.model, *settings.blend.members} - {"blend"}
+    if any(FAMILIES[name].predictor.needs_location for name in families):
         if len(usable[["lon", "lat"]].dropna().drop_duplicates()) < 2:
             raise PlotError("GWR and cokriging need the plots' locations. Give --x, --y and --crs.")
         reasons = reasons.mask(usable["lon"].isna(), "no location")
@@ -95,25 +95,25 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
 
     kept = reasons.isna().to_numpy()
     frame = usable[kept]
-    sample = Sample(
+    data = TrainingData(
         features={name: values[kept] for name, values in features.items()},
         candidates=settings.features,
         y=frame[target].to_numpy(np.float64),
         place=place_of(frame["lon"], frame["lat"]),
-        unit=_groups(frame, settings.group),
+        groups=_groups(frame, settings.group),
         is_plot=np.asarray(frame["kind"] != FOOTPRINT if "kind" in frame else [True] * len(frame)),
         classes=frozenset({*settings.classes, *labels} & set(wanted)),
         labels=labels,
         forest_types=stack.recipe.forest_type.labels if stack and stack.recipe.forest_type else (),
     )
-    _check(sample, settings, left_out)
+    _check(data, settings, left_out)
     located = frame.dropna(subset=["lon", "lat"])
     pixels = None
     if len(located) >= (len(frame) if settings.validation == "spatial" else FEWEST_PLOTS):
-        pixels = clusters.map_points(located["lon"].to_numpy(), located["lat"].to_numpy(), stack)
-    scheme = plan(sample, pixels, settings)
-    sample = replace(sample, unit=scheme.unit)
-    return Prepared(frame, target, sample, scheme, settings, dict(left_out), score_by)
+        pixels = map_points(located["lon"].to_numpy(), located["lat"].to_numpy(), stack)
+    scheme = plan_folds(data, pixels, settings)
+    data = replace(data, groups=scheme.groups)
+    return Prepared(frame, target, data, scheme, settings, dict(left_out), score_by)
 
 
 def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
@@ -121,13 +121,14 @@ def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
     asked = tuple(dict.fromkeys(settings.model)) or ("blend",)
     server = bool(stack and stack.engine == "earthengine")
     server = server if settings.server is None else settings.server
-    usual = tuple(name for name in blend.MEMBERS if name in ON_SERVER or not server)
+    local = {name for name, family in FAMILIES.items() if not family.predictor.runs_on_server}
+    usual = tuple(name for name in DEFAULT_BLEND if not (server and name in local))
     members = tuple(dict.fromkeys(settings.blend.members)) or usual
-    if settings.server and (local := {*asked, *members} - ON_SERVER - {"blend"}):
-        raise SettingError(f"{listing(sorted(local))} cannot run on Earth Engine. Drop --server.")
+    if settings.server and (unfit := local & {*asked, *members}):
+        raise SettingError(f"{listing(sorted(unfit))} cannot run on Earth Engine. Drop --server.")
     chosen = [Candidate(name, name, members if name == "blend" else ()) for name in asked]
     if server and not settings.model and not settings.blend.members:
-        chosen.append(Candidate("blend --no-server", "blend", blend.MEMBERS, eligible=False))
+        chosen.append(Candidate("blend --no-server", "blend", DEFAULT_BLEND, eligible=False))
     parts = dict.fromkeys(name for one in chosen for name in one.members if name not in asked)
     return chosen + [Candidate(name, name, eligible=False) for name in parts]  # type: ignore[arg-type]
 
@@ -196,24 +197,24 @@ def _groups(frame: pd.DataFrame, column: str | None) -> Indices:
     return np.where(found < 0, alone, found)
 
 
-def _check(sample: Sample, settings: TrainSettings, left_out: Counter[str]) -> None:
-    if (plots := int(sample.is_plot.sum())) < FEWEST_PLOTS:
+def _check(data: TrainingData, settings: TrainSettings, left_out: Counter[str]) -> None:
+    if (plots := int(data.is_plot.sum())) < FEWEST_PLOTS:
         lost = [f"{count:,} ({reason})" for reason, count in left_out.most_common()]
         raise PlotError(
             f"Only {plots} field plots are usable, and a model needs {FEWEST_PLOTS}."
             + (f" Rows left out: {listing(lost, 5)}." if lost else "")
-            + (" Lidar footprints train a model but cannot test it." * (plots < len(sample)))
+            + (" Lidar footprints train a model but cannot test it." * (plots < len(data)))
         )
-    if np.ptp(sample.y) == 0:
-        raise PlotError(f"Every plot's target is {sample.y[0]:g}. Check --target.")
-    if all(np.ptp(sample.features[name]) == 0 for name in sample.candidates):
-        raise PlotError(f"{listing(sample.candidates)}: no feature differs between the plots.")
-    if settings.transform != "none" and sample.y.min() < 0:
+    if np.ptp(data.y) == 0:
+        raise PlotError(f"Every plot's target is {data.y[0]:g}. Check --target.")
+    if all(np.ptp(data.features[name]) == 0 for name in data.candidates):
+        raise PlotError(f"{listing(data.candidates)}: no feature differs between the plots.")
+    if settings.transform != "none" and data.y.min() < 0:
         raise ModelError(f"--transform {settings.transform} cannot take a negative target.")
-    if settings.strata_breaks and settings.strata in {None, *sample.classes}:
+    if settings.strata_breaks and settings.strata in {None, *data.classes}:
         raise SettingError("--strata-breaks needs --strata to name a quantity, such as elevation.")
-    for name in sorted(sample.classes):
-        if (count := len(np.unique(sample.features[name]))) > inputs.MAX_CLASSES:
+    for name in sorted(data.classes):
+        if (count := len(np.unique(data.features[name]))) > inputs.MAX_CLASSES:
             raise PlotError(
                 f"'{name}' has {count:,} classes; {inputs.MAX_CLASSES} is the most. "
                 + (

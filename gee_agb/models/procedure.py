@@ -4,27 +4,50 @@ It sees only the rows that it is given. Validation runs it once for each fold, a
 that is kept is one more run.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import nnls
 
-from gee_agb.models.families import blend
-from gee_agb.models.families.base import Parameters, Tuned
-from gee_agb.models.families.registry import ON_SERVER, UNPENALISED, family
-from gee_agb.models.fitted import Column, Fitted, Part, Strata, Stratum
+from gee_agb.models.arrays import Floats
+from gee_agb.models.data import Rows, TrainingData
+from gee_agb.models.families.table import FAMILIES, UNPENALISED
+from gee_agb.models.families.tuning import Parameters, Tuned
+from gee_agb.models.fitted import Column, Fitted, Power, Strata, Stratum, Submodel, matching_curve
 from gee_agb.models.predictors import Blend, Single
-from gee_agb.models.rows import Rows
-from gee_agb.models.sample import Sample
 from gee_agb.models.scores import band_names
-from gee_agb.models.selection.registry import select
+from gee_agb.models.selection import select
 from gee_agb.models.settings import FamilyName, TrainSettings
-from gee_agb.models.stored import Floats
-from gee_agb.models.transform import Power, matching_curve
+
+# A blend's weights are drawn to its families' `blend_share`, give or take this much. A few hundred
+# plots cannot tell families far apart, and weights fitted freely to so few predict worse.
+WEIGHT_SPREAD = 0.16
 
 ROWS_PER_COLUMN = 4  # with fewer, an unpenalised family selects stepwise unless told otherwise
+
+
+def weigh_blend(rows: Rows, members: Mapping[str, Tuned]) -> Tuned:
+    """Non-negative weights that sum to 1: those of least held-out error, drawn to the shares.
+
+    The pull fades as the plots grow in number. Plots that are held out together count as one.
+    """
+    held_out, count = np.array([member.held_out for member in members.values()]), len(members)
+    errors = (held_out - rows.y)[:, rows.scored].T
+    groups = len(np.unique(rows.group_ids[rows.scored]))
+    shares = np.array([FAMILIES[name].blend_share for name in members], float)
+    shares /= shares.sum()
+    errors *= np.sqrt(groups) / (np.linalg.norm(errors @ shares) or 1)
+    apart = (np.eye(count) - shares[:, None]) / WEIGHT_SPREAD
+    # Least squares against a row of ones has the constrained answer, but for its scale.
+    design = np.vstack([errors, apart, np.ones(count)])
+    best = nnls(design, np.append(np.zeros(len(design) - 1), 1))[0]
+    weights = best / best.sum()
+    parameters = {name: member.parameters for name, member in members.items()}
+    named = dict(zip(members, weights.tolist(), strict=True))
+    return Tuned({"weights": named} | parameters, weights @ held_out)
 
 
 @dataclass(frozen=True)
@@ -40,7 +63,7 @@ class Candidate:
 
     @property
     def runs_on_server(self) -> bool:
-        return ON_SERVER.issuperset(self.families)
+        return all(FAMILIES[name].predictor.runs_on_server for name in self.families)
 
 
 class Outcome(NamedTuple):
@@ -49,10 +72,10 @@ class Outcome(NamedTuple):
 
 
 def run(
-    sample: Sample,
+    data: TrainingData,
     candidates: Sequence[Candidate],
     settings: TrainSettings,
-    thick_codes: Sequence[float],
+    large_codes: Sequence[float],
     final: bool = False,
     advance: Callable[[float], None] = lambda amount: None,
 ) -> Outcome:
@@ -62,37 +85,37 @@ def run(
     """
     candidates = [one for one in candidates if one.eligible or not final]
     strata = strata_of(settings)
-    codes = strata.of(sample.features) if strata else np.zeros(0)
-    members = {code: np.flatnonzero(codes == code) for code in thick_codes}
-    thick = {
+    codes = strata.of(data.features) if strata else np.zeros(0)
+    members = {code: np.flatnonzero(codes == code) for code in large_codes}
+    large = {
         code: index
         for code, index in members.items()
         # A fold that is cut by place can take away most of a stratum, or all the others.
-        if settings.min_stratum <= 2 * sample.is_plot[index].sum() and len(index) < len(sample)
+        if settings.min_stratum <= 2 * data.is_plot[index].sum() and len(index) < len(data)
     }
     families = {name for candidate in candidates for name in candidate.families}
-    step = 1 / len(families) / (1 + len(thick))
-    pooled = _Workshop(sample, settings, final, lambda: advance(step))
-    workshops = {
-        code: _Workshop(sample.take(index), settings, final, lambda: advance(step))
-        for code, index in thick.items()
+    step = 1 / len(families) / (1 + len(large))
+    pooled = _FitCache(data, settings, final, lambda: advance(step))
+    caches = {
+        code: _FitCache(data.take(index), settings, final, lambda: advance(step))
+        for code, index in large.items()
     }
 
     fits, errors = {}, {}
     for candidate in candidates:
-        part, held_out = pooled.part(candidate)
-        scored, own_parts = np.isfinite(held_out), []
-        for code, index in thick.items():
-            own, own_held_out = workshops[code].part(candidate)
+        submodel, held_out = pooled.submodel(candidate)
+        scored, by_stratum = np.isfinite(held_out), []
+        for code, index in large.items():
+            own, own_held_out = caches[code].submodel(candidate)
             held_out[index] = np.where(np.isnan(own_held_out), held_out[index], own_held_out)
-            own_parts.append(Stratum(code=code, name=_name(sample, settings, code), part=own))
-        y, floor = sample.y[scored], bool(sample.y.min() >= 0)
+            by_stratum.append(Stratum(code=code, name=_name(data, settings, code), submodel=own))
+        y, floor = data.y[scored], bool(data.y.min() >= 0)
         held_out = np.maximum(held_out[scored], 0 if floor else -np.inf)
         fits[candidate.label] = Fitted(
             family=candidate.family,
-            pooled=part,
+            pooled=submodel,
             strata=strata,
-            own_parts=tuple(own_parts),
+            by_stratum=tuple(by_stratum),
             floor=floor,
             matching=matching_curve(y, held_out) if settings.match_distribution else None,
         )
@@ -101,24 +124,24 @@ def run(
     return Outcome(fits, min(errors, key=errors.__getitem__))
 
 
-def refit(fitted: Fitted, sample: Sample, seed: int) -> Fitted:
+def refit(fitted: Fitted, data: TrainingData, seed: int) -> Fitted:
     """The same model on other rows, with its columns, tuning and corrections frozen."""
 
-    def again(part: Part, subset: Sample) -> Part:
-        y = part.transform.forward(subset.y) if part.transform else subset.y
-        rows = subset.rows(list(part.columns), y, seed)
+    def again(submodel: Submodel, subset: TrainingData) -> Submodel:
+        y = submodel.transform.forward(subset.y) if submodel.transform else subset.y
+        rows = subset.rows(list(submodel.columns), y, seed)
         predictor = _assemble(
-            fitted.family, part.parameters, lambda name, tuned: family(name).fit(rows, tuned)
+            fitted.family, submodel.parameters, lambda name, tuned: FAMILIES[name].fit(rows, tuned)
         )
-        return part.model_copy(update={"predictor": predictor, "plots": len(rows)})
+        return submodel.model_copy(update={"predictor": predictor, "plots": len(rows)})
 
-    codes = fitted.strata.of(sample.features) if fitted.strata else np.zeros(0)
-    own_parts = tuple(
-        stratum.model_copy(update={"part": again(stratum.part, sample.take(index))})
-        for stratum in fitted.own_parts
+    codes = fitted.strata.of(data.features) if fitted.strata else np.zeros(0)
+    by_stratum = tuple(
+        stratum.model_copy(update={"submodel": again(stratum.submodel, data.take(index))})
+        for stratum in fitted.by_stratum
         if len(index := np.flatnonzero(codes == stratum.code)) >= 10
     )
-    changes = {"pooled": again(fitted.pooled, sample), "own_parts": own_parts}
+    changes = {"pooled": again(fitted.pooled, data), "by_stratum": by_stratum}
     return fitted.model_copy(update=changes)
 
 
@@ -128,87 +151,89 @@ def strata_of(settings: TrainSettings) -> Strata | None:
     return Strata(feature=settings.strata, breaks=tuple(sorted(set(settings.strata_breaks))))
 
 
-def thick_strata(sample: Sample, settings: TrainSettings) -> list[float]:
+def large_strata(data: TrainingData, settings: TrainSettings) -> list[float]:
     """The codes of those that get a model of their own.
 
     They are counted on the whole table, so that the folds score the models that the map will use.
     """
     strata = strata_of(settings)
-    codes = strata.of(sample.features)[sample.is_plot] if strata else np.zeros(0)
+    codes = strata.of(data.features)[data.is_plot] if strata else np.zeros(0)
     found, counts = np.unique(codes, return_counts=True)
     return found[counts >= settings.min_stratum].tolist()
 
 
-def selection_for(name: str, settings: TrainSettings, sample: Sample) -> tuple[str, ...]:
+def selection_for(name: str, settings: TrainSettings, data: TrainingData) -> tuple[str, ...]:
     """The methods that choose a family's columns."""
     asked = settings.linear.select if name == "linear" else None
     methods: tuple[str, ...] = settings.select if asked is None else asked
-    if not methods and name in UNPENALISED and _crowded(sample):
+    if not methods and name in UNPENALISED and _crowded(data):
         return ("stepwise",)
     return tuple(method for method in methods if method != "none")
 
 
-def _crowded(sample: Sample) -> bool:
-    return len(sample.columns()) * ROWS_PER_COLUMN > len(sample)
+def _crowded(data: TrainingData) -> bool:
+    return len(data.columns()) * ROWS_PER_COLUMN > len(data)
 
 
-class _Workshop:
+class _FitCache:
     """Fits parts to one set of rows. Candidates share any selection, tuning and fit they can."""
 
     def __init__(
-        self, sample: Sample, settings: TrainSettings, final: bool, tick: Callable[[], None]
+        self, data: TrainingData, settings: TrainSettings, final: bool, tick: Callable[[], None]
     ) -> None:
-        self.sample, self.settings, self.final, self.tick = sample, settings, final, tick
+        self.data, self.settings, self.final, self.tick = data, settings, final, tick
         self.transform = None
         if settings.transform != "none":
             power = 0.0 if settings.transform == "log" else settings.boxcox.power
-            self.transform = Power.suited_to(sample.y, power)
+            self.transform = Power.suited_to(data.y, power)
         self.selected = cache(self._select)
         self.tuned = cache(self._tune)
         self.fitted = cache(self._fit)
 
-    def part(self, candidate: Candidate) -> tuple[Part, Floats]:
+    def submodel(self, candidate: Candidate) -> tuple[Submodel, Floats]:
         """The part, and its held-out predictions on the plots' scale: NaN where not scored."""
-        methods = selection_for(candidate.family, self.settings, self.sample)
+        methods = selection_for(candidate.family, self.settings, self.data)
         columns, rows = self.selected(methods)
         trials = {name: self.tuned(methods, name) for name in candidate.families}
-        tuned = blend.weigh(rows, trials) if candidate.members else trials[candidate.family]
+        tuned = weigh_blend(rows, trials) if candidate.members else trials[candidate.family]
         predictor = _assemble(
             candidate.family, tuned.parameters, lambda name, _: self.fitted(methods, name)
         )
 
-        raw, way_back = tuned.held_out[rows.scored], None
+        raw, back_transform = tuned.held_out[rows.scored], None
         if self.transform:
-            y = self.sample.y[rows.scored]
-            way_back = self.transform.way_back(y, raw, self.settings.smearing)
+            y = self.data.y[rows.scored]
+            back_transform = self.transform.back_transform(y, raw, self.settings.smearing)
         held_out = np.full(len(rows), np.nan)
-        held_out[rows.scored] = way_back(raw) if way_back else raw
-        describe = getattr(family(candidate.family), "describe", None) if self.final else None
-        part = Part(
+        held_out[rows.scored] = back_transform(raw) if back_transform else raw
+        describe = (
+            None if candidate.members or not self.final else FAMILIES[candidate.family].describe
+        )
+        submodel = Submodel(
             columns=tuple(columns),
             parameters=tuned.parameters,
             predictor=predictor,
             transform=self.transform,
-            way_back=way_back,
+            back_transform=back_transform,
             plots=len(rows),
             diagnostics=describe(rows, tuned.parameters, predictor) if describe else {},
         )
-        return part, held_out
+        return submodel, held_out
 
     def _select(self, methods: tuple[str, ...]) -> tuple[list[Column], Rows]:
-        columns, y = self.sample.columns(), self.sample.y
+        columns, y = self.data.columns(), self.data.y
         y = self.transform.forward(y) if self.transform else y
-        rows = self.sample.rows(columns, y, self.settings.seed)
+        rows = self.data.rows(columns, y, self.settings.seed)
         kept = select(rows, methods, self.settings.selection)
         return [columns[index] for index in kept], rows.keep(kept)
 
     def _tune(self, methods: tuple[str, ...], name: str) -> Tuned:
-        tuned = family(name).tune(self.selected(methods)[1], self.settings)
+        tuned = FAMILIES[name].tune(self.selected(methods)[1], self.settings)
         self.tick()
         return tuned
 
     def _fit(self, methods: tuple[str, ...], name: str) -> Single:
-        return family(name).fit(self.selected(methods)[1], self.tuned(methods, name).parameters)
+        return FAMILIES[name].fit(self.selected(methods)[1], self.tuned(methods, name).parameters)
 
 
 def _assemble(
@@ -221,7 +246,7 @@ def _assemble(
     return Blend(members=members, weights=np.array(list(weights.values())))
 
 
-def _name(sample: Sample, settings: TrainSettings, code: float) -> str:
+def _name(data: TrainingData, settings: TrainSettings, code: float) -> str:
     if settings.strata_breaks:
         return band_names(sorted(set(settings.strata_breaks)))[int(code)]
-    return sample.class_name(str(settings.strata), code)
+    return data.class_name(str(settings.strata), code)

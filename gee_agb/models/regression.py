@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import stdtr
 
-from gee_agb.models.rows import standard, standardised
-from gee_agb.models.stored import Floats, Indices
+from gee_agb.geo.grid import Indices
+from gee_agb.models.arrays import Floats
+from gee_agb.models.data import standard, standardised
 
 # A column is a sum of earlier ones if they leave this share of its spread. Sums such as the
 # tasseled cap leave some, because each column was rounded to float32.

@@ -1,25 +1,119 @@
-"""Decide which rows are held out together, and in which fold."""
+"""Decide which rows are held out together, and in which fold.
+
+A held-out plot should be about as far from the training plots as the map's pixels are.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+import shapely
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial import KDTree
 
 from gee_agb.errors import ModelError
-from gee_agb.models import clusters
-from gee_agb.models.folds import deal, hold_out, linked, same
+from gee_agb.features.stack import Stack, region_on_map
+from gee_agb.geo.grid import WGS84, Indices, transformer
+from gee_agb.models.arrays import Floats, place_of
+from gee_agb.models.data import TrainingData
+from gee_agb.models.folds import (
+    NEVER_TESTED,
+    assign_folds,
+    components,
+    hold_out,
+    join_labels,
+    label_equal_rows,
+)
 from gee_agb.models.procedure import strata_of
-from gee_agb.models.sample import Sample
 from gee_agb.models.settings import TrainSettings
-from gee_agb.models.stored import Floats, Indices
 
-NEVER_TESTED = -1
+MAP_POINTS = 1000
+CLOSE = 0.15  # of the usual distance from a pixel to its nearest plot
+SITE_M = 100  # subplots this close are one site, unless plots are that dense everywhere
+CLUSTERED = 0.25  # the least Kolmogorov-Smirnov distance that counts, however many the plots
+MOST_TO_CLUSTER = 2000
+LARGEST_SHARE = 0.5
+
 FEWEST_TO_TRAIN = 5
+
+
+def map_points(lon: Floats, lat: Floats, stack: Stack | None) -> Floats:
+    """Places spread over the Stack's region or grid or, with no Stack, among the plots."""
+    if stack is None:
+        lon = (lon - lon[0] + 180) % 360 - 180 + lon[0]  # in one piece across the antimeridian
+        area = shapely.multipoints(np.column_stack([lon, lat])).convex_hull.buffer(1e-5)
+    else:
+        area = region_on_map(stack)
+    west, south, east, north = area.bounds
+    x, y = np.random.default_rng(0).uniform((west, south), (east, north), (20 * MAP_POINTS, 2)).T
+    inside = np.flatnonzero(shapely.contains_xy(area, x, y))[:MAP_POINTS]
+    if len(inside) < 10:  # a sliver, such as one transect
+        x, y = shapely.get_coordinates(area.segmentize(area.length / MAP_POINTS)).T
+    else:
+        x, y = x[inside], y[inside]
+    return place_of(*(transformer(stack.grid.crs, WGS84).transform(x, y) if stack else (x, y)))
+
+
+def site_labels(place: Floats, pixels: Floats) -> Indices:
+    """Labels that join plots which are far closer to each other than pixels are to plots."""
+    tree = KDTree(place)
+    usual = float(np.median(tree.query(pixels)[0]))
+    span = float(np.linalg.norm(np.ptp(place, axis=0)))
+    reach = min(max(CLOSE * usual, min(SITE_M, usual / 2)), span / 50)
+    # Plots in one small cell are joined first, so that a crowd does not make countless pairs.
+    cell = label_equal_rows(np.floor(place / max(reach / 2, 1e-3)))
+    first = np.unique(cell, return_index=True)[1]
+    pairs = KDTree(place[first]).query_pairs(reach, output_type="ndarray")
+    return components(len(first), pairs)[cell]
+
+
+def matched_blocks(place: Floats, groups: Indices, pixels: Floats, folds: int) -> Indices:
+    """Larger units if the plots crowd into part of the map: kNNDM (Linnenbrink et al. 2024)."""
+    wanted = np.sort(KDTree(place).query(pixels)[0])
+    tree, leaf = _ward(place, groups)
+    count = len(tree) + 1
+
+    def gaps(trial: Indices) -> Floats | None:
+        everyone = np.ones(len(trial), bool)
+        fold = assign_folds(trial, place[:, 0], everyone, folds, np.random.default_rng(0))
+        if np.bincount(fold).max() > max(LARGEST_SHARE, 1.2 / folds) * len(fold):
+            return None
+        found = [KDTree(place[fold != one]).query(place[fold == one])[0] for one in np.unique(fold)]
+        return np.quantile(np.concatenate(found), np.linspace(0, 1, len(wanted)))
+
+    present = gaps(groups)
+    if present is None or count < 2 * folds:
+        return groups
+    excess = np.max(np.linspace(0, 1, len(wanted)) - np.searchsorted(wanted, present) / len(wanted))
+    if excess < max(CLUSTERED, 1.22 * np.sqrt(1 / count + 1 / len(wanted))):  # one-sided, at 5%
+        return groups
+    best, least = groups, np.abs(present - wanted).mean()  # the Wasserstein distance
+    for blocks in np.unique(np.geomspace(2 * folds, count, 25).astype(int)):
+        trial = _cut(tree, leaf, blocks)
+        if (found := gaps(trial)) is not None and np.abs(found - wanted).mean() < least:
+            best, least = trial, np.abs(found - wanted).mean()
+    return best
+
+
+def compact_blocks(place: Floats, groups: Indices, count: int) -> Indices:
+    """`count` compact groups of whole units."""
+    return _cut(*_ward(place, groups), count)
+
+
+def _ward(place: Floats, groups: Indices) -> tuple[Floats, Indices]:
+    """Ward's tree of the units' centres, or of a sample of them, and each row's leaf of it."""
+    centres = np.column_stack([np.bincount(groups, axis) / np.bincount(groups) for axis in place.T])
+    leaves = np.random.default_rng(0).permutation(centres)[:MOST_TO_CLUSTER]
+    return linkage(leaves, "ward"), KDTree(leaves).query(centres)[1][groups]
+
+
+def _cut(tree: Floats, leaf: Indices, count: int) -> Indices:
+    return join_labels([fcluster(tree, count, "maxclust")[leaf]])
 
 
 class Scheme(NamedTuple):
     name: str
     description: str
-    unit: Indices
+    groups: Indices
     folds: Indices  # (repeats, rows)
 
     def splits(self) -> list[tuple[int, int]]:
@@ -28,44 +122,46 @@ class Scheme(NamedTuple):
         return [(repeat, fold) for repeat, all_ in pairs for fold in all_ if fold != NEVER_TESTED]
 
 
-def plan(sample: Sample, pixels: Floats | None, settings: TrainSettings) -> Scheme:
-    """`sample.unit` holds the user's groups. `pixels` are places on the map, if plots have any."""
-    unit = linked([sample.unit, *_repeats(sample)])
-    name, together = "random", "repeated plot" if unit.max() + 1 < len(unit) else ""
+def plan_folds(data: TrainingData, pixels: Floats | None, settings: TrainSettings) -> Scheme:
+    """`data.groups` are those of --group. `pixels` are places on the map, if plots have any."""
+    groups = join_labels([data.groups, *_repeats(data)])
+    name, together = "random", "repeated plot" if groups.max() + 1 < len(groups) else ""
     if settings.group:
         name, together = "group", f"'{settings.group}'"
     if settings.validation == "spatial" and pixels is None:
         raise ModelError("Spatial folds need every plot's location. Give --x, --y and --crs.")
-    located = np.flatnonzero(np.isfinite(sample.place).all(axis=1))
+    located = np.flatnonzero(np.isfinite(data.place).all(axis=1))
     by_place = settings.validation == "spatial" or (
         settings.validation == "auto" and not settings.group
     )
     if pixels is not None and by_place:
-        unit, name, together = _by_place(sample, located, unit, pixels, settings, (name, together))
+        groups, name, together = _by_place(
+            data, located, groups, pixels, settings, (name, together)
+        )
 
-    count = len(np.unique(unit[sample.is_plot]))
+    count = len(np.unique(groups[data.is_plot]))
     if count < 2:
         raise ModelError(
             "All the plots share one group, place or set of values, so none can be held out. "
             "Check --group and the coordinates."
         )
     random, repeats = np.random.default_rng(settings.seed), range(settings.repeats)
-    plots = (unit, sample.y, sample.is_plot)
+    plots = (groups, data.y, data.is_plot)
     if settings.validation == "holdout":
         strata = strata_of(settings)
-        stratum = strata.of(sample.features) if strata else np.zeros(len(sample))
+        stratum = strata.of(data.features) if strata else np.zeros(len(data))
         tests = [hold_out(*plots, stratum, settings.test_share, random) for _ in repeats]
         folds, name = np.where(tests, 0, NEVER_TESTED), "holdout"
         text = f"a stratified hold-out of {settings.test_share:.0%}"
     else:
         count = min(count, settings.folds)
-        folds = np.array([deal(*plots, count, random) for _ in repeats])
+        folds = np.array([assign_folds(*plots, count, random) for _ in repeats])
         text = f"{count}-fold cross-validation"
     text += f", {settings.repeats} times over" if settings.repeats > 1 else ""
     text += f", holding out by {together}" if together else ""
-    scheme = Scheme(name, text, unit, folds)
+    scheme = Scheme(name, text, groups, folds)
     for repeat, fold in scheme.splits():
-        if (left := np.count_nonzero(sample.is_plot & (folds[repeat] != fold))) < FEWEST_TO_TRAIN:
+        if (left := np.count_nonzero(data.is_plot & (folds[repeat] != fold))) < FEWEST_TO_TRAIN:
             raise ModelError(
                 f"With {text}, one fold has only {left} plots left to train on. "
                 "Use smaller groups, more --folds, or --validation kfold."
@@ -73,49 +169,49 @@ def plan(sample: Sample, pixels: Floats | None, settings: TrainSettings) -> Sche
     return scheme
 
 
-def _repeats(sample: Sample) -> list[Indices]:
+def _repeats(data: TrainingData) -> list[Indices]:
     """Labels shared by rows that are one plot twice, or plots of one pixel."""
-    values = np.column_stack(list(sample.features.values()))
-    alike = same(values)
+    values = np.column_stack(list(data.features.values()))
+    alike = label_equal_rows(values)
     if len(np.unique(alike)) < len(alike) / 10:  # classes or coarse layers: alike by chance
-        alike = same(np.column_stack([values, sample.y]))
-    at_one_place = same(np.round(sample.place, 1))
+        alike = label_equal_rows(np.column_stack([values, data.y]))
+    at_one_place = label_equal_rows(np.round(data.place, 1))
     # One location for the whole table is the site's, not the plots'.
     return [alike, at_one_place] if at_one_place.any() else [alike]
 
 
 def _by_place(
-    sample: Sample,
+    data: TrainingData,
     located: Indices,
-    unit: Indices,
+    groups: Indices,
     pixels: Floats,
     settings: TrainSettings,
     otherwise: tuple[str, str],
 ) -> tuple[Indices, str, str]:
     """Units that also keep close plots together, the scheme's name, and what they are called."""
-    place = sample.place[located]
+    place = data.place[located]
 
     def joined(labels: Indices) -> Indices:
-        whole = len(sample) + np.arange(len(sample))
+        whole = len(data) + np.arange(len(data))
         whole[located] = labels
-        return linked([unit, whole])
+        return join_labels([groups, whole])
 
-    def among_located(units: Indices) -> Indices:
-        return np.unique(units[located], return_inverse=True)[1]
+    def among_located(labels: Indices) -> Indices:
+        return np.unique(labels[located], return_inverse=True)[1]
 
-    def usable(units: Indices) -> bool:
-        sizes = np.bincount(units[sample.is_plot])
-        return sizes.max() <= clusters.LARGEST_SHARE * sizes.sum()
+    def usable(labels: Indices) -> bool:
+        sizes = np.bincount(labels[data.is_plot])
+        return sizes.max() <= LARGEST_SHARE * sizes.sum()
 
-    sites = joined(clusters.sites(place, pixels))
-    sites = sites if usable(sites) else unit
+    sites = joined(site_labels(place, pixels))
+    sites = sites if usable(sites) else groups
     if among_located(sites).max() == 0:
-        return unit, *otherwise
+        return groups, *otherwise
     if settings.validation == "spatial":
-        blocks = clusters.compact_blocks(place, among_located(sites), settings.folds)
+        blocks = compact_blocks(place, among_located(sites), settings.folds)
         return joined(blocks), "spatial", "block of neighbouring plots"
-    blocks = joined(clusters.matched_blocks(place, among_located(sites), pixels, settings.folds))
+    blocks = joined(matched_blocks(place, among_located(sites), pixels, settings.folds))
     blocks = blocks if usable(blocks) else sites
-    if blocks.max() < 0.9 * unit.max():
+    if blocks.max() < 0.9 * groups.max():
         return blocks, "clustered", f"cluster ({blocks.max() + 1:,} of them)"
     return blocks, *otherwise

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from gee_agb.geo.grid import Frozen
-from gee_agb.models.stored import Floats, Indices
+from gee_agb.geo.grid import Frozen, Indices
+from gee_agb.models.arrays import Floats
 
 
 class Scores(Frozen):

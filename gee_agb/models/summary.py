@@ -112,7 +112,7 @@ def _remarks(model: Model) -> list[str]:
     if transform := model.fitted.pooled.transform:
         remarks.append(f"Transform: power {transform.power:g}, after adding {transform.shift:.4g}.")
     if model.fitted.strata:
-        own = listing(stratum.name for stratum in model.fitted.own_parts) or "none"
+        own = listing(stratum.name for stratum in model.fitted.by_stratum) or "none"
         remarks.append(f"Strata with their own model: {own}. The rest use the pooled one.")
     if validation.coverage is not None:
         remarks.append(f"The 90% interval held {validation.coverage:.0%} of the held-out plots.")

@@ -1,25 +1,202 @@
 """Validate, fit and put together a `Model`."""
 
+import importlib
 import logging
+import operator
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gee_agb import __version__
 from gee_agb.features.stack import Stack
+from gee_agb.geo.grid import Indices
+from gee_agb.models import procedure
+from gee_agb.models.arrays import Floats
+from gee_agb.models.data import TrainingData
+from gee_agb.models.families.table import FAMILIES
+from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.model import Model
 from gee_agb.models.prepare import candidates, prepare
-from gee_agb.models.procedure import selection_for
-from gee_agb.models.scores import Compared, score
+from gee_agb.models.procedure import Candidate, selection_for
+from gee_agb.models.scheme import Scheme
+from gee_agb.models.scores import Compared, Validation, score, score_groups
+from gee_agb.models.selection import METHODS
 from gee_agb.models.settings import TrainSettings
-from gee_agb.models.validation import validate
+from gee_agb.parallel import on_threads, usable_cores
 from gee_agb.plots.plots import Plots
 from gee_agb.progress import progress
+
+SHUFFLES = 25_000  # in each fold, shared among the features
 
 log = logging.getLogger(__name__)
 
 SUSPICIOUS_R2 = 0.97
+
+
+class Fold(NamedTuple):
+    test: Indices
+    chosen: str
+    predicted: dict[str, Floats]  # by candidate
+    features: dict[str, set[str]]
+    baseline: float
+    importance: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Held-out arrays are (repeats, rows), with NaN where a row was not tested."""
+
+    data: TrainingData
+    scheme: Scheme
+    folds: list[Fold]
+    final: procedure.Outcome | None
+
+    def held_out(self, label: str | None = None) -> Floats:
+        """Of one candidate or, by default, of whichever each fold chose."""
+        return self._gather([fold.predicted[label or fold.chosen] for fold in self.folds])
+
+    def baseline(self) -> Floats:
+        return self._gather([np.float64(fold.baseline) for fold in self.folds])
+
+    def terms(self, label: str | None = None) -> int:
+        """How many features the folds kept, on average."""
+        return round(np.mean([len(fold.features[label or fold.chosen]) for fold in self.folds]))
+
+    def chosen_share(self, label: str) -> float:
+        return float(np.mean([fold.chosen == label for fold in self.folds]))
+
+    def selected_share(self) -> dict[str, float]:
+        counts = Counter(name for fold in self.folds for name in fold.features[fold.chosen])
+        return {name: counts[name] / len(self.folds) for name in self.data.candidates}
+
+    def importance(self, feature: str) -> float:
+        return float(np.mean([fold.importance.get(feature, 0) for fold in self.folds]))
+
+    def interval(self, without: Indices | None = None) -> Interval:
+        held_out = self.held_out()
+        if without is not None:
+            held_out[:, without] = np.nan
+        tested = np.isfinite(held_out)
+        y = np.broadcast_to(self.data.y, held_out.shape)
+        floor, repeats = bool(self.data.y.min() >= 0), tested.sum() / tested.any(axis=0).sum()
+        return Interval.from_errors(y[tested], held_out[tested], floor, repeats)
+
+    def summary(self, breakdowns: dict[str, dict[str, Indices]]) -> Validation:
+        y, held_out, terms = self.data.y, self.held_out(), self.terms()
+        return Validation(
+            **dict(score(y, held_out, terms)),
+            scheme=self.scheme.name,
+            description=self.scheme.description,
+            baseline=score(y, self.baseline(), 0),
+            has_skill=self._beats_the_mean(),
+            coverage=self._coverage(),
+            by=score_groups(y, held_out, terms, breakdowns),
+        )
+
+    def _gather(self, values: Sequence[Floats | np.float64]) -> Floats:
+        gathered = np.full(self.scheme.folds.shape, np.nan)
+        for (repeat, _), fold, value in zip(self.scheme.splits(), self.folds, values, strict=True):
+            gathered[repeat, fold.test] = value
+        return gathered
+
+    def _beats_the_mean(self) -> bool:
+        """Whether R² is positive, and squared errors under the baseline's: one-sided, at 5%."""
+        y = self.data.y
+        gains = (self.baseline() - y) ** 2 - (self.held_out() - y) ** 2
+        gains = np.nanmean(gains[:, np.isfinite(gains).any(axis=0)], axis=0)
+        is_clear = gains.mean() > 1.645 * gains.std() / np.sqrt(len(gains))
+        return bool(is_clear and (score(y, self.held_out(), 0).r2 or 0) > 0)
+
+    def _coverage(self) -> float | None:
+        if len(self.folds) == len(self.scheme.folds):  # a hold-out has no other folds
+            return None
+        inside = []
+        for fold in self.folds:
+            lower, upper = self.interval(fold.test).bounds(fold.predicted[fold.chosen])
+            inside.append((lower <= self.data.y[fold.test]) & (self.data.y[fold.test] <= upper))
+        return float(np.concatenate(inside).mean())
+
+
+def validate(
+    data: TrainingData,
+    scheme: Scheme,
+    candidates: Sequence[Candidate],
+    settings: TrainSettings,
+    advance: Callable[[float], None],
+    final: bool = True,
+) -> CrossValidation:
+    """`advance` gets 1 in all. No result depends on the number of threads."""
+    splits, large = scheme.splits(), procedure.large_strata(data, settings)
+    stopped, lock = threading.Event(), threading.Lock()
+
+    def tick(amount: float) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        with lock:
+            advance(amount / (len(splits) + final))
+
+    def one_fold(repeat: int, number: int) -> Fold:
+        held = scheme.folds[repeat] == number
+        train, test = data.take(np.flatnonzero(~held)), np.flatnonzero(held & data.is_plot)
+        fits, chosen = procedure.run(train, candidates, settings, large, advance=tick)
+        unseen = data.take(test)
+        return Fold(
+            test=test,
+            chosen=chosen,
+            predicted={
+                key: fit.predict(unseen.features, unseen.place) for key, fit in fits.items()
+            },
+            features={key: fit.features for key, fit in fits.items()},
+            baseline=float(train.y[train.is_plot].mean()),
+            importance=_importance(fits[chosen], unseen, train, settings.seed) if final else {},
+        )
+
+    _import_libraries(candidates, settings)
+    runs: list[Callable[[], Any]] = [partial(one_fold, *split) for split in splits]
+    if final:  # first, as it is the longest
+        runs.insert(0, partial(procedure.run, data, candidates, settings, large, True, tick))
+    with threadpool_limits(1), warnings.catch_warnings():
+        # Fits are cut short on purpose, and judged by what they predict.
+        warnings.filterwarnings("ignore", "lbfgs failed to converge|Solver terminated early")
+        try:
+            results = on_threads(runs, operator.call, settings.threads or usable_cores())
+            kept = results.pop(0) if final else None
+            return CrossValidation(data, scheme, results, kept)
+        finally:
+            stopped.set()  # after an error or Ctrl-C, the other threads stop at their next tick
+
+
+def _import_libraries(candidates: Sequence[Candidate], settings: TrainSettings) -> None:
+    """Load what the fits will import, since `threadpool_limits` reaches only loaded libraries."""
+    methods = {*settings.select, *(settings.linear.select or ())} - {"none"}
+    libraries = [FAMILIES[name].library for one in candidates for name in one.families]
+    for library in filter(None, libraries + [METHODS[name].library for name in methods]):
+        importlib.import_module(library)
+
+
+def _importance(
+    fitted: Fitted, unseen: TrainingData, train: TrainingData, seed: int
+) -> dict[str, float]:
+    """The rise in held-out squared error when a feature takes random training plots' values."""
+    random = np.random.default_rng(seed)
+    count = int(np.clip(SHUFFLES // len(fitted.features), 40, 500))
+    rows = unseen.take(np.resize(random.permutation(len(unseen)), count))
+    donors = train.take(random.integers(len(train), size=count))
+
+    def error(changes: dict[str, np.ndarray]) -> float:
+        return float(np.mean((fitted.predict(rows.features | changes, rows.place) - rows.y) ** 2))
+
+    plain = error({})
+    return {name: error({name: donors.features[name]}) - plain for name in fitted.features}
 
 
 def train_model(
@@ -27,24 +204,24 @@ def train_model(
 ) -> Model:
     """`given` is the settings as the user gave them, for the record."""
     prepared = prepare(plots, stack, settings)
-    sample, settings, frame = prepared.sample, prepared.settings, prepared.frame
+    data, settings, frame = prepared.data, prepared.settings, prepared.frame
     offered = candidates(settings, stack)
     log.info(
         "Training on %s rows and %s features, scored by %s.",
-        *(f"{len(sample):,}", len(sample.candidates), prepared.scheme.description),
+        *(f"{len(data):,}", len(data.candidates), prepared.scheme.description),
     )
     with progress("Training", 100) as advance:
-        trial = validate(sample, prepared.scheme, offered, settings, lambda one: advance(100 * one))
+        trial = validate(data, prepared.scheme, offered, settings, lambda one: advance(100 * one))
     assert trial.final
     fitted = trial.final.fits[trial.final.chosen]
     used = fitted.features
-    features = tuple(name for name in sample.features if name in used)
+    features = tuple(name for name in data.features if name in used)
     model = Model(
         target=prepared.target,
         unit=plots.unit,
         features=features,
-        classes=tuple(name for name in features if name in sample.classes),
-        labels={name: labels for name, labels in sample.labels.items() if name in used},
+        classes=tuple(name for name in features if name in data.classes),
+        labels={name: labels for name, labels in data.labels.items() if name in used},
         stack=stack,
         fitted=fitted,
         interval=trial.interval(),
@@ -55,7 +232,7 @@ def train_model(
                 runs_on_server=one.runs_on_server,
                 eligible=one.eligible,
                 chosen_share=trial.chosen_share(one.label),
-                scores=score(sample.y, trial.held_out(one.label), trial.terms(one.label)),
+                scores=score(data.y, trial.held_out(one.label), trial.terms(one.label)),
             )
             for one in offered
         ),
@@ -68,15 +245,15 @@ def train_model(
         plots={
             "lon": frame["lon"].to_numpy(np.float64),
             "lat": frame["lat"].to_numpy(np.float64),
-            "y": sample.y,
-            "group": sample.unit,
+            "y": data.y,
+            "group": data.groups,
             "fold": prepared.scheme.folds[0],
             "held_out": trial.held_out()[0],
-            "is_plot": sample.is_plot,
+            "is_plot": data.is_plot,
         },
-        values=np.array([sample.features[name] for name in features]),
+        values=np.array([data.features[name] for name in features]),
     )
-    if not settings.select and selection_for(model.family, settings, sample) == ("stepwise",):
+    if not settings.select and selection_for(model.family, settings, data) == ("stepwise",):
         log.info("Variables were chosen stepwise; there are too many for %s.", model.family)
     _warn(model)
     return model

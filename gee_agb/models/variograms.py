@@ -8,8 +8,8 @@ from scipy import special
 from scipy.optimize import nnls
 from scipy.spatial.distance import pdist
 
+from gee_agb.models.arrays import Floats
 from gee_agb.models.predictors import TABLE_STEPS
-from gee_agb.models.stored import Floats
 
 LAGS = 15
 
@@ -53,7 +53,7 @@ class Empirical(NamedTuple):
         return self.pairs / (self.distance + self.distance.max() / LAGS) ** 2
 
 
-class Fitted(NamedTuple):
+class VariogramFit(NamedTuple):
     nugget: float
     sill: float  # the nugget included
     range_m: float
@@ -76,7 +76,7 @@ def empirical(place: Floats, values: Floats) -> Empirical:
     return Empirical(np.array(means), np.array(pairs, np.float64), np.array(halves))
 
 
-def fit_variogram(model: str, lags: Empirical) -> Fitted:
+def fit_variogram(model: str, lags: Empirical) -> VariogramFit:
     """Weighted least squares, for the first variable."""
     root = np.sqrt(lags.weights / lags.weights.sum())
     trials = []
@@ -84,5 +84,7 @@ def fit_variogram(model: str, lags: Empirical) -> Fitted:
         rise = 1 - correlation(model, lags.distance / range_m)
         design = np.column_stack([root, root * rise])
         (nugget, partial), misfit = nnls(design, root * lags.semivariance[:, 0, 0])
-        trials.append((misfit, Fitted(float(nugget), float(nugget + partial), float(range_m))))
+        trials.append(
+            (misfit, VariogramFit(float(nugget), float(nugget + partial), float(range_m)))
+        )
     return min(trials)[1]

@@ -14,7 +14,7 @@ from gee_agb.errors import listing
 from gee_agb.features import dates
 from gee_agb.features.stack import Stack
 from gee_agb.geo.bands import BandFile
-from gee_agb.models.intervals import Interval
+from gee_agb.models.fitted import Interval
 from gee_agb.models.model import Model
 from gee_agb.models.scores import score
 from gee_agb.report import charts, sections

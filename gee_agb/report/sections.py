@@ -169,8 +169,8 @@ def diagnostics_section(model: Model, pictures: Mapping[str, Figure]) -> Section
     if weights := model.parameters.get("weights"):
         members = [{"member": name, "share": weight} for name, weight in weights.items()]
         tables["blend"] = (members, "Weight of each member")
-    if own := model.fitted.own_parts:
-        strata = [{"stratum": one.name, "plots": one.part.plots} for one in own]
+    if own := model.fitted.by_stratum:
+        strata = [{"stratum": one.name, "plots": one.submodel.plots} for one in own]
         tables["strata"] = (strata, "Strata with a model of their own")
     for name, (rows, caption) in tables.items():
         if rows:
@@ -273,7 +273,7 @@ def _how_the_total_is_made(totals: Totals) -> list[Block | None]:
         "Total": totals.total,
     }
     sums = pd.DataFrame(parts.items(), columns=["part", "amount"]).dropna()
-    headings = {"part": "", "amount": _total_unit(totals)}
+    headings = {"submodel": "", "amount": _total_unit(totals)}
     text = f"Each pixel counts by its true area on the ground. {summary.on_carbon(totals)}"
     if totals.inference and (half_width := totals.inference.relative_half_width_90) is not None:
         text += f" The 90% confidence interval is ±{percent(half_width)}."

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from gee_agb.errors import OutputError
 from gee_agb.files import PathLike, staged
-from gee_agb.models.file import load_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, load_model
 from gee_agb.report.raster_picture import draw_demo
 from gee_agb.steps.rasters import composite
 from gee_agb.steps.simulation import Landscape

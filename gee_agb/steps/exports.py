@@ -22,8 +22,7 @@ from gee_agb.mapping.result import Plan, RasterResult
 from gee_agb.mapping.routes import export_graph
 from gee_agb.mapping.tiles import Tiles
 from gee_agb.mapping.writer import check_raster_name, raster_writer
-from gee_agb.models.file import load_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, load_model
 from gee_agb.progress import confirm
 from gee_agb.settings import check_keys, read
 

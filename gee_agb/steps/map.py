@@ -24,8 +24,7 @@ from gee_agb.mapping.result import RasterResult
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.mapping.tiles import Locate, MapSample, Predict, Tiles
 from gee_agb.models.applicability import Applicability
-from gee_agb.models.file import as_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, as_model
 from gee_agb.settings import check_keys, read
 
 log = logging.getLogger(__name__)

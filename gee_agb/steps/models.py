@@ -14,8 +14,7 @@ from gee_agb.mapping.checks import check_recipe, check_scale
 from gee_agb.models import inputs
 from gee_agb.models.archive import check_model_name
 from gee_agb.models.comparison import compare_scenarios
-from gee_agb.models.file import as_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, as_model
 from gee_agb.models.settings import CompareSettings, FamilyName, TrainSettings
 from gee_agb.models.training import train_model
 from gee_agb.plots.coordinates import locate

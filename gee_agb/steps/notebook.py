@@ -24,8 +24,7 @@ from gee_agb.mapping.manifest import Band, Manifest
 from gee_agb.mapping.masks import is_on_server
 from gee_agb.mapping.routes import export_graph
 from gee_agb.mapping.settings import MapSettings
-from gee_agb.models.file import as_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, as_model
 from gee_agb.plots.plots import read_plots
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.report.raster_picture import pictured_bands, value_range

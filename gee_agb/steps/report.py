@@ -6,8 +6,7 @@ from typing import Any
 
 from gee_agb.errors import ModelError, SettingError, listing
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
-from gee_agb.models.file import as_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, as_model
 from gee_agb.report.contents import page_of
 from gee_agb.report.page import check_page_name, write_page
 from gee_agb.report.settings import ReportSettings

@@ -13,8 +13,7 @@ from gee_agb.files import PathLike, check_writable, refuse_overwrite
 from gee_agb.geo.rasters import one_file
 from gee_agb.geo.regions import VECTOR_SUFFIXES
 from gee_agb.mapping.manifest import manifest_path, sample_path
-from gee_agb.models.file import as_model
-from gee_agb.models.model import Model
+from gee_agb.models.model import Model, as_model
 from gee_agb.settings import check_keys, read
 from gee_agb.tables.write import write_table
 from gee_agb.totals.estimate import check_request, estimate

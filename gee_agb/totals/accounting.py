@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gee_agb.kernels.run_sums import BLANK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
-from gee_agb.models.stored import Floats
+from gee_agb.models.arrays import Floats
 from gee_agb.tables.units import BIOMASS, VOLUME, Quantity
 from gee_agb.totals.result import Figures, Ledger
 from gee_agb.totals.settings import TotalsSettings

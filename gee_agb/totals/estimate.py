@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gee_agb.errors import ModelError, SettingError, SourceError
+from gee_agb.geo.grid import Pixels
 from gee_agb.kernels.run_sums import IN_REGION, NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.model import Model
-from gee_agb.models.stored import Pixels
 from gee_agb.text import region_name
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.map_file import MapFile

@@ -12,7 +12,16 @@ from gee_agb.errors import OutputError, SettingError, SourceError
 from gee_agb.features.stack import Outline
 from gee_agb.files import PathLike
 from gee_agb.geo.bands import NODATA, BandFile
-from gee_agb.geo.grid import WGS84, Coordinates, Grid, Window, same_crs, transformer
+from gee_agb.geo.grid import (
+    WGS84,
+    Coordinates,
+    Grid,
+    Indices,
+    Pixels,
+    Window,
+    same_crs,
+    transformer,
+)
 from gee_agb.geo.rasters import (
     Frame,
     OpenFiles,
@@ -25,7 +34,6 @@ from gee_agb.geo.rasters import (
 from gee_agb.kernels.run_sums import blank
 from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
 from gee_agb.models.predictors import Lookup
-from gee_agb.models.stored import Indices, Pixels
 from gee_agb.tables.units import quantity_in
 from gee_agb.text import counted
 from gee_agb.totals.settings import TotalsSettings

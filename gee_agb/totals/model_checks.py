@@ -11,11 +11,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from gee_agb.errors import OutputError
+from gee_agb.geo.grid import Pixels
 from gee_agb.mapping.manifest import sample_path
-from gee_agb.models.fitted import Part
+from gee_agb.models.arrays import Flags, Floats
+from gee_agb.models.fitted import Submodel
 from gee_agb.models.model import Model
 from gee_agb.models.predictors import Lookup
-from gee_agb.models.stored import Flags, Floats, Pixels
 from gee_agb.parallel import run_tasks
 from gee_agb.tables.write import unguard
 from gee_agb.totals.accounting import Accounting
@@ -198,12 +199,14 @@ def _with_small_forests(model: Model) -> Model:
             return parameters | {"trees": min(parameters["trees"], FOREST_TREES)}
         return parameters
 
-    def lighter(part: Part) -> Part:
+    def lighter(part: Submodel) -> Submodel:
         return part.model_copy(update={"parameters": smaller(model.family, part.parameters)})
 
     fitted = model.fitted
-    own = tuple(one.model_copy(update={"part": lighter(one.part)}) for one in fitted.own_parts)
-    fitted = fitted.model_copy(update={"pooled": lighter(fitted.pooled), "own_parts": own})
+    own = tuple(
+        one.model_copy(update={"submodel": lighter(one.submodel)}) for one in fitted.by_stratum
+    )
+    fitted = fitted.model_copy(update={"pooled": lighter(fitted.pooled), "by_stratum": own})
     return model.model_copy(update={"fitted": fitted})
 
 

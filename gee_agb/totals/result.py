@@ -11,7 +11,7 @@ import pandas as pd
 from gee_agb.errors import SettingError
 from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest
-from gee_agb.models.stored import Flags
+from gee_agb.models.arrays import Flags
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.sums import MapValues
 

@@ -11,10 +11,10 @@ import rasterio
 
 from gee_agb.errors import SourceError
 from gee_agb.features.stack import pixel_areas_ha
-from gee_agb.geo.grid import Window
+from gee_agb.geo.grid import Indices, Pixels, Window
 from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
 from gee_agb.mapping.manifest import Status
-from gee_agb.models.stored import Flags, Floats, Indices, Pixels
+from gee_agb.models.arrays import Flags, Floats
 from gee_agb.parallel import run_tasks
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.zones import Zones

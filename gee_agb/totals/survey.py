@@ -13,9 +13,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gee_agb.errors import ModelError, SettingError, listing
+from gee_agb.geo.grid import Indices
 from gee_agb.mapping.manifest import Manifest, Status
+from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.model import Model
-from gee_agb.models.stored import Flags, Floats, Indices
 from gee_agb.text import counted
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.map_file import MapFile

@@ -13,9 +13,8 @@ from rasterio.vrt import WarpedVRT
 
 from gee_agb.errors import SettingError, SourceError
 from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import WGS84, Bounds, Window, same_crs, transform_bounds, transformer
+from gee_agb.geo.grid import WGS84, Bounds, Indices, Window, same_crs, transform_bounds, transformer
 from gee_agb.geo.rasters import Frame, apply_affine, frame_at, open_raster, read_band
-from gee_agb.models.stored import Indices
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.read import find_column
 

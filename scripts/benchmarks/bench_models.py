@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
+from gee_agb.models.data import standard
 from gee_agb.models.regression import least_squares
-from gee_agb.models.rows import standard
 from gee_agb.steps.models import train
 
 

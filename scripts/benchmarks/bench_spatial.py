@@ -10,8 +10,13 @@ import numpy as np
 from harness import Row, agree, peer_module, peer_program, simulated_fields, timed
 from scipy.linalg import eigh
 
-from gee_agb.models.families import cokriging, gwr
-from gee_agb.models.rows import Rows
+from gee_agb.models.data import Rows
+from gee_agb.models.families.spatial import (
+    cokriging_from_factors,
+    fit_gwr,
+    gwr_criteria,
+    search_bandwidth,
+)
 
 SIDE_M = 300_000
 KERNEL = {"kernel": "bisquare", "adaptive": True}
@@ -62,9 +67,9 @@ def bandwidth_search() -> Row:
     peer_seconds, theirs = timed(
         lambda: search(rows.place[:, :2], rows.y[:, None], rows.x, n_jobs=1).search(), 1
     )
-    our_seconds, ours = timed(lambda: gwr.search(rows, KERNEL, "aicc")["bandwidth"])
+    our_seconds, ours = timed(lambda: search_bandwidth(rows, KERNEL, "aicc")["bandwidth"])
     aicc = [
-        gwr.criteria(gwr.fit(rows, KERNEL | {"bandwidth": one}), rows, False)["aicc"]
+        gwr_criteria(fit_gwr(rows, KERNEL | {"bandwidth": one}), rows, False)["aicc"]
         for one in (ours, theirs)
     ]
     answers = f"{ours} and {theirs:.0f} neighbours, AICc {agree(*aicc, 1e-3)}"
@@ -88,7 +93,7 @@ def gwr_prediction() -> Row:
         parts = [built().predict(place[one, :2], values.T[one], *known) for one in chunks]
         return np.concatenate([part.predictions[:, 0] for part in parts])
 
-    model = gwr.fit(rows, KERNEL | {"bandwidth": 156})
+    model = fit_gwr(rows, KERNEL | {"bandwidth": 156})
     peer_seconds, expected = timed(theirs, 2)
     our_seconds, ours = timed(lambda: model.predict(values, place))
     work = "GWR, 208 plots x 6, 156 neighbours, 22,500 pixels"
@@ -114,7 +119,7 @@ def cokriging_prediction() -> Iterator[Row]:
             said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         peer_seconds, *expected = map(float, said.split())
         parameters = {"variogram": "spherical", "range_m": 8e4, "neighbours": neighbours}
-        model = cokriging.from_factors(table, rows.place, axes.T, nuggets, parameters)
+        model = cokriging_from_factors(table, rows.place, axes.T, nuggets, parameters)
         our_seconds, ours = timed(partial(model.predict, values, place))
         work = f"cokriging, 208 plots x 2, nearest {neighbours}, {side**2:,} pixels"
         yield Row(

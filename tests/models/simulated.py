@@ -5,7 +5,7 @@ import pandas as pd
 
 from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import Grid
-from gee_agb.models.rows import Rows
+from gee_agb.models.data import Rows
 from gee_agb.sampling.table import SampleTable
 from gee_agb.steps.models import train
 
@@ -58,7 +58,7 @@ def values_for(model, frame):
     return frame[list(model.features)].to_numpy(np.float32).T
 
 
-def rows_of(x, y, xy=None, unit=None):
+def rows_of(x, y, xy=None, groups=None):
     """`xy` is metres on a plane."""
     x, count = np.asarray(x, np.float64), len(y)
     return Rows(
@@ -66,7 +66,7 @@ def rows_of(x, y, xy=None, unit=None):
         y=np.asarray(y, np.float64),
         names=tuple(f"x{number}" for number in range(x.shape[1])),
         place=np.zeros((count, 3)) if xy is None else on_plane(xy),
-        unit=np.arange(count) if unit is None else unit,
+        groups=np.arange(count) if groups is None else groups,
         is_plot=np.ones(count, bool),
         seed=0,
     )

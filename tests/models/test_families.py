@@ -16,25 +16,32 @@ from sklearn.tree import DecisionTreeRegressor
 
 from gee_agb.kernels.basis_sum import exp_negative
 from gee_agb.kernels.nearest import kth_smallest, nearest
-from gee_agb.kernels.scout_forest import scout_forest
-from gee_agb.models.families import (
-    ann,
-    blend,
-    gam,
-    gp,
-    knn,
-    lightgbm,
-    linear,
-    rf,
-    ridge,
-    svr,
-    xgboost,
+from gee_agb.kernels.out_of_bag import grow_out_of_bag
+from gee_agb.models.families.boosting import SHARES, lightgbm_booster, xgboost_booster
+from gee_agb.models.families.forests import OutOfBagForest, fit_rf
+from gee_agb.models.families.linear import (
+    GAM_KNOTS,
+    describe_linear,
+    fit_gam,
+    fit_linear,
+    ridge_path,
+    tune_gam,
+    tune_ridge,
 )
-from gee_agb.models.families.base import Tuned
-from gee_agb.models.families.boosting import SHARES
-from gee_agb.models.families.root_scale import RootScale
-from gee_agb.models.families.search import Axis, climb
-from gee_agb.models.scouts import Scouts
+from gee_agb.models.families.nonlinear import (
+    SVR_KERNELS,
+    ann_estimator,
+    fit_ann,
+    fit_gp,
+    fit_knn,
+    fit_svr,
+    svr_estimator,
+    tune_gp,
+    tune_svr,
+)
+from gee_agb.models.families.table import FAMILIES
+from gee_agb.models.families.tuning import Axis, Tuned, coordinate_search
+from gee_agb.models.procedure import WEIGHT_SPREAD, weigh_blend
 from gee_agb.models.settings import SvrSettings, TrainSettings
 from tests.models.simulated import curved_rows, rows_of
 
@@ -54,49 +61,49 @@ def theirs(estimator):
     return estimator.fit(scaled(ROWS.x), (ROWS.y - MEAN) / SPREAD).predict(scaled(NEW.x))
 
 
-@pytest.mark.parametrize("kernel", svr.KERNELS)
+@pytest.mark.parametrize("kernel", SVR_KERNELS)
 def test_svr_equals_scikit_learn(kernel):
     parameters = {"kernel": kernel, "cost": 2, "gamma": 0.07, "epsilon": 0.1, "max_rows": 999}
-    expected = MEAN + SPREAD * theirs(svr.machine(parameters))
-    np.testing.assert_allclose(ours(svr.fit(ROWS, parameters)), expected, atol=1e-6)
+    expected = MEAN + SPREAD * theirs(svr_estimator(parameters))
+    np.testing.assert_allclose(ours(fit_svr(ROWS, parameters)), expected, atol=1e-6)
 
 
 def test_svr_searches_kernels():
     straight = rows_of(ROWS.x, ROWS.x @ np.arange(5.0))
-    tuned = svr.tune(straight, TrainSettings(svr=SvrSettings("search", cost=1, epsilon=0.01)))
+    tuned = tune_svr(straight, TrainSettings(svr=SvrSettings("search", cost=1, epsilon=0.01)))
     assert tuned.parameters["kernel"] == "linear"
 
 
 def test_svr_with_no_support_vectors_predicts_a_constant():
     parameters = {"kernel": "rbf", "cost": 1, "gamma": 1, "epsilon": 50, "max_rows": 999}
-    assert np.ptp(ours(svr.fit(ROWS, parameters))) == 0
+    assert np.ptp(ours(fit_svr(ROWS, parameters))) == 0
 
 
 @pytest.mark.filterwarnings("ignore:lbfgs")
 @pytest.mark.parametrize("activation", ["tanh", "logistic", "relu"])
 def test_network_equals_scikit_learn(activation, monkeypatch):
     parameters = {"neurons": 5, "activation": activation, "decay": 1.0}
-    network = ann.network(parameters, 0)
-    monkeypatch.setattr(ann, "network", lambda *_: network)
-    predicted = ours(ann.fit(ROWS, parameters))
+    network = ann_estimator(parameters, 0)
+    monkeypatch.setattr("gee_agb.models.families.nonlinear.ann_estimator", lambda *_: network)
+    predicted = ours(fit_ann(ROWS, parameters))
     np.testing.assert_allclose(predicted, MEAN + SPREAD * network.predict(scaled(NEW.x)), atol=1e-6)
 
 
-@pytest.mark.parametrize("module", [lightgbm, xgboost])
-def test_boosting_equals_its_library(module):
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_boosting_equals_its_library(name):
     parameters = {"trees": 30, "depth": 3, "learning_rate": 0.1, "min_leaf": 5} | SHARES
-    booster = module.boosted(ROWS, parameters)
-    expected = booster.predict(NEW.x) if module is lightgbm else booster.inplace_predict(NEW.x)
-    np.testing.assert_allclose(ours(module.fit(ROWS, parameters)), expected, rtol=2e-6)
+    booster = (lightgbm_booster if name == "lightgbm" else xgboost_booster)(ROWS, parameters)
+    expected = booster.predict(NEW.x) if name == "lightgbm" else booster.inplace_predict(NEW.x)
+    np.testing.assert_allclose(ours(FAMILIES[name].fit(ROWS, parameters)), expected, rtol=2e-6)
 
 
 def test_knn_equals_scikit_learn_even_with_a_redundant_column():
     metric = {"metric": "mahalanobis", "metric_params": {"VI": np.linalg.inv(np.cov(ROWS.x.T))}}
     reference = KNeighborsRegressor(7, weights="distance", algorithm="brute", **metric)
     expected = reference.fit(ROWS.x, ROWS.y).predict(NEW.x)
-    doubled = knn.fit(rows_of(ROWS.x[:, [0, 0, 1, 2, 3, 4]], ROWS.y), {"neighbours": 7, "power": 1})
+    doubled = fit_knn(rows_of(ROWS.x[:, [0, 0, 1, 2, 3, 4]], ROWS.y), {"neighbours": 7, "power": 1})
     np.testing.assert_allclose(doubled.predict(NEW.pixels[[0, 0, 1, 2, 3, 4]], None), expected)
-    widest = knn.fit(ROWS, {"neighbours": 20, "power": 1})
+    widest = fit_knn(ROWS, {"neighbours": 20, "power": 1})
     np.testing.assert_allclose(widest.running_means(NEW.pixels, first=1)[6], expected)
     np.testing.assert_allclose(widest.predict(ROWS.pixels, None), ROWS.y, rtol=1e-6)
 
@@ -104,26 +111,26 @@ def test_knn_equals_scikit_learn_even_with_a_redundant_column():
 @pytest.mark.parametrize("count", [120, 4])
 def test_ridge_equals_scikit_learn(count):
     expected = Ridge(3.0).fit(ROWS.x[:count], ROWS.y[:count])
-    intercepts, slopes = ridge.path(ROWS.x[:count], ROWS.y[:count], np.array([3.0]))
+    intercepts, slopes = ridge_path(ROWS.x[:count], ROWS.y[:count], np.array([3.0]))
     np.testing.assert_allclose([*intercepts, *slopes[0]], [expected.intercept_, *expected.coef_])
 
 
 def test_gp_equals_kriging_in_feature_space_and_finds_the_relevant_columns():
-    tuned = gp.tune(ROWS, TrainSettings()).parameters
+    tuned = tune_gp(ROWS, TrainSettings()).parameters
     relevance = np.array(tuned["relevance"])
     assert relevance[:2].min() > relevance[2:].max()
     kernel = RBF(1 / relevance)
     inverse = np.linalg.inv(kernel(scaled(ROWS.x)) + tuned["penalty"] * np.eye(len(ROWS)))
     level = (inverse @ ROWS.y).sum() / inverse.sum()
     expected = level + kernel(scaled(NEW.x), scaled(ROWS.x)) @ inverse @ (ROWS.y - level)
-    np.testing.assert_allclose(ours(gp.fit(ROWS, tuned)), expected, atol=0.02)
+    np.testing.assert_allclose(ours(fit_gp(ROWS, tuned)), expected, atol=0.02)
 
 
 def test_the_additive_model_finds_the_curve_and_levels_off_beyond_the_plots():
-    model = gam.fit(ROWS, gam.tune(ROWS, TrainSettings()).parameters)
-    line = linear.fit(ROWS, {})
+    model = fit_gam(ROWS, tune_gam(ROWS, TrainSettings()).parameters)
+    line = fit_linear(ROWS, {})
     assert NEW.loss(ours(model)) < 0.8 * NEW.loss(ours(line))
-    knots = np.linspace(model.lows, model.highs, gam.KNOTS, axis=1)
+    knots = np.linspace(model.lows, model.highs, GAM_KNOTS, axis=1)
     curves = [np.interp(*one) for one in zip(NEW.x.T, knots, model.heights, strict=True)]
     np.testing.assert_allclose(ours(model), model.intercept + sum(curves))
     assert np.abs(model.predict(NEW.pixels * 1000, None) - MEAN).max() < 5 * SPREAD
@@ -131,15 +138,15 @@ def test_the_additive_model_finds_the_curve_and_levels_off_beyond_the_plots():
 
 def test_the_root_scale_suits_a_skewed_target_and_keeps_its_mean():
     rows = rows_of(ROWS.x, ROWS.y.clip(0) ** 2)
-    rooted, plain = (one.tune(rows, TrainSettings()) for one in (RootScale(ridge), ridge))
+    rooted, plain = (tune(rows, TrainSettings()) for tune in (FAMILIES["ridge"].tune, tune_ridge))
     assert rows.loss(rooted.held_out) < rows.loss(plain.held_out)
-    predicted = RootScale(ridge).fit(rows, rooted.parameters).predict(rows.pixels, None)
+    predicted = FAMILIES["ridge"].fit(rows, rooted.parameters).predict(rows.pixels, None)
     assert predicted.mean() == pytest.approx(rows.y.mean(), rel=0.01)
 
 
 def test_linear_diagnostics_are_the_textbook_ones():
     rows = rows_of(np.column_stack([ROWS.x[:, :3], ROWS.x[:, 0] - ROWS.x[:, 1]]), ROWS.y)
-    about = linear.describe(rows, {}, linear.fit(rows, {}))
+    about = describe_linear(rows, {}, fit_linear(rows, {}))
     design = np.column_stack([np.ones(len(rows)), rows.x[:, :3]])
     inverse = np.linalg.inv(design.T @ design)
     estimates = inverse @ design.T @ rows.y
@@ -167,11 +174,11 @@ def test_forest_is_as_good_as_scikit_learns_and_scouts_foretell_its_error():
     reference = RandomForestRegressor(
         150, min_samples_leaf=3, max_features=2, oob_score=True, random_state=0
     ).fit(ROWS.x, ROWS.y)
-    gap = ours(rf.fit(ROWS, parameters)) - reference.predict(NEW.x)
+    gap = ours(fit_rf(ROWS, parameters)) - reference.predict(NEW.x)
     assert gap.std() < 0.08 * SPREAD
-    scouted = Scouts(ROWS).grow(600, tries=2, min_leaf=3, permute=True)
-    assert scouted.error == pytest.approx(ROWS.loss(reference.oob_prediction_), rel=0.12)
-    assert scouted.importance[:2].min() > 10 * scouted.importance[2:].max()
+    grown = OutOfBagForest(ROWS).grow(600, tries=2, min_leaf=3, permute=True)
+    assert grown.error == pytest.approx(ROWS.loss(reference.oob_prediction_), rel=0.12)
+    assert grown.importance[:2].min() > 10 * grown.importance[2:].max()
 
 
 def test_a_scout_tree_is_scikit_learns_tree():
@@ -179,8 +186,8 @@ def test_a_scout_tree_is_scikit_learns_tree():
     order = np.argsort(x, axis=1).astype(np.uint32)
     draws = np.random.default_rng(0).poisson(1, (1, len(ROWS)))
     sorted_columns = (x, np.argsort(order, axis=1).astype(np.uint32), order)
-    total, votes, _ = scout_forest(
-        *sorted_columns, ROWS.y, ROWS.units, draws, ROWS.is_plot, 5, 6, False, False, 0
+    total, votes, _ = grow_out_of_bag(
+        *sorted_columns, ROWS.y, ROWS.group_ids, draws, ROWS.is_plot, 5, 6, False, False, 0
     )
     tree = DecisionTreeRegressor(min_samples_leaf=6).fit(ROWS.x, ROWS.y, sample_weight=draws[0])
     np.testing.assert_array_equal(votes, draws[0] == 0)
@@ -189,14 +196,14 @@ def test_a_scout_tree_is_scikit_learns_tree():
 
 def test_scouts_keep_a_plot_and_its_twin_out_of_the_bag_together():
     noise = np.random.default_rng(0).normal(size=len(ROWS))
-    twice = rows_of(np.tile(ROWS.x, (2, 1)), np.tile(noise, 2), unit=np.tile(ROWS.unit, 2))
-    assert Scouts(twice).grow(100, min_leaf=1).error > noise.var()
+    twice = rows_of(np.tile(ROWS.x, (2, 1)), np.tile(noise, 2), groups=np.tile(ROWS.groups, 2))
+    assert OutOfBagForest(twice).grow(100, min_leaf=1).error > noise.var()
 
 
 def blend_weights(rows, spreads):
     errors = np.random.default_rng(0).normal(size=(len(spreads), len(rows))) * np.c_[spreads]
     members = {str(n): Tuned({}, rows.y + error) for n, error in enumerate(errors)}
-    return np.array(list(blend.weigh(rows, members).parameters["weights"].values())), errors
+    return np.array(list(weigh_blend(rows, members).parameters["weights"].values())), errors
 
 
 @pytest.mark.parametrize("spreads", [[5, 5, 50], [5, 6, 7, 8], [0, 0]])
@@ -206,7 +213,7 @@ def test_blend_weights_are_the_likeliest_given_the_errors_and_the_prior(spreads)
 
     def cost(trial):
         misfit = np.sum((trial @ errors) ** 2) / (np.mean((equal @ errors) ** 2) or 1)
-        return misfit + np.sum((trial - equal) ** 2) / blend.WEIGHT_SPREAD**2
+        return misfit + np.sum((trial - equal) ** 2) / WEIGHT_SPREAD**2
 
     limits = {"bounds": [(0, 1)] * len(equal), "constraints": LinearConstraint(equal * 0 + 1, 1, 1)}
     np.testing.assert_allclose(weights, minimize(cost, equal, **limits).x, atol=1e-3)
@@ -215,7 +222,7 @@ def test_blend_weights_are_the_likeliest_given_the_errors_and_the_prior(spreads)
 
 def test_blend_weights_leave_equal_shares_as_independent_plots_are_added():
     many = curved_rows(1500)
-    in_ten_sites = replace(many, unit=np.arange(1500) % 10)
+    in_ten_sites = replace(many, groups=np.arange(1500) % 10)
     # Independent errors are best weighted by their inverse variances.
     assert blend_weights(many, [5, 10])[0] == pytest.approx([0.8, 0.2], abs=0.04)
     assert blend_weights(in_ten_sites, [5, 10])[0] == pytest.approx([0.6, 0.4], abs=0.04)
@@ -227,7 +234,7 @@ def test_climbing_reaches_the_best_setting_on_either_side():
         return Tuned(chosen, ROWS.y + miss)
 
     axes = {"a": Axis(range(8), 4), "b": Axis(range(8), 4), "word": Axis(["x", "y", "z"], "x")}
-    assert climb(ROWS, axes, trial).parameters == {"a": 1, "b": 6, "word": "z"}
+    assert coordinate_search(ROWS, axes, trial).parameters == {"a": 1, "b": 6, "word": "z"}
 
 
 @given(
@@ -251,5 +258,5 @@ def test_exp_negative(x):
 
 def test_members_that_the_plots_cannot_tell_apart_keep_their_shares():
     same = Tuned({}, ROWS.y + 1)
-    weights = blend.weigh(ROWS, dict.fromkeys(["rf", "gam", "gp"], same)).parameters["weights"]
+    weights = weigh_blend(ROWS, dict.fromkeys(["rf", "gam", "gp"], same)).parameters["weights"]
     assert weights == pytest.approx({"rf": 0.5, "gam": 0.25, "gp": 0.25})

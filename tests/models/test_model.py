@@ -19,8 +19,7 @@ from hypothesis import strategies as st
 from gee_agb.errors import ModelError
 from gee_agb.features.layers import Raster, evaluate
 from gee_agb.models import archive
-from gee_agb.models.families.registry import ON_SERVER
-from gee_agb.models.file import load_model
+from gee_agb.models.model import load_model
 from gee_agb.models.settings import FamilyName
 from gee_agb.report.model_pictures import save_model_pictures
 from tests.models.simulated import plots, quick, sampled, values_for
@@ -44,7 +43,9 @@ def test_each_family_learns_and_predicts_alike_in_any_batch_and_from_its_file(fa
     whole = predicted(model)
     assert whole.dtype == np.float32 and np.corrcoef(whole, NEW["agb_mg_ha"])[0, 1] > 0.8
     assert model.validation.has_skill and max(model.importance, key=model.importance.get) == "nir"
-    assert model.runs_on_server == (family in ON_SERVER)
+    assert model.runs_on_server == (
+        family in {"rf", "extratrees", "lightgbm", "xgboost", "linear", "ridge", "gam"}
+    )
 
     model.save(tmp_path / "model.agb")
     loaded = load_model(tmp_path / "model.agb")
@@ -91,7 +92,7 @@ def test_strata_get_their_own_models_and_thin_ones_the_pooled_model():
     frame = plots()
     frame["agb_mg_ha"] = np.where(frame["cover"] == 10, frame["nir"], 0.7 - frame["nir"]) * 400
     model, pooled = (quick(sampled(frame), model="linear", strata=by) for by in ("cover", None))
-    assert [stratum.name for stratum in model.fitted.own_parts] == ["10", "20"]
+    assert [stratum.name for stratum in model.fitted.by_stratum] == ["10", "20"]
     thin = (frame["cover"] == 30).to_numpy()
     np.testing.assert_allclose(predicted(model, frame)[~thin], frame["agb_mg_ha"][~thin], rtol=1e-5)
     np.testing.assert_array_equal(predicted(model, frame)[thin], predicted(pooled, frame)[thin])
@@ -119,7 +120,7 @@ def test_the_same_seed_gives_the_same_bytes_on_any_number_of_threads(family, tmp
 def test_predicting_imports_no_fitting_library(tmp_path):
     trained("blend").save(tmp_path / "model.agb")
     script = (
-        "import sys; from gee_agb.models.file import load_model;"
+        "import sys; from gee_agb.models.model import load_model;"
         "load_model(sys.argv[1]).predict_pixels([[0.3], [0.05], [500], [10]]);"
         "print({'sklearn', 'lightgbm', 'xgboost'} & set(sys.modules))"
     )

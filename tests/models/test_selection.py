@@ -5,9 +5,7 @@ import pandas as pd
 import pytest
 
 from gee_agb.models.regression import least_squares
-from gee_agb.models.selection import redundancy, significance
-from gee_agb.models.selection.registry import select
-from gee_agb.models.selection.split_frequency import after_one_round
+from gee_agb.models.selection import after_one_round, not_redundant, screen, select, stepwise
 from gee_agb.models.settings import Method, SelectionSettings
 from tests.models.simulated import curved_rows, quick, rows_of
 
@@ -53,19 +51,19 @@ def test_stepwise_equals_refitting_at_every_step():
             break
         inside.append(outside[np.argmin(p)])
     assert removed == [7]
-    assert significance.stepwise(rows_of(x, y), SETTINGS).tolist() == sorted(inside)
+    assert stepwise(rows_of(x, y), SETTINGS).tolist() == sorted(inside)
 
 
 def test_screening_keeps_one_of_two_alike():
     rows = curved_rows()
     echo = rows.x[:, 0] + np.random.default_rng(0).normal(0, 2.5, len(rows))
-    kept = significance.screen(rows_of(np.column_stack([echo, rows.x[:, :2]]), rows.y), SETTINGS)
+    kept = screen(rows_of(np.column_stack([echo, rows.x[:, :2]]), rows.y), SETTINGS)
     assert sorted(kept) == [1, 2]
 
 
 def test_redundancy_sees_a_curved_relation():
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, 300))
-    assert redundancy.not_redundant(np.column_stack([a, b, a**2]), 0.9).tolist() == [0, 1]
+    assert not_redundant(np.column_stack([a, b, a**2]), 0.9).tolist() == [0, 1]
 
 
 def test_split_frequency_takes_the_qilian_studys_steps():

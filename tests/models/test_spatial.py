@@ -9,8 +9,16 @@ from pyproj import Geod
 from scipy.linalg import eigh
 
 from gee_agb.models import variograms
-from gee_agb.models.families import cokriging, gwr
-from gee_agb.models.place import place_of
+from gee_agb.models.arrays import place_of
+from gee_agb.models.families.spatial import (
+    cokriging_from_factors,
+    describe_gwr,
+    fit_gwr,
+    gwr_criteria,
+    search_bandwidth,
+    tune_cokriging,
+    tune_gwr,
+)
 from gee_agb.models.settings import CokrigingSettings, GwrSettings, TrainSettings
 from tests.models.simulated import on_plane, rows_of
 
@@ -43,25 +51,25 @@ def test_gwr_reproduces_gwr4(data, run):
 
     rows = rows_of(counties[GEORGIA], counties["PctBach"], counties[["X", "Y"]])
     kernel = {"kernel": "gaussian" if "GS" in run else "bisquare", "adaptive": "NN" in run}
-    model = gwr.fit(rows, kernel | {"bandwidth": stated("Bandwidth size")})
+    model = fit_gwr(rows, kernel | {"bandwidth": stated("Bandwidth size")})
     estimates = expected[[f"est_{name}" for name in ["Intercept", *GEORGIA]]]
     np.testing.assert_allclose(model.coefficients(rows.place).T, estimates, atol=1e-5, rtol=0)
     np.testing.assert_allclose(model.predict(rows.pixels, rows.place), expected["yhat"], atol=1e-5)
-    found = gwr.criteria(model, rows, cross_validate=False)
+    found = gwr_criteria(model, rows, cross_validate=False)
     for ours, theirs in {"aicc": "AICc", "aic": "Classic AIC", "bic": "BIC/MDL"}.items():
         assert found[ours] == pytest.approx(stated(theirs), abs=1e-4)
 
-    best = gwr.fit(rows, kernel | gwr.search(rows, kernel, "aicc"))
-    assert gwr.criteria(best, rows, cross_validate=False)["aicc"] < stated("AICc") + 0.1
+    best = fit_gwr(rows, kernel | search_bandwidth(rows, kernel, "aicc"))
+    assert gwr_criteria(best, rows, cross_validate=False)["aicc"] < stated("AICc") + 0.1
     if "NN" not in run:
-        assert gwr.criteria(model, rows, True)["cv"] == pytest.approx(stated("CV"), abs=1e-5)
+        assert gwr_criteria(model, rows, True)["cv"] == pytest.approx(stated("CV"), abs=1e-5)
 
 
 @pytest.mark.parametrize("criterion", ["aicc", "aic", "bic", "cv"])
 def test_gwr_recovers_a_drifting_slope_at_more_points_than_plots(criterion):
     rows, new = drifting(), drifting(1000, seed=1)
-    tuned = gwr.tune(rows, TrainSettings(gwr=GwrSettings(criterion=criterion)))
-    slopes = gwr.fit(rows, tuned.parameters).coefficients(new.place)[1]
+    tuned = tune_gwr(rows, TrainSettings(gwr=GwrSettings(criterion=criterion)))
+    slopes = fit_gwr(rows, tuned.parameters).coefficients(new.place)[1]
     assert np.abs(slopes - new.place[:, 0] / 1e4).mean() < 2.5 / 4  # one slope misses by 2.5
 
 
@@ -72,11 +80,11 @@ def test_gwr_survives_shared_places_and_locally_constant_columns(kernel, adaptiv
     xy = np.repeat(rows.place[:20, :2], 10, axis=0)
     rows = rows_of(np.column_stack([rows.x, xy[:, 0] > 5e4, rows.x[:, 0]]), rows.y, xy)
     parameters = {"kernel": kernel, "adaptive": adaptive, "bandwidth": bandwidth}
-    model = gwr.fit(rows, parameters)
+    model = fit_gwr(rows, parameters)
     far = on_plane(np.full((len(rows), 2), 5e6))
     for place in (rows.place, drifting(seed=2).place, far):
         assert np.abs(model.predict(rows.pixels, place) - 50).max() < 100
-    assert adaptive or gwr.describe(rows, parameters, model)["fallbacks"] == len(rows)
+    assert adaptive or describe_gwr(rows, parameters, model)["fallbacks"] == len(rows)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +99,7 @@ def meuse(data):
 def with_model(values, place, nugget, partial_sill, variogram="spherical", neighbours=155):
     nuggets, axes = eigh(nugget, np.add(nugget, partial_sill))
     parameters = {"variogram": variogram, "range_m": 900, "neighbours": neighbours}
-    return cokriging.from_factors(values, place, axes.T, nuggets, parameters)
+    return cokriging_from_factors(values, place, axes.T, nuggets, parameters)
 
 
 # pykrige 1.7.3: OrdinaryKriging of log(zinc), with psill 0.55, range 900 and nugget 0.06.
@@ -157,7 +165,7 @@ def test_the_variogram_of_meuse_is_gstats(meuse):
 
 def test_all_seven_models_are_tabled_and_beat_the_covariate_alone(meuse):
     values, place, _, _ = meuse
-    tuned = cokriging.tune(rows_of(values[:, 1:], values[:, 0], place[:, :2]), TrainSettings())
+    tuned = tune_cokriging(rows_of(values[:, 1:], values[:, 0], place[:, :2]), TrainSettings())
     table = pd.DataFrame(tuned.parameters["variograms"])
     assert table["model"].tolist() == list(variograms.MODELS) and len(table) == 7
     assert (table["nugget"] < table["sill"]).all() and (table["range_m"] > 300).all()
@@ -171,5 +179,5 @@ def test_each_model_is_a_valid_covariance_and_survives_shared_places(name):
     assert np.linalg.eigvalsh(variograms.correlation(name, apart / 3e4)).min() > -1e-9
     assert variograms.correlation(name, np.array([0, 1])) == pytest.approx([1, 0], abs=0.051)
     twins = rows_of(rows.x[:, [0, 1, 1]], rows.y, np.repeat(rows.place[:30, :2], 2, axis=0))
-    tuned = cokriging.tune(twins, TrainSettings(cokriging=CokrigingSettings(name)))
+    tuned = tune_cokriging(twins, TrainSettings(cokriging=CokrigingSettings(name)))
     assert twins.loss(tuned.held_out) < rows.y.var()

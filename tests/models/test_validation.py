@@ -7,10 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gee_agb.errors import ModelError, SettingError
-from gee_agb.models.folds import deal
-from gee_agb.models.intervals import Interval
+from gee_agb.models.fitted import Interval, Power
+from gee_agb.models.folds import assign_folds
 from gee_agb.models.scores import score
-from gee_agb.models.transform import Power
 from gee_agb.steps.models import train
 from scripts.accuracy import fit, tables
 from tests.models.simulated import plots, quick, sampled
@@ -29,10 +28,12 @@ def test_scores():
 
 @given(st.lists(st.integers(0, 30), min_size=10, max_size=90), st.integers(2, 6))
 def test_dealing_keeps_units_whole_and_folds_level(labels, count):
-    unit = np.unique(labels, return_inverse=True)[1]
-    fold = deal(unit, np.arange(len(unit)), unit >= 0, count, np.random.default_rng(0))
-    assert pd.Series(fold).groupby(unit).nunique().max() == 1
-    assert np.ptp(np.bincount(fold, minlength=count)) <= np.bincount(unit).max()
+    groups = np.unique(labels, return_inverse=True)[1]
+    fold = assign_folds(
+        groups, np.arange(len(groups)), groups >= 0, count, np.random.default_rng(0)
+    )
+    assert pd.Series(fold).groupby(groups).nunique().max() == 1
+    assert np.ptp(np.bincount(fold, minlength=count)) <= np.bincount(groups).max()
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,9 @@ def test_dealing_keeps_units_whole_and_folds_level(labels, count):
     ],
 )
 def test_a_folds_predictions_ignore_its_own_targets(settings, monkeypatch):
-    monkeypatch.setattr("gee_agb.models.scheme.deal", lambda unit, *_: np.arange(len(unit)) % 2)
+    monkeypatch.setattr(
+        "gee_agb.models.scheme.assign_folds", lambda groups, *_: np.arange(len(groups)) % 2
+    )
     frame = plots()
     before = quick(sampled(frame), **settings).training["held_out"]
     frame.loc[::2, "agb_mg_ha"] = frame["agb_mg_ha"][::2].to_numpy()[::-1] * 3
@@ -137,8 +140,8 @@ def test_box_cox_finds_the_power_and_smearing_gives_the_mean():
     )
     z = random.uniform(3, 5, 4000)
     y, log = np.exp(z + random.normal(0, 0.5, 4000)), Power(power=0, shift=0)
-    assert log.way_back(y, z, smearing=True)(4.0) == pytest.approx(np.exp(4.125), rel=0.02)
-    assert log.way_back(y, z, smearing=False)(4.0) == pytest.approx(np.exp(4), rel=1e-3)
+    assert log.back_transform(y, z, smearing=True)(4.0) == pytest.approx(np.exp(4.125), rel=0.02)
+    assert log.back_transform(y, z, smearing=False)(4.0) == pytest.approx(np.exp(4), rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["orivesi", "tallylake"])
@@ -173,7 +176,7 @@ def test_a_stratum_just_thick_enough_is_scored_with_its_own_model(validation):
     frame["agb_mg_ha"] += np.resize([0, 200, 600], 90)
     how = {"model": "linear", "features": "nir", "strata": "cover", "validation": validation}
     model = quick(sampled(frame), folds=5, **how)
-    assert len(model.fitted.own_parts) == 3 and model.validation.rmse < 50
+    assert len(model.fitted.by_stratum) == 3 and model.validation.rmse < 50
     assert [text.split(":")[0] for text in model.equations] == [
         "Pooled",
         "For 10",

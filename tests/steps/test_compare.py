@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from gee_agb.errors import OutputError, SettingError
-from gee_agb.models.paired import Differences
+from gee_agb.models.comparison import Differences
 from gee_agb.steps.models import compare
 from tests.models.simulated import QUICK, plots, quick, sampled
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gee_agb.errors import AgbError
-from gee_agb.models.file import load_model
+from gee_agb.models.model import load_model
 from gee_agb.models.summary import summarise
 from gee_agb.steps.models import train
 from tests.models.simulated import FEATURES, plots, quick, sampled, values_for
@@ -88,7 +88,7 @@ def test_a_dozen_plots_that_are_mostly_bare_still_train(family):
 
 
 def test_a_large_grouped_table_is_tuned_on_part_of_its_rows(monkeypatch):
-    monkeypatch.setattr("gee_agb.models.rows.ENOUGH_TO_TUNE", 20)
+    monkeypatch.setattr("gee_agb.models.data.ENOUGH_TO_TUNE", 20)
     frame = plots(300).assign(
         site=np.arange(300) // 3, agb_mg_ha=lambda one: one["agb_mg_ha"] ** 1.3
     )

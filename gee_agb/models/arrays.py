@@ -2,18 +2,22 @@
 
 In JSON an array is its number in a list, which the caller passes as pydantic's `context`.
 Kernels take shapes on trust, so every record checks its own when it is made or read.
+
+The straight line between two such points is their distance on the ground to 0.03% at 500 km,
+anywhere on Earth, so no model depends on a projection.
 """
 
 from typing import Annotated, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 Floats = NDArray[np.float64]
-Pixels = NDArray[np.float32]  # (features, pixels)
-Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
+
+_EQUATOR_M = 6_378_137.0  # WGS84
+_ECCENTRICITY_SQUARED = 6.694_379_990_14e-3
 
 
 def require(holds: object, fault: str) -> None:
@@ -51,3 +55,13 @@ def _numbers(dimensions: int) -> PlainValidator:
 Array = Annotated[np.ndarray, PlainValidator(_fetch), PlainSerializer(_put)]
 Vector = Annotated[np.ndarray, _numbers(1), PlainSerializer(_put)]
 Matrix = Annotated[np.ndarray, _numbers(2), PlainSerializer(_put)]
+
+
+def place_of(lon: ArrayLike, lat: ArrayLike) -> Floats:
+    """One row of three coordinates for each point."""
+    east, north = (np.radians(np.ravel(degrees), dtype=np.float64) for degrees in (lon, lat))
+    sine = np.sin(north)
+    normal = _EQUATOR_M / np.sqrt(1 - _ECCENTRICITY_SQUARED * sine * sine)
+    across = normal * np.cos(north)
+    up = normal * (1 - _ECCENTRICITY_SQUARED) * sine
+    return np.column_stack([across * np.cos(east), across * np.sin(east), up])

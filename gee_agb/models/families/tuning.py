@@ -1,4 +1,4 @@
-"""Tune by climbing one setting at a time, which takes a few trials where a grid takes hundreds."""
+"""What a family of models offers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gee_agb.models.families.base import Parameters, Tuned
+from gee_agb.models.arrays import Floats
+from gee_agb.models.data import Rows
 from gee_agb.models.predictors import Predictor
-from gee_agb.models.rows import Rows
+
+Parameters = dict[str, Any]
 
 WORTHWHILE = 0.998  # a smaller fall in the loss is taken for noise
+
+
+class Tuned(NamedTuple):
+    parameters: Parameters  # plain data: all that `fit` needs
+    held_out: Floats  # for each of `rows.scored` at least, a prediction made without its unit
 
 
 class Axis(NamedTuple):
@@ -24,7 +31,7 @@ def axis(fixed: Any, values: Sequence[Any], start: Any) -> Axis:
     return Axis(values, start) if fixed is None else Axis([fixed], fixed)
 
 
-def climb(
+def coordinate_search(
     rows: Rows, axes: Mapping[str, Axis], trial: Callable[[Parameters], Tuned], sweeps: int = 1
 ) -> Tuned:
     @cache

@@ -1,12 +1,14 @@
 """The rows that one family is tuned and fitted on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from gee_agb.models.folds import deal
-from gee_agb.models.stored import Flags, Floats, Indices, Pixels
+from gee_agb.geo.grid import Indices, Pixels
+from gee_agb.models.arrays import Flags, Floats
+from gee_agb.models.fitted import Column
+from gee_agb.models.folds import assign_folds
 
 INNER_FOLDS = 5
 ENOUGH_TO_TUNE = 1500  # held-out plots; a large table needs only some of its folds
@@ -18,7 +20,7 @@ class Rows:
     y: Floats  # on the scale that is fitted
     names: tuple[str, ...]
     place: Floats  # (rows, 3)
-    unit: Indices  # rows of one unit are held out together
+    groups: Indices  # rows of one unit are held out together
     is_plot: Flags  # the others are lidar footprints, which train but never score
     seed: int
 
@@ -39,7 +41,7 @@ class Rows:
             x=self.x[index],
             y=self.y[index],
             place=self.place[index],
-            unit=self.unit[index],
+            groups=self.groups[index],
             is_plot=self.is_plot[index],
         )
 
@@ -54,16 +56,16 @@ class Rows:
         return self.take(np.sort(np.argsort(luck - self.is_plot)[:count]))
 
     @cached_property
-    def units(self) -> Indices:
+    def group_ids(self) -> Indices:
         """Units numbered from 0. Rows that are all of one unit can only be held out singly."""
-        numbered = np.unique(self.unit, return_inverse=True)[1]
+        numbered = np.unique(self.groups, return_inverse=True)[1]
         return numbered if numbered.any() else np.arange(len(self))
 
     @cached_property
     def folds(self) -> list[tuple[Indices, Indices]]:
         """The rows to train on and to test in each inner fold, whatever the columns or target."""
         level, random = np.zeros(len(self)), np.random.default_rng(self.seed)
-        fold = deal(self.units, level, self.is_plot, INNER_FOLDS, random)
+        fold = assign_folds(self.group_ids, level, self.is_plot, INNER_FOLDS, random)
         pairs, plots_tested = [], 0
         for number in np.unique(fold):
             if plots_tested < ENOUGH_TO_TUNE:
@@ -95,3 +97,47 @@ def standardised(values: Floats) -> Floats:
 def target_scale(y: Floats) -> tuple[float, float]:
     """The mean and spread that standardise a target, even a constant one."""
     return float(y.mean()), float(y.std()) or 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    features: dict[str, np.ndarray]  # float32: the candidates, and the strata feature
+    candidates: tuple[str, ...]
+    y: Floats
+    place: Floats  # NaN where a plot has no location
+    groups: Indices
+    is_plot: Flags
+    classes: frozenset[str] = frozenset()
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # code 1 is the first
+    forest_types: tuple[str, ...] = ()  # likewise, for the feature that `sample` classified
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, index: Indices) -> "TrainingData":
+        arrays = {name: getattr(self, name)[index] for name in ("y", "place", "groups", "is_plot")}
+        features = {name: values[index] for name, values in self.features.items()}
+        return replace(self, features=features, **arrays)
+
+    def class_name(self, feature: str, code: float) -> str:
+        labels = self.labels.get(feature, self.forest_types if feature == "forest_type" else ())
+        return labels[int(code) - 1] if 1 <= code <= len(labels) else f"{code:.10g}"
+
+    def columns(self) -> list[Column]:
+        """One for each quantity and each class, less those that are the same in every row."""
+        columns = []
+        for name in self.candidates:
+            if name not in self.classes:
+                columns.append(Column(name=name, feature=name))
+                continue
+            for code in np.unique(self.features[name]).tolist():
+                label = f"{name}={self.class_name(name, code)}"
+                columns.append(Column(name=label, feature=name, code=code))
+        values = [column.of(self.features) for column in columns]
+        pairs = zip(columns, values, strict=True)
+        return [column for column, one in pairs if (one != one[0]).any()] or columns[:1]
+
+    def rows(self, columns: list[Column], y: Floats, seed: int) -> Rows:
+        x = np.column_stack([column.of(self.features) for column in columns]).astype(np.float64)
+        names = tuple(column.name for column in columns)
+        return Rows(x, y, names, self.place, self.groups, self.is_plot, seed)

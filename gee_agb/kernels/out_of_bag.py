@@ -15,12 +15,12 @@ _LEAF = -1
 
 
 @kernel
-def scout_forest(
+def grow_out_of_bag(
     x: np.ndarray,
     rank: np.ndarray,
     order: np.ndarray,
     y: np.ndarray,
-    unit: np.ndarray,
+    groups: np.ndarray,
     draws: np.ndarray,
     scored: np.ndarray,
     tries: int,
@@ -50,7 +50,7 @@ def scout_forest(
     for tree in range(len(draws)):
         size = left_out = 0
         for row in range(count):
-            weight[row] = draws[tree, unit[row]]
+            weight[row] = draws[tree, groups[row]]
             weighted[row] = weight[row] * y[row]
             bag[size] = out[left_out] = row
             size += weight[row] > 0

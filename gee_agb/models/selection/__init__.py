@@ -1,1 +1,0 @@
-"""Methods that choose among the columns of a table."""
