@@ -16,6 +16,8 @@ from typing import Any, Literal, TypeVar
 from gee_agb.errors import SettingError, suggest
 
 Group = TypeVar("Group")
+# What a setting's value may name on disk. A "file or name" may also be a word such as `hunan`.
+PathKind = Literal["file", "folder", "file or name"]
 
 _GEOJSON_MEMBERS = ("coordinates", "geometry", "geometries", "features")
 
@@ -25,6 +27,7 @@ def setting(
     help: str,
     *,
     metavar: str | None = None,
+    path: PathKind | None = None,
     flag: bool = True,
     repeat: bool = False,
     **limits: float,
@@ -33,9 +36,10 @@ def setting(
 
     With `flag=False` it is reached only by `--set`. A tuple is given as a comma-separated list,
     or with `repeat` by repeating the flag, for values that may hold commas.
-    `limits` are pydantic's `gt`, `ge`, `lt` and `le`.
+    With `path`, a study file's value starts from that file's folder, and a study runs a step
+    again when the files have changed. `limits` are pydantic's `gt`, `ge`, `lt` and `le`.
     """
-    about = {"help": help, "metavar": metavar, "flag": flag, "repeat": repeat}
+    about = {"help": help, "metavar": metavar, "path": path, "flag": flag, "repeat": repeat}
     return dataclasses.field(default=default, metadata=about | limits)
 
 
@@ -46,6 +50,10 @@ def fields(group: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Fiel
             yield from fields(field.type, f"{prefix}{field.name}.")
         else:
             yield prefix + field.name, field
+
+
+def fields_by_key(*groups: type) -> dict[str, dataclasses.Field[Any]]:
+    return {key: field for group in groups for key, field in fields(group)}
 
 
 def base_type(field: dataclasses.Field[Any]) -> Any:
@@ -64,11 +72,12 @@ def choices(field: dataclasses.Field[Any]) -> tuple[str, ...]:
 
 
 def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
-    """Dotted keys for nested tables. A value of None counts as not given, and shapes as a file.
+    """The given settings under dotted keys, in place of nested tables.
 
+    A value of None counts as not given. Shapes are written to a file, whose path is the value.
     A table that is given for one of the groups' NAME=VALUE settings becomes a list of those.
     """
-    known = {key: field for group in groups for key, field in fields(group)}
+    known = fields_by_key(*groups)
     repeated = {key for key, field in known.items() if field.metadata["repeat"]}
 
     def items(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -77,7 +86,7 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
             if _are_shapes(value):
                 from gee_agb.geo.shapes import shapes_file
 
-                # Only a group that takes them pays for it: Earth Engine's cost a request.
+                # Earth Engine's shapes cost a request, so skip those that no group here takes.
                 yield name, shapes_file(value, name) if name in known else value
             elif isinstance(value, Mapping) and name in repeated:
                 yield name, [f"{label}={_as_text(one)}" for label, one in value.items()]
@@ -90,7 +99,7 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
 
 
 def _are_shapes(value: object) -> bool:
-    """Those of geopandas, shapely or Earth Engine, or GeoJSON."""
+    """Whether it holds shapes of geopandas, shapely or Earth Engine, or GeoJSON."""
     if isinstance(value, Mapping):
         return "type" in value and not value.keys().isdisjoint(_GEOJSON_MEMBERS)
     return hasattr(type(value), "__geo_interface__") or hasattr(type(value), "getInfo")
@@ -98,7 +107,7 @@ def _are_shapes(value: object) -> bool:
 
 def check_keys(given: Mapping[str, Any], *groups: type) -> None:
     """Refuse a key that none of the groups has."""
-    known = [key for group in groups for key, _ in fields(group)]
+    known = fields_by_key(*groups)
     for key in flatten(given, *groups):
         if key not in known:
             raise SettingError(f"'{key}' is not a setting of this step.{suggest(key, known)}")
@@ -106,7 +115,7 @@ def check_keys(given: Mapping[str, Any], *groups: type) -> None:
 
 def only(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
     """The given settings that belong to any of the groups."""
-    known = {key for group in groups for key, _ in fields(group)}
+    known = fields_by_key(*groups)
     return {key: value for key, value in flatten(given, *groups).items() if key in known}
 
 

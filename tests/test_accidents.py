@@ -20,7 +20,6 @@ from filelock import FileLock
 import gee_agb
 from gee_agb import AgbError
 from gee_agb.files import staged, work_folder
-from gee_agb.steps.settings import GROUPS
 from gee_agb.steps.study import read_study
 from tests import rasters
 
@@ -194,12 +193,12 @@ def test_a_studys_patterns_start_from_its_own_folder(here):
     rasters.write("st [1]/img/a.tif", {f"x{n}": NOISE[0] for n in range(60)})
     rasters.write("img/b.tif", BANDS)
     Path("st [1]/study.toml").write_text(f'raster = ["{names}=img/*"]\ncrs = "+proj=utm +zone=49"')
-    given = read_study(Path("st [1]/study.toml"), GROUPS)
+    given = read_study(Path("st [1]/study.toml"))
     assert given["crs"] == "+proj=utm +zone=49"
     assert list(gee_agb.list_features(raster=given["raster"]))[:60] == names.split(",")
     shutil.rmtree("st [1]/img")
     with pytest.raises(AgbError, match="does not exist"):
-        gee_agb.list_features(raster=read_study(Path("st [1]/study.toml"), GROUPS)["raster"])
+        gee_agb.list_features(raster=read_study(Path("st [1]/study.toml"))["raster"])
 
 
 def test_a_shapefile_cut_short(project):

@@ -10,7 +10,7 @@ import typer
 
 from gee_agb.errors import SettingError
 from gee_agb.files import as_json
-from gee_agb.settings import base_type, choices, fields
+from gee_agb.settings import base_type, choices, fields_by_key
 
 
 class Output(NamedTuple):
@@ -30,8 +30,7 @@ def command(*groups: type) -> Callable[[Callable[..., Output]], Callable[..., No
     def decorate(function: Callable[..., Output]) -> Callable[..., None]:
         flags = {
             key: field
-            for group in groups
-            for key, field in fields(group)
+            for key, field in fields_by_key(*groups).items()
             if field.metadata["flag"] and "." not in key
         }
 

@@ -22,12 +22,20 @@ class SourceSettings:
         "hunan, zhejiang, qilian, mount-tai, another province's name, a vector file or a box. "
         "Alone it means Earth Engine; with local files it clips them.",
         metavar="NAME|FILE|W,S,E,N",
+        path="file or name",
     )
-    raster: tuple[str, ...] = _many("A local raster whose bands are features.", "[NAME=]FILE")
+    raster: tuple[str, ...] = setting(
+        (),
+        "A local raster whose bands are features.",
+        metavar="[NAME=]FILE",
+        path="file",
+        repeat=True,
+    )
     scenes: str | None = setting(
         None,
         "A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.",
         metavar="DIR",
+        path="folder",
     )
     sensor: str | None = setting(
         None, "s2-l1c, s2-l2a, landsat, or one of landsat5, landsat7, landsat8, landsat9."
@@ -42,8 +50,12 @@ class SourceSettings:
         None, "Year of the annual layers and forest mask, if not the imagery's.", ge=1970, le=2100
     )
     scale: float | None = setting(None, "Pixel size in metres.", metavar="METRES", gt=0)
-    grid_crs: str | None = setting(None, "CRS of the output grid.", metavar="CRS")
-    grid_like: str | None = setting(None, "Take the pixel grid of this raster.", metavar="FILE")
+    grid_crs: str | None = setting(
+        None, "CRS of the output grid.", metavar="CRS", path="file or name"
+    )
+    grid_like: str | None = setting(
+        None, "Take the pixel grid of this raster.", metavar="FILE", path="file"
+    )
     cloud_mask: CloudMask | None = setting(None, "How to find cloud, if not the sensor's best way.")
     cloud_score: float | None = setting(
         None, "Least Cloud Score+ of a clear pixel (0.6).", flag=False, ge=0, le=1

@@ -18,6 +18,7 @@ class MapSettings:
         "Where the forest is: worldcover, fnf, fnf4, none, or your own raster or polygons. "
         "On Earth Engine the default is the layer nearest the imagery's year.",
         metavar="NAME|FILE",
+        path="file or name",
     )
     mask_values: tuple[int, ...] = setting((), "The classes of the mask that are forest.")
     bands: tuple[MapBand, ...] = setting(

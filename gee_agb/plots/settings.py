@@ -25,6 +25,7 @@ class PlotSettings(TableSettings):
         "The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger "
         "tables cgcs2000, xian80 or beijing54.",
         metavar="CRS",
+        path="file or name",
     )
     meridian: float | None = setting(
         None, "The central meridian of Gauss-Krüger eastings that have no zone.", ge=72, le=138
@@ -66,7 +67,10 @@ class TreeSettings:
         repeat=True,
     )
     equations: str | None = setting(
-        None, "A table of your own equations: species, formula, unit, see.", metavar="FILE"
+        None,
+        "A table of your own equations: species, formula, unit, see.",
+        metavar="FILE",
+        path="file",
     )
     see: float | None = setting(
         None, "Standard error of a formula fitted on logarithms, for Sprugel's correction.", ge=0
@@ -91,7 +95,10 @@ class TreeSettings:
         None, "Subplots in every plot, where the list omits treeless ones.", ge=1
     )
     plot_table: str | None = setting(
-        None, "A file with a row a plot: its place, area and type, treeless too.", metavar="FILE"
+        None,
+        "A file with a row a plot: its place, area and type, treeless too.",
+        metavar="FILE",
+        path="file",
     )
     plot_sheet: str | None = setting(None, "The sheet that holds that table.")
     clip_square: float | None = setting(
@@ -115,7 +122,10 @@ class TreeSettings:
 @dataclass(frozen=True)
 class LidarSettings:
     gedi: str | None = setting(
-        None, "Add GEDI L4A footprints from a table, or from earthengine.", metavar="FILE"
+        None,
+        "Add GEDI L4A footprints from a table, or from earthengine.",
+        metavar="FILE",
+        path="file or name",
     )
     gedi_start: str = setting("2019-04-18", "First day of those from Earth Engine.", metavar="DATE")
     gedi_end: str = setting("2023-03-16", "Their last day.", metavar="DATE")
@@ -126,10 +136,16 @@ class LidarSettings:
     gedi_error: float = setting(0.5, "Largest agbd_se / agbd.", flag=False, gt=0)
     gedi_slope: float = setting(30.0, "Steepest ground in degrees, with a DEM.", flag=False, gt=0)
     glas: str | None = setting(
-        None, "Add GLAS footprints, calibrated on the plots that lie in them.", metavar="FILE"
+        None,
+        "Add GLAS footprints, calibrated on the plots that lie in them.",
+        metavar="FILE",
+        path="file",
     )
     dem: str | None = setting(
-        None, "Elevations in m, for footprints' slopes and geolocation.", metavar="FILE"
+        None,
+        "Elevations in m, for footprints' slopes and geolocation.",
+        metavar="FILE",
+        path="file",
     )
     canopy_height: str | None = setting(
         None, "The plots' column of measured canopy height in m, for --glas.", metavar="COL"
@@ -148,10 +164,12 @@ class LidarSettings:
 @dataclass(frozen=True)
 class CleanSettings:
     region: str | None = setting(
-        None, "Leave out plots outside a built-in region, a vector file or W,S,E,N."
+        None,
+        "Leave out plots outside a built-in region, a vector file or W,S,E,N.",
+        path="file or name",
     )
     forest_type: str | None = setting(None, "The column to summarise by.", metavar="COL")
     coordinates: bool = setting(True, "Whether plots must have coordinates.")
     trees_out: str | None = setting(
-        None, "Also write each tree's value and status here.", metavar="FILE"
+        None, "Also write each tree's value and status here.", metavar="FILE", path="file"
     )

@@ -14,7 +14,9 @@ from gee_agb.totals.settings import TotalsSettings
 
 @dataclass(frozen=True)
 class StudySettings:
-    plots: str | None = setting(None, "The study's plots or tree list.", metavar="FILE")
+    plots: str | None = setting(
+        None, "The study's plots or tree list.", metavar="FILE", path="file"
+    )
     out: str = setting("results", "The folder for the study's results.", metavar="FOLDER")
 
 

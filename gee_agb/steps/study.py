@@ -37,13 +37,12 @@ from gee_agb.parallel import digest
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
 from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import stack_beside
-from gee_agb.settings import check_keys, fields, flatten, only, read
+from gee_agb.settings import PathKind, check_keys, fields_by_key, flatten, only, read
 from gee_agb.steps.settings import GROUPS, StudySettings
 from gee_agb.tables.units import UNITS
 from gee_agb.totals.settings import TotalsSettings
 
 PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
-_PATHS = re.compile("FILE|DIR|CRS")  # in the metavar of a setting that may be one
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +59,11 @@ def preset_text(name: str) -> str:
     return (resources.files("gee_agb.steps") / "presets" / f"{key}.toml").read_text("utf-8")
 
 
-def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
+def read_study(path: Path) -> dict[str, Any]:
     """The file's settings, checked, with its paths made to start from its own folder."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        given = flatten(tomllib.loads(text), *groups)
+        given = flatten(tomllib.loads(text), *GROUPS)
     except OSError as error:
         raise SettingError(
             f"Cannot read {path}: {error.strerror}. `gee-agb init` writes one."
@@ -77,7 +76,7 @@ def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
         raise SettingError(
             f"{path}: {error}. Text goes in quotes, and a path with backslashes in single quotes."
         ) from None
-    known = {key: field for group in groups for key, field in fields(group)}
+    known = fields_by_key(*GROUPS)
     for key, value in given.items():
         try:
             if key not in known:
@@ -88,33 +87,34 @@ def read_study(path: Path, groups: Sequence[type]) -> dict[str, Any]:
                     else suggest(key, known)
                 )
                 raise SettingError(f"'{key}' is not a setting.{advice}")
-            for group in groups:
+            for group in GROUPS:
                 read(group, {key: value})
         except SettingError as error:
             raise SettingError(f"{path}, line {_line_of(key, text)}: {error}") from None
     return {
-        key: _from_folder(value, known[key].metadata["metavar"] or "", path.parent)
+        key: _from_folder(value, known[key].metadata["path"], path.parent)
         for key, value in given.items()
     }
 
 
-def files_named(given: Mapping[str, Any], groups: Sequence[type]) -> list[Path]:
-    """The files that some settings name. The * of a list of features names none."""
-    metavars = {key: field.metadata["metavar"] for group in groups for key, field in fields(group)}
+def files_named(given: Mapping[str, Any]) -> list[Path]:
+    """The files that the given settings name, as PATH or as NAME=PATH."""
+    known = fields_by_key(*GROUPS)
     return [
         path
         for key, value in given.items()
-        if _PATHS.search(metavar := metavars[key] or "")
+        if (kind := known[key].metadata["path"])
         for item in (value if isinstance(value, list | tuple) else [value])
         if isinstance(item, str | Path)
-        for found in _matches(str(item), metavar) or _matches(str(item).partition("=")[2], metavar)
+        for found in _matches(str(item), kind) or _matches(str(item).partition("=")[2], kind)
         for path in _contents(found)
     ]
 
 
-def _matches(pattern: str, metavar: str) -> list[Path]:
-    """Where a word will do as well as a file, a folder called `hunan` is not what is meant."""
-    return [one for one in matching(pattern) if one.suffix or one.is_file() or "|" not in metavar]
+def _matches(pattern: str, kind: PathKind) -> list[Path]:
+    """The paths that match. `region = "hunan"` means the province, even beside such a folder."""
+    may_be_name = kind == "file or name"
+    return [one for one in matching(pattern) if one.suffix or one.is_file() or not may_be_name]
 
 
 def _contents(path: Path) -> list[Path]:
@@ -123,19 +123,24 @@ def _contents(path: Path) -> list[Path]:
     return sorted(one for one in path.rglob("*") if one.is_file()) if path.is_dir() else [path]
 
 
-def _from_folder(value: Any, metavar: str, folder: Path) -> Any:
-    """Words such as `hunan` or `worldcover` stay as they are. A missing file does not, or it
-    would be sought in the current folder, where another study's may lie."""
+def _from_folder(value: Any, kind: PathKind | None, folder: Path) -> Any:
+    """A setting's value, with a relative path made to start from the study file's folder.
+
+    Words such as `hunan` or `worldcover` stay as they are. The path of a missing file changes
+    too, or it would be sought in the current folder, where another study's file may lie.
+    """
     if isinstance(value, list):
-        return [_from_folder(item, metavar, folder) for item in value]
-    if not (isinstance(value, str) and value and _PATHS.search(metavar)):
+        return [_from_folder(item, kind, folder) for item in value]
+    if not (isinstance(value, str) and value and kind):
         return value
     is_labelled = "=" in value and not matching(str(folder / value))
     path = value.partition("=")[2] if is_labelled else value
     there = folder / Path(path).expanduser()
-    # Coordinate systems and addresses can have a path's marks too.
-    has_marks = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(r'^\+|://|"', value)
-    if "DIR" in metavar or has_marks or (path and _matches(str(there), metavar)):
+    # PROJ strings, URLs and WKT can hold slashes and dots too, and are no paths.
+    looks_like_path = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(
+        r'^\+|://|"', value
+    )
+    if kind == "folder" or looks_like_path or (path and _matches(str(there), kind)):
         return f"{value.removesuffix(path)}{there.resolve()}"
     return value
 
@@ -176,7 +181,7 @@ class StepLog:
     ) -> None:
         """`given` are earlier steps' results. They count by content, so an edit that leaves one as
         it was goes no further. The user's files, which may be huge, count by size and time."""
-        files = files_named(settings, GROUPS)
+        files = files_named(settings)
         contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
         inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)
         if self._done.get(name) == [inputs, _stamps(makes)]:
@@ -226,7 +231,7 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     """
     check_keys(settings, *GROUPS)
     path = Path(study, "study.toml") if Path(study).is_dir() else Path(study)
-    given = read_study(path, GROUPS) | flatten(settings, *GROUPS)
+    given = read_study(path) | flatten(settings, *GROUPS)
     given = {key: value for key, value in given.items() if value != ""}
     for group in GROUPS:
         read(group, given)
@@ -236,7 +241,7 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     if read(RasterSettings, given).dry_run or read(RasterSettings, given).trial:
         raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
     folder = Path(files.out) if "out" in settings else path.parent / files.out
-    inputs = files_named(given, GROUPS)
+    inputs = files_named(given)
     for name in (*RESULTS, *COMPARISON):
         refuse_overwrite(folder / name, *inputs)
     check_writable(folder / RESULTS[0])

@@ -15,6 +15,7 @@ class TotalsSettings:
         "Also sum by zone: polygons, a raster of classes, a class feature of the model such as "
         "forest_type, or counties, which come from Earth Engine.",
         metavar="FILE|NAME",
+        path="file or name",
     )
     zone_column: str | None = setting(
         None, "The column that names the zones. Polygons of one name are one zone.", metavar="COL"
@@ -26,7 +27,10 @@ class TotalsSettings:
         "purposive", "How the plots were placed. Only a probability sample gives an interval."
     )
     design_strata: str | None = setting(
-        None, "The strata of a stratified design: polygons or classes.", metavar="FILE|NAME"
+        None,
+        "The strata of a stratified design: polygons or classes.",
+        metavar="FILE|NAME",
+        path="file or name",
     )
     design_strata_column: str | None = setting(
         None, "The column that names those strata.", metavar="COL"
@@ -50,7 +54,10 @@ class TotalsSettings:
     )
     official_area_ha: float | None = setting(None, "The forest area that it is for.", gt=0, lt=2e10)
     second_mask: str | None = setting(
-        None, "Estimate the total under this forest mask too; as for --mask.", metavar="NAME|FILE"
+        None,
+        "Estimate the total under this forest mask too; as for --mask.",
+        metavar="NAME|FILE",
+        path="file or name",
     )
     second_mask_values: tuple[int, ...] = setting((), "The classes of that mask that are forest.")
     carbon_fraction: float = setting(0.47, "Carbon in a unit of dry biomass.", gt=0, le=1)
