@@ -12,7 +12,7 @@ TARGET_NAMES = {BIOMASS: "Aboveground biomass", VOLUME: "Stock volume"}
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
-    """The lines. The columns numbered in `left` hold names, and the rest numbers."""
+    """The lines of a table. Columns numbered in `left` are aligned left, and the rest right."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(column: int, text: str) -> str:
@@ -23,7 +23,7 @@ def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> list[
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """To so many significant digits, but never rounding a whole number's."""
+    """A value to so many significant digits. Digits before the decimal point are all kept."""
     if value is None or not math.isfinite(value):
         return "-"
     decimals = digits - 1 - math.floor(math.log10(abs(value))) if value else 0

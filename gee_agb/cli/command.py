@@ -37,7 +37,10 @@ def command(*groups: type) -> Callable[[Callable[..., Output]], Callable[..., No
         def run(json_: bool, set_: list[str] | None = None, **arguments: Any) -> None:
             given = {key: value for key in flags if (value := arguments.pop(key)) not in (None, [])}
             if groups:
-                arguments["settings"] = _assignments(set_ or []) | given
+                assigned = _assignments(set_ or [])
+                # A key such as `out` would clash with the step's own parameter of that name.
+                check_keys(assigned, *groups)
+                arguments["settings"] = assigned | given
             output = function(**arguments)
             print(as_json(output.data) if json_ else output.text)
             if output.failed:

@@ -25,10 +25,8 @@ def run(
     from gee_agb.files import comparison_tables
     from gee_agb.models.comparison import EVERY, Scenario
     from gee_agb.models.summary import as_table
-    from gee_agb.settings import check_keys
     from gee_agb.steps.models import compare
 
-    check_keys(settings, CompareSettings, TrainSettings, PlotSettings)
     scores = compare(table, out=out, **settings)
     overall = scores[scores["by"] == EVERY][[*Scenario._fields, *SHOWN]].round({"p_best": 3})
     text = (

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gee_agb.plots.lidar.glas import GlasFit
-    from gee_agb.plots.plots import RowTally
+    from gee_agb.plots.plots import RowCounts
 
 _MOST_TYPES = 20
 
@@ -40,14 +40,14 @@ def run(
         "target": plots.target,
         "unit": plots.unit,
         "columns": plots.source_columns,
-        "accounts": [vars(tally) for tally in result.accounts],
+        "accounts": [vars(counts) for counts in result.accounts],
         "statistics": result.statistics.to_dict("records"),
         "glas": result.glas and _glas_data(result.glas),
         "out": out,
         "picture": out and picture_path(out),
     }
     read = "; ".join(f"{role}: {', '.join(names)}" for role, names in plots.source_columns.items())
-    parts = [f"Columns read as {read}", *map(_tally, result.accounts)]
+    parts = [f"Columns read as {read}", *map(_counts, result.accounts)]
     if result.glas:
         parts.append(_glas(result.glas, str(plots.unit)))
     if plots.target:
@@ -60,12 +60,15 @@ def run(
     return Output(data, "\n\n".join(parts))
 
 
-def _tally(tally: "RowTally") -> str:
-    lines = [f"Kept {tally.kept:,} of {tally.rows:,} {tally.of}."]
-    for reason, rows in tally.dropped.items():
+def _counts(counts: "RowCounts") -> str:
+    from gee_agb.text import aligned
+
+    table = []
+    for reason, rows in counts.dropped.items():
         what = ("row" if isinstance(rows[0], int) else "plot") + "s" * (len(rows) > 1)
-        lines.append(f"{len(rows):>8,}  {reason}: {what} {listing(rows)}")
-    return "\n".join(lines)
+        table.append([f"{len(rows):,}", f"{reason}: {what} {listing(rows)}"])
+    heading = f"Kept {counts.kept:,} of {counts.rows:,} {counts.of}."
+    return "\n  ".join([heading, *aligned(table, left=[1])])
 
 
 def _statistics(table: "pd.DataFrame", unit: str) -> str:

@@ -16,10 +16,8 @@ def run(
     ] = "predictions.csv",
 ) -> Output:
     """Add a prediction and its 90% interval to each row of a table."""
-    from gee_agb.settings import check_keys
     from gee_agb.steps.models import predict
 
-    check_keys(settings, PlotSettings)
     rows = predict(model, table, out=out, **settings)
     predicted = int(rows["prediction"].count())
     data = {"rows": len(rows), "predicted": predicted, "out": out}

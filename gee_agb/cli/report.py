@@ -17,10 +17,8 @@ def run(
 ) -> Output:
     """Write one HTML page: the map, its total and interval, the accuracy, and how each was made."""
     from gee_agb.report.page import files_folder
-    from gee_agb.settings import check_keys
-    from gee_agb.steps.report import GROUPS, make_report
+    from gee_agb.steps.report import make_report
 
-    check_keys(settings, *GROUPS)
     made = make_report(map, model=model, out=out, **settings)
     data = {"out": out, "files": made.files, "totals": made.totals and made.totals.as_dict()}
     return Output(data, f"Wrote {out}, and its figures and tables in {files_folder(made.path)}.")

@@ -19,6 +19,7 @@ def run(
     """Read features at the plots. Every plot keeps its row, and any without values says why."""
     from gee_agb.errors import listing
     from gee_agb.steps.sample import sample
+    from gee_agb.text import aligned
 
     table = sample(plots, out=out, **settings)
     frame, features = table.frame, table.stack.features
@@ -33,10 +34,11 @@ def run(
     counts = groups.size().sort_values(ascending=False)
     means = groups[target].mean().dropna() if target != "status" else {}
     heading = f"mean {target}" if len(means) else ""
-    lines = [about, f"{'plots':>8}  {heading:>18}  status"]
-    for status, count in counts.head(12).items():
-        mean = f"{means[status]:.4g}" if status in means else ""
-        lines.append(f"{count:8,}  {mean:>18}  {status}")
+    rows = [
+        [f"{count:,}", f"{means[status]:.4g}" if status in means else "", str(status)]
+        for status, count in counts.head(12).items()
+    ]
+    lines = [about, *aligned([["plots", heading, "status"], *rows], left=[2])]
     lines.append(f"Wrote {' and '.join(filter(None, [out, table.url]))}.")
     data |= {"sampled": int(counts.get("ok", 0)), "status": counts.to_dict()}
     return Output(data | {"out": out, "url": table.url}, "\n".join(lines))

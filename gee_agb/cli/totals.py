@@ -23,9 +23,7 @@ def run(
     ] = None,
 ) -> Output:
     """Sum a map over true ground areas, whole and by zone, with the total's uncertainty."""
-    from gee_agb.settings import check_keys
-    from gee_agb.steps.totals import GROUPS, make_totals
+    from gee_agb.steps.totals import make_totals
 
-    check_keys(settings, *GROUPS)
     result = make_totals(map, model=model, out=out, **settings)
     return Output(result.as_dict(), f"{result}\n\nWrote {out}." if out else str(result))

@@ -18,10 +18,8 @@ def run(
 ) -> Output:
     """Fit a model, and score it on plots that took no part in its selection or tuning."""
     from gee_agb.models.summary import summarise
-    from gee_agb.settings import check_keys
     from gee_agb.steps.models import train
 
-    check_keys(settings, TrainSettings, PlotSettings)
     model = train(table, out=out, **settings)
     written = [out]
     if pictures:

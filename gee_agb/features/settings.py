@@ -26,7 +26,7 @@ class SourceSettings:
     )
     raster: tuple[str, ...] = setting(
         (),
-        "A local raster whose bands are features.",
+        "A local raster whose bands are features. May be repeated.",
         metavar="[NAME=]FILE",
         path="file",
         repeat=True,

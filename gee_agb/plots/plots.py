@@ -330,7 +330,7 @@ def _without_nodata(others: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class RowTally:
+class RowCounts:
     """Every row is among those kept, or under one reason in `dropped`."""
 
     of: str  # plots, trees, GEDI footprints or GLAS footprints
@@ -339,11 +339,11 @@ class RowTally:
     dropped: dict[str, list[int | str]]  # row numbers; ids for plots summed from trees
 
 
-def tally_rows(of: str, status: pd.Series) -> RowTally:
+def count_rows(of: str, status: pd.Series) -> RowCounts:
     lost = status[status != OK]
     reasons = lost.astype("str").str.replace(r"^tree in row .*", "a faulty tree", regex=True)
     dropped = {reason: rows.index.tolist() for reason, rows in lost.groupby(reasons, sort=False)}
-    return RowTally(of, len(status), len(status) - len(lost), dropped)
+    return RowCounts(of, len(status), len(status) - len(lost), dropped)
 
 
 def statistics(plots: Plots, forest_type: str | None) -> pd.DataFrame:

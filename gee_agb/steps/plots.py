@@ -23,7 +23,7 @@ from gee_agb.parallel import run_tasks
 from gee_agb.plots.coordinates import OUTSIDE_REGION, SWAPPED, NoCoordinatesError
 from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints
 from gee_agb.plots.lidar.glas import GlasFit, glas_plots
-from gee_agb.plots.plots import Plots, RowTally, id_names, plots_in, statistics, tally_rows
+from gee_agb.plots.plots import Plots, RowCounts, count_rows, id_names, plots_in, statistics
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
 from gee_agb.plots.targets import target_candidates
 from gee_agb.plots.tree_lists.stands import is_tree_list, sum_trees
@@ -52,7 +52,7 @@ CELL_DEGREES, MOST_CELLS = 0.05, 200
 @dataclass(frozen=True)
 class WithLidar:
     plots: Plots
-    accounts: list[RowTally]
+    accounts: list[RowCounts]
     glas: GlasFit | None
 
 
@@ -80,7 +80,7 @@ def add_lidar(
         if isinstance(gedi, str) and gedi.lower() == EARTH_ENGINE:
             gedi = _from_earth_engine(settings, region)
         added["GEDI footprints"] = gedi_plots(gedi, settings, outline)
-    accounts = [tally_rows(name, frame["status"]) for name, frame in added.items()]
+    accounts = [count_rows(name, frame["status"]) for name, frame in added.items()]
     return WithLidar(with_footprints(plots, list(added.values())), accounts, fit)
 
 
@@ -108,7 +108,7 @@ def _from_earth_engine(settings: LidarSettings, region: str | None) -> Table:
 @dataclass(frozen=True)
 class CleanPlots:
     plots: Plots
-    accounts: list[RowTally]  # one for each kind of row that was read
+    accounts: list[RowCounts]  # one for each kind of row that was read
     statistics: pd.DataFrame  # by forest type
     trees: pd.DataFrame | None  # for a tree list, each row's value and status
     glas: GlasFit | None
@@ -161,7 +161,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
         plot_table = source if tree.plot_sheet and not tree.plot_table else tables["plot_table"]
         sums = sum_trees(table, plot, tree, outline, plot_table)
         plots, trees = sums.plots, sums.trees
-        accounts.append(tally_rows("trees", trees["status"]))
+        accounts.append(count_rows("trees", trees["status"]))
         if not {"x", "geometry"} & plots.source_columns.keys():
             log.warning("The plots have no coordinates. Give --x and --y, or a --plot-table.")
     elif clean.trees_out:
@@ -173,7 +173,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
 
     status = plots.frame["status"]
     accounts.append(
-        tally_rows("plots", status if trees is None else status.set_axis(plots.frame["plot_id"]))
+        count_rows("plots", status if trees is None else status.set_axis(plots.frame["plot_id"]))
     )
     if plots.kept.empty:
         reasons = (f"{why} ({listing(rows, 3)})" for why, rows in accounts[-1].dropped.items())

@@ -47,7 +47,7 @@ def summarise(totals: Totals) -> str:
     sections = [
         "\n".join(filter(None, [*lines, on_carbon(totals)])),
         on_uncertainty(totals),
-        _aligned(ledger),
+        _table(ledger),
         "\n".join([*on_other_masks(totals), *filter(None, [on_official(totals)])]),
         "\n".join(filter(None, [on_applicability(totals), on_balance(totals)])),
         _zones(totals),
@@ -178,12 +178,12 @@ def _zones(totals: Totals) -> str:
         for zone in totals.zones[:SHOWN_ZONES]
     ]
     if more := len(totals.zones) - len(rows):
-        return f"{_aligned(rows)}\nand {more:,} more; --out writes them all."
-    return _aligned(rows)
+        return f"{_table(rows)}\nand {more:,} more; --out writes them all."
+    return _table(rows)
 
 
-def _aligned(rows: list[dict[str, str]]) -> str:
-    """The first column is of names, and the rest are of numbers."""
+def _table(rows: list[dict[str, str]]) -> str:
+    """Rows as text, under their keys. The first column holds names, and has no heading."""
     headings = ["", *list(rows[0])[1:]]
     return "\n".join(aligned([headings, *([*row.values()] for row in rows)]))
 
