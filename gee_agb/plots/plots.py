@@ -1,7 +1,6 @@
 """Read a file of plots: one row for each of its rows, each either usable or saying why not."""
 
 import logging
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,11 +27,6 @@ _LEAST_LONE_TREES = 5  # more plots than this are never all of one tree
 
 PLOT, FOOTPRINT = "plot", "footprint"
 
-# How the reasons that any step writes begin, for a table in which no row is "ok".
-_REASON = re.compile(
-    r"(no|not|outside|masked|fill|unreadable|negative|implausibl[ey]|impossible|swapped|duplicate"
-    r"|repeats|total|trees?|missing)\b"
-)
 
 ALL = "all plots"
 
@@ -267,15 +261,17 @@ def assemble(
 
 
 def _stored_status(table: pd.DataFrame) -> pd.Series | None:
-    """The `status` column if we wrote it; a user's own may say live or dead."""
+    """The `status` column, if gee-agb wrote it. A user's own may say live or dead.
+
+    No step writes a table in which no row is "ok", so that word tells the two apart.
+    """
     if not {"plot_id", "lon", "lat", "status"} <= set(table.columns):
         return None
     status = cells.as_text(table["status"]).fillna(OK)
     typed = [word for word in status.unique() if plain(word).rstrip(".。") == OK]
     status = status.replace(typed, OK)  # as a spreadsheet capitalises it, or a person types it
-    said = set(status[table["status"].notna()])
-    is_ours = OK in said or all(map(_REASON.match, said))
-    return status.astype(object) if said and is_ours else None
+    is_ours = (status[table["status"].notna()] == OK).any()
+    return status.astype(object) if is_ours else None
 
 
 def _refuse_second_conversion(name: str, unit: str) -> None:

@@ -130,8 +130,8 @@ def test_our_own_output_reads_back_unchanged(plots, tmp_path, text):
 
 def test_our_status_is_kept_and_the_user_s_is_not_mistaken_for_it(plots):
     text = "plot_id,lon,lat,agb_mg_ha,status,kind\na,1,2,30,{},pine\nb,1,3,40,{},oak\n"
-    for statuses in (["ok", "outside the imagery"], ["outside the imagery"] * 2):
-        assert plots(text.format(*statuses)).frame["status"].tolist() == statuses
+    statuses = ["ok", "outside the imagery"]
+    assert plots(text.format(*statuses)).frame["status"].tolist() == statuses
     frame = plots(text.format("live", "dead")).frame
     assert frame["status"].tolist() == ["ok", "ok"]
     assert frame["status_in_file"].tolist() == ["live", "dead"]
