@@ -10,7 +10,7 @@ import typer
 
 from gee_agb.errors import SettingError
 from gee_agb.files import as_json
-from gee_agb.settings import base_type, choices, fields_by_key
+from gee_agb.settings import base_type, check_keys, choices, fields_by_key
 
 
 class Output(NamedTuple):

@@ -263,14 +263,14 @@ def assemble(
 def _stored_status(table: pd.DataFrame) -> pd.Series | None:
     """The `status` column, if gee-agb wrote it. A user's own may say live or dead.
 
-    No step writes a table in which no row is "ok", so that word tells the two apart.
+    `plots` writes no table without an "ok" row, and `sample` always adds `valid_fraction`.
     """
     if not {"plot_id", "lon", "lat", "status"} <= set(table.columns):
         return None
     status = cells.as_text(table["status"]).fillna(OK)
     typed = [word for word in status.unique() if plain(word).rstrip(".。") == OK]
     status = status.replace(typed, OK)  # as a spreadsheet capitalises it, or a person types it
-    is_ours = (status[table["status"].notna()] == OK).any()
+    is_ours = (status[table["status"].notna()] == OK).any() or "valid_fraction" in table
     return status.astype(object) if is_ours else None
 
 

@@ -132,6 +132,8 @@ def test_our_status_is_kept_and_the_user_s_is_not_mistaken_for_it(plots):
     text = "plot_id,lon,lat,agb_mg_ha,status,kind\na,1,2,30,{},pine\nb,1,3,40,{},oak\n"
     statuses = ["ok", "outside the imagery"]
     assert plots(text.format(*statuses)).frame["status"].tolist() == statuses
+    sampled = text.replace("kind", "valid_fraction").format(*["outside the region"] * 2)
+    assert plots(sampled).kept.empty
     frame = plots(text.format("live", "dead")).frame
     assert frame["status"].tolist() == ["ok", "ok"]
     assert frame["status_in_file"].tolist() == ["live", "dead"]
