@@ -41,30 +41,6 @@ COMMANDS = {
 }
 
 
-def build(chosen: str | None) -> typer.Typer:
-    """The program, with the flags of the chosen command only."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-
-    @app.callback()
-    def about(
-        version: bool = typer.Option(
-            False, "--version", help="Show the version.", is_eager=True, callback=_show_version
-        ),
-    ) -> None:
-        """Map forest biomass or stock volume from field plots, on Earth Engine or local rasters."""
-
-    for name, summary in COMMANDS.items():
-        run = importlib.import_module(f"gee_agb.cli.{name}").run if name == chosen else lambda: None
-        app.command(name, short_help=summary)(run)
-    return app
-
-
 def program() -> None:
     """The whole process. It spares the collector its passes over every object that the libraries
     made as they loaded, which would take a quarter of a small job's time."""
@@ -97,6 +73,30 @@ def main(arguments: list[str]) -> None:
             raise
         print("Stopped. The same command takes up any finished tiles or exports.", file=sys.stderr)
         sys.exit(INTERRUPTED)
+
+
+def build(chosen: str | None) -> typer.Typer:
+    """The program, with the flags of the chosen command only."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+    @app.callback()
+    def about(
+        version: bool = typer.Option(
+            False, "--version", help="Show the version.", is_eager=True, callback=_show_version
+        ),
+    ) -> None:
+        """Map forest biomass or stock volume from field plots, on Earth Engine or local rasters."""
+
+    for name, summary in COMMANDS.items():
+        run = importlib.import_module(f"gee_agb.cli.{name}").run if name == chosen else lambda: None
+        app.command(name, short_help=summary)(run)
+    return app
 
 
 def _fail(message: str) -> None:

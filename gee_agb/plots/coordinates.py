@@ -55,6 +55,10 @@ _NEGATIVE_NAME = (
 _POLYGON_TYPES = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
 
+class NoCoordinatesError(PlotError):
+    """A table has no shapes, and no columns that are named as coordinates."""
+
+
 @dataclass(frozen=True)
 class Locations:
     lon: pd.Series
@@ -68,31 +72,40 @@ class Locations:
         return [name for names in self.columns.values() for name in names]
 
 
+def locate(
+    table: pd.DataFrame, settings: PlotSettings, within: shapely.Geometry | None = None
+) -> Locations | None:
+    """Each row's place in WGS84, or None if the table has no shapes and names no coordinates."""
+    crs = parse_crs(settings.crs) if settings.crs else None
+    name = getattr(table, "active_geometry_name", None)
+    if name and not (settings.x or settings.y) and table[name].notna().any():
+        stated = table.crs
+        if crs and stated and not crs.equals(stated, ignore_axis_order=True):
+            log.warning("The file states %s; --crs %s is used instead.", stated.name, settings.crs)
+        return locate_by_shapes(table[name], crs or stated, settings, within)
+
+    # Polygons written as text go before columns of coordinates, and those go before points.
+    # Our own output has both: the centres in its columns, and the polygons beside them.
+    pair = coordinate_columns(table, settings, crs)
+    name = next((n for n in candidates(table.columns, "geometry") if table[n].notna().any()), None)
+    shapes = None
+    if name and (name == POLYGON_COLUMN or not settings.x):
+        parsed = parse_shapes(table[name])
+        if parsed.notna().any() and (pair is None or are_polygons(parsed.to_numpy()).any()):
+            shapes = locate_by_shapes(parsed, crs, settings, within)
+    if pair is None or (shapes and name != POLYGON_COLUMN):
+        return shapes
+    points = locate_by_columns(table, *pair, crs, settings, within)
+    if shapes is None:
+        return points
+    columns = points.columns | shapes.columns
+    return Locations(points.lon, points.lat, points.status, shapes.polygons, columns)
+
+
 def nowhere(index: pd.Index) -> Locations:
     unknown = pd.Series(np.nan, index=index)
     status = flag(all_ok(index), unknown.isna(), NO_COORDINATES)
     return Locations(unknown, unknown, status, None, {})
-
-
-def parse_angle(text: str) -> tuple[float, str]:
-    """Signed degrees and the hemisphere's letter, if any. NaN for anything but a valid angle."""
-    text = re.sub(r"(\d)m ?([\d.]+)s", r"""\1'\2" """, text)  # in 27d30m15s, s is not south
-    text = unicodedata.normalize("NFKC", text.translate(_MARKS)).upper().replace("''", '"')
-    for word, letter in _HEMISPHERES.items():
-        text = text.replace(word, letter)
-    found = _ANGLE.fullmatch(" ".join(text.split()))
-    if not found or (found["before"] and found["after"]):
-        return math.nan, ""
-    letter = found["before"] or found["after"] or ""
-    if (found["sign"] == "-" and letter in ("N", "E")) or (
-        found["sign"] == "+" and letter in ("S", "W")
-    ):
-        return math.nan, ""
-    parts = [float(part) for part in found.group("degrees", "minutes", "seconds") if part]
-    if any(part % 1 for part in parts[:-1]) or any(part >= 60 for part in parts[1:]):
-        return math.nan, ""
-    size = sum(part / 60**place for place, part in enumerate(parts))
-    return -size if found["sign"] == "-" or letter in ("S", "W") else size, letter
 
 
 def coordinate_columns(
@@ -206,6 +219,27 @@ def _marked_negative(table: pd.DataFrame, name: str) -> pd.Series:
     return pd.Series(False, index=table.index)
 
 
+def parse_angle(text: str) -> tuple[float, str]:
+    """Signed degrees and the hemisphere's letter, if any. NaN for anything but a valid angle."""
+    text = re.sub(r"(\d)m ?([\d.]+)s", r"""\1'\2" """, text)  # in 27d30m15s, s is not south
+    text = unicodedata.normalize("NFKC", text.translate(_MARKS)).upper().replace("''", '"')
+    for word, letter in _HEMISPHERES.items():
+        text = text.replace(word, letter)
+    found = _ANGLE.fullmatch(" ".join(text.split()))
+    if not found or (found["before"] and found["after"]):
+        return math.nan, ""
+    letter = found["before"] or found["after"] or ""
+    if (found["sign"] == "-" and letter in ("N", "E")) or (
+        found["sign"] == "+" and letter in ("S", "W")
+    ):
+        return math.nan, ""
+    parts = [float(part) for part in found.group("degrees", "minutes", "seconds") if part]
+    if any(part % 1 for part in parts[:-1]) or any(part >= 60 for part in parts[1:]):
+        return math.nan, ""
+    size = sum(part / 60**place for place, part in enumerate(parts))
+    return -size if found["sign"] == "-" or letter in ("S", "W") else size, letter
+
+
 def locate_by_shapes(
     column: pd.Series, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
 ) -> Locations:
@@ -256,37 +290,3 @@ def _repaired(polygons: np.ndarray) -> np.ndarray:
         shapely.get_num_coordinates(polygons) == 5, shapely.convex_hull(polygons), mended
     )
     return np.where(shapely.is_valid(polygons), polygons, mended)
-
-
-class NoCoordinatesError(PlotError):
-    """A table has no shapes, and no columns that are named as coordinates."""
-
-
-def locate(
-    table: pd.DataFrame, settings: PlotSettings, within: shapely.Geometry | None = None
-) -> Locations | None:
-    """Each row's place in WGS84, or None if the table has no shapes and names no coordinates."""
-    crs = parse_crs(settings.crs) if settings.crs else None
-    name = getattr(table, "active_geometry_name", None)
-    if name and not (settings.x or settings.y) and table[name].notna().any():
-        stated = table.crs
-        if crs and stated and not crs.equals(stated, ignore_axis_order=True):
-            log.warning("The file states %s; --crs %s is used instead.", stated.name, settings.crs)
-        return locate_by_shapes(table[name], crs or stated, settings, within)
-
-    # Polygons written as text go before columns of coordinates, and those go before points.
-    # Our own output has both: the centres in its columns, and the polygons beside them.
-    pair = coordinate_columns(table, settings, crs)
-    name = next((n for n in candidates(table.columns, "geometry") if table[n].notna().any()), None)
-    shapes = None
-    if name and (name == POLYGON_COLUMN or not settings.x):
-        parsed = parse_shapes(table[name])
-        if parsed.notna().any() and (pair is None or are_polygons(parsed.to_numpy()).any()):
-            shapes = locate_by_shapes(parsed, crs, settings, within)
-    if pair is None or (shapes and name != POLYGON_COLUMN):
-        return shapes
-    points = locate_by_columns(table, *pair, crs, settings, within)
-    if shapes is None:
-        return points
-    columns = points.columns | shapes.columns
-    return Locations(points.lon, points.lat, points.status, shapes.polygons, columns)

@@ -33,6 +33,141 @@ _EPSG_CODES = {
 }
 
 
+class NoSystemError(PlotError):
+    """Projected coordinates came without their coordinate system."""
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Two columns of numbers, and how a message refers to them."""
+
+    x: np.ndarray
+    y: np.ndarray
+    label: str
+    is_order_stated: bool  # by their names or by the user
+
+
+def to_wgs84(
+    axes: Axes, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
+) -> Conversion:
+    """The conversion that these coordinates need. It gives NaN for an impossible point."""
+    convert = _choose_conversion(axes, crs, settings, within)
+    if crs is not None and datums.is_local_datum(crs) and not settings.datum_shift:
+        datums.require_published_shift(crs, *convert(axes.x, axes.y))
+    return convert
+
+
+def parse_crs(text: str) -> CRS:
+    if code := _EPSG_CODES.get(_name(text)):
+        return CRS.from_epsg(code)
+    try:
+        if text.lower().endswith(".prj"):
+            text = Path(text).read_text(encoding="utf-8-sig", errors="replace")
+        crs = CRS.from_user_input(re.sub(r"(?i)^\s*(epsg)?[ :：_]*(?=\d+\s*$)", "EPSG:", text))
+    except (CRSError, OSError):
+        raise PlotError(
+            f"--crs '{text[:80]}' is not a coordinate system. Give a code such as EPSG:32649, "
+            "a .prj file, gcj02, cgcs2000, xian80 or beijing54."
+        ) from None
+    if not (crs.is_geographic or crs.is_projected):
+        raise PlotError(f"--crs '{crs.name}' does not place points on a map. Check the code.")
+    return crs
+
+
+def is_gcj02(settings: PlotSettings) -> bool:
+    return _name(settings.crs or "") == "gcj02"
+
+
+def _choose_conversion(
+    axes: Axes, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
+) -> Conversion:
+    in_degrees = np.mean((abs(axes.x) <= 360) & (abs(axes.y) <= 360)) >= 0.5
+    example = f"{axes.label} hold values such as {axes.x[0]:.10g}, {axes.y[0]:.10g}"
+    if crs is not None and not in_degrees and is_gauss_kruger(crs):
+        return _gauss_kruger(axes, crs, settings, example)
+    if not in_degrees and (crs is None or crs.is_geographic):
+        if looks_like_gauss_kruger(axes.x, axes.y):
+            raise NoSystemError(
+                f"{example}: Gauss-Krüger coordinates, whose datum the numbers do not show. "
+                "Give --crs cgcs2000, --crs xian80 or --crs beijing54."
+            )
+        raise NoSystemError(
+            f"{example}, which are not degrees. Give their coordinate system with --crs, such as "
+            "EPSG:32649 or a .prj file; for Gauss-Krüger, --crs cgcs2000 with --meridian."
+        )
+    if in_degrees and crs is not None and crs.is_projected:
+        raise PlotError(
+            f"{example}, which look like degrees, but {crs.name} is projected. "
+            "Leave --crs out, or choose the projected columns with --x and --y."
+        )
+    convert = _converter(crs or WGS84, settings)
+    if _is_swapped(axes, convert, within, example, crs):
+        log.warning("%s are the wrong way round, and are read swapped.", axes.label)
+        return lambda x, y: convert(y, x)
+    return convert
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def _gauss_kruger(axes: Axes, crs: CRS, settings: PlotSettings, example: str) -> Conversion:
+    lon, lat, northing_first = from_gauss_kruger(axes.x, axes.y, crs, settings.meridian)
+    if not np.isfinite(lon + lat).any():
+        raise PlotError(
+            f"{example}, but a Gauss-Krüger northing has 7 digits and an easting 6, or 8 with "
+            "its zone. Check --crs."
+        )
+    if northing_first:
+        log.info("%s are read as northing and easting, as Gauss-Krüger tables have it.", axes.label)
+    shift = _converter(crs.geodetic_crs or crs, settings)
+    return lambda x, y: shift(*from_gauss_kruger(x, y, crs, settings.meridian)[:2])
+
+
+def _converter(crs: CRS, settings: PlotSettings) -> Conversion:
+    area = datums.area_of_use(crs) if crs.is_projected else None
+    transformer = datums.transformer_to_wgs84(crs, settings.datum_shift)
+
+    def convert(x: np.ndarray, y: np.ndarray) -> Pair:
+        lon, lat = transformer.transform(x, y)
+        lon = np.where((lon > 180) & (lon <= 360), lon - 360, lon)
+        possible = (abs(lon) <= 180) & (abs(lat) <= 90)
+        if area is not None:
+            possible &= shapely.intersects_xy(area, lon, lat)
+        lon, lat = np.where(possible, lon, np.nan), np.where(possible, lat, np.nan)
+        return from_gcj02(lon, lat) if is_gcj02(settings) else (lon, lat)
+
+    return convert
+
+
+def _is_swapped(
+    axes: Axes,
+    convert: Conversion,
+    within: shapely.Geometry | None,
+    example: str,
+    crs: CRS | None,
+) -> bool:
+    step = max(1, len(axes.x) // 2000)
+    x, y = axes.x[::step], axes.y[::step]
+    orders = convert(x, y), convert(y, x)
+    straight, swapped = (np.isfinite(lon).mean() for lon, _ in orders)
+    if straight == swapped == 0:
+        raise PlotError(
+            f"{example}, which lie outside the area of {(crs or WGS84).name} in either order. "
+            "Check --crs, --x and --y."
+        )
+    if within is not None:
+        inside, inside_swapped = (shapely.intersects_xy(within, *pair).mean() for pair in orders)
+        if min(inside, inside_swapped) > 0.5 and not axes.is_order_stated:
+            raise PlotError(
+                f"{axes.label} fall in the region in either order. Name the one that runs "
+                "east with --x, and the one that runs north with --y."
+            )
+        if max(inside, inside_swapped) > 0:
+            return bool(inside_swapped > 2 * inside)
+    return bool(straight < 0.5 < swapped)
+
+
 def looks_like_gauss_kruger(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether most of the larger numbers are eastings that start with a Chinese zone."""
     return bool(np.mean(~np.isnan(_zone_meridian(np.fmax(first, second)))) > 0.5)
@@ -130,138 +265,3 @@ def _zone_meridian(easting: np.ndarray) -> np.ndarray:
     zone = np.floor(easting / 1e6)
     wide, narrow = (zone >= 13) & (zone <= 23), (zone >= 25) & (zone <= 45)
     return np.select([wide, narrow], [6 * zone - 3, 3 * zone], np.nan)
-
-
-class NoSystemError(PlotError):
-    """Projected coordinates came without their coordinate system."""
-
-
-@dataclass(frozen=True)
-class Axes:
-    """Two columns of numbers, and how a message refers to them."""
-
-    x: np.ndarray
-    y: np.ndarray
-    label: str
-    is_order_stated: bool  # by their names or by the user
-
-
-def parse_crs(text: str) -> CRS:
-    if code := _EPSG_CODES.get(_name(text)):
-        return CRS.from_epsg(code)
-    try:
-        if text.lower().endswith(".prj"):
-            text = Path(text).read_text(encoding="utf-8-sig", errors="replace")
-        crs = CRS.from_user_input(re.sub(r"(?i)^\s*(epsg)?[ :：_]*(?=\d+\s*$)", "EPSG:", text))
-    except (CRSError, OSError):
-        raise PlotError(
-            f"--crs '{text[:80]}' is not a coordinate system. Give a code such as EPSG:32649, "
-            "a .prj file, gcj02, cgcs2000, xian80 or beijing54."
-        ) from None
-    if not (crs.is_geographic or crs.is_projected):
-        raise PlotError(f"--crs '{crs.name}' does not place points on a map. Check the code.")
-    return crs
-
-
-def is_gcj02(settings: PlotSettings) -> bool:
-    return _name(settings.crs or "") == "gcj02"
-
-
-def to_wgs84(
-    axes: Axes, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
-) -> Conversion:
-    """The conversion that these coordinates need. It gives NaN for an impossible point."""
-    convert = _choose_conversion(axes, crs, settings, within)
-    if crs is not None and datums.is_local_datum(crs) and not settings.datum_shift:
-        datums.require_published_shift(crs, *convert(axes.x, axes.y))
-    return convert
-
-
-def _choose_conversion(
-    axes: Axes, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
-) -> Conversion:
-    in_degrees = np.mean((abs(axes.x) <= 360) & (abs(axes.y) <= 360)) >= 0.5
-    example = f"{axes.label} hold values such as {axes.x[0]:.10g}, {axes.y[0]:.10g}"
-    if crs is not None and not in_degrees and is_gauss_kruger(crs):
-        return _gauss_kruger(axes, crs, settings, example)
-    if not in_degrees and (crs is None or crs.is_geographic):
-        if looks_like_gauss_kruger(axes.x, axes.y):
-            raise NoSystemError(
-                f"{example}: Gauss-Krüger coordinates, whose datum the numbers do not show. "
-                "Give --crs cgcs2000, --crs xian80 or --crs beijing54."
-            )
-        raise NoSystemError(
-            f"{example}, which are not degrees. Give their coordinate system with --crs, such as "
-            "EPSG:32649 or a .prj file; for Gauss-Krüger, --crs cgcs2000 with --meridian."
-        )
-    if in_degrees and crs is not None and crs.is_projected:
-        raise PlotError(
-            f"{example}, which look like degrees, but {crs.name} is projected. "
-            "Leave --crs out, or choose the projected columns with --x and --y."
-        )
-    convert = _converter(crs or WGS84, settings)
-    if _is_swapped(axes, convert, within, example, crs):
-        log.warning("%s are the wrong way round, and are read swapped.", axes.label)
-        return lambda x, y: convert(y, x)
-    return convert
-
-
-def _name(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.lower())
-
-
-def _gauss_kruger(axes: Axes, crs: CRS, settings: PlotSettings, example: str) -> Conversion:
-    lon, lat, northing_first = from_gauss_kruger(axes.x, axes.y, crs, settings.meridian)
-    if not np.isfinite(lon + lat).any():
-        raise PlotError(
-            f"{example}, but a Gauss-Krüger northing has 7 digits and an easting 6, or 8 with "
-            "its zone. Check --crs."
-        )
-    if northing_first:
-        log.info("%s are read as northing and easting, as Gauss-Krüger tables have it.", axes.label)
-    shift = _converter(crs.geodetic_crs or crs, settings)
-    return lambda x, y: shift(*from_gauss_kruger(x, y, crs, settings.meridian)[:2])
-
-
-def _converter(crs: CRS, settings: PlotSettings) -> Conversion:
-    area = datums.area_of_use(crs) if crs.is_projected else None
-    transformer = datums.transformer_to_wgs84(crs, settings.datum_shift)
-
-    def convert(x: np.ndarray, y: np.ndarray) -> Pair:
-        lon, lat = transformer.transform(x, y)
-        lon = np.where((lon > 180) & (lon <= 360), lon - 360, lon)
-        possible = (abs(lon) <= 180) & (abs(lat) <= 90)
-        if area is not None:
-            possible &= shapely.intersects_xy(area, lon, lat)
-        lon, lat = np.where(possible, lon, np.nan), np.where(possible, lat, np.nan)
-        return from_gcj02(lon, lat) if is_gcj02(settings) else (lon, lat)
-
-    return convert
-
-
-def _is_swapped(
-    axes: Axes,
-    convert: Conversion,
-    within: shapely.Geometry | None,
-    example: str,
-    crs: CRS | None,
-) -> bool:
-    step = max(1, len(axes.x) // 2000)
-    x, y = axes.x[::step], axes.y[::step]
-    orders = convert(x, y), convert(y, x)
-    straight, swapped = (np.isfinite(lon).mean() for lon, _ in orders)
-    if straight == swapped == 0:
-        raise PlotError(
-            f"{example}, which lie outside the area of {(crs or WGS84).name} in either order. "
-            "Check --crs, --x and --y."
-        )
-    if within is not None:
-        inside, inside_swapped = (shapely.intersects_xy(within, *pair).mean() for pair in orders)
-        if min(inside, inside_swapped) > 0.5 and not axes.is_order_stated:
-            raise PlotError(
-                f"{axes.label} fall in the region in either order. Name the one that runs "
-                "east with --x, and the one that runs north with --y."
-            )
-        if max(inside, inside_swapped) > 0:
-            return bool(inside_swapped > 2 * inside)
-    return bool(straight < 0.5 < swapped)

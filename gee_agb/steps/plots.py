@@ -50,62 +50,6 @@ CELL_DEGREES, MOST_CELLS = 0.05, 200
 
 
 @dataclass(frozen=True)
-class WithLidar:
-    plots: Plots
-    accounts: list[RowCounts]
-    glas: GlasFit | None
-
-
-def add_lidar(
-    plots: Plots,
-    gedi: Table | None,
-    glas: Table | None,
-    settings: LidarSettings,
-    region: str | None,
-    outline: shapely.Geometry | None,
-) -> WithLidar:
-    if gedi is None and glas is None:
-        if settings.dem:
-            raise PlotError("--dem serves --gedi and --glas, and neither is given.")
-        return WithLidar(plots, [], None)
-    if plots.unit is None or (gedi is not None and plots.target != BIOMASS):
-        raise PlotError(
-            "Footprints join plots of biomass, or with --glas of volume too, but these plots hold "
-            f"{plots.target or 'no target'}. Check --target and --unit."
-        )
-    added, fit = {}, None
-    if glas is not None:
-        added["GLAS footprints"], fit = glas_plots(glas, plots, settings, outline)
-    if gedi is not None:
-        if isinstance(gedi, str) and gedi.lower() == EARTH_ENGINE:
-            gedi = _from_earth_engine(settings, region)
-        added["GEDI footprints"] = gedi_plots(gedi, settings, outline)
-    accounts = [count_rows(name, frame["status"]) for name, frame in added.items()]
-    return WithLidar(with_footprints(plots, list(added.values())), accounts, fit)
-
-
-def _from_earth_engine(settings: LidarSettings, region: str | None) -> Table:
-    # The plots' own box would serve as a region, but their places may be confidential.
-    if region is None:
-        raise PlotError("--gedi earthengine needs --region, to say where to draw footprints.")
-
-    table = fetch_gedi(
-        region,
-        settings.gedi_start,
-        settings.gedi_end,
-        limit=settings.gedi_limit,
-        seed=settings.gedi_seed,
-        project=settings.gedi_project,
-    )
-    if table.empty:
-        raise PlotError(
-            f"No GEDI footprints in {region} from {settings.gedi_start} to {settings.gedi_end}. "
-            "It sees 51.6°S to 51.6°N, from April 2019. Check --gedi-start and --gedi-end."
-        )
-    return table
-
-
-@dataclass(frozen=True)
 class CleanPlots:
     plots: Plots
     accounts: list[RowCounts]  # one for each kind of row that was read
@@ -132,10 +76,6 @@ class CleanPlots:
         with staged(path) as temporary:
             write_table(self.frame, temporary)
             save_figure(self.picture(), picture_path(temporary))
-
-
-def picture_path(out: PathLike) -> Path:
-    return Path(out).with_suffix(".png")
 
 
 def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) -> CleanPlots:
@@ -189,6 +129,10 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
     return result
 
 
+def picture_path(out: PathLike) -> Path:
+    return Path(out).with_suffix(".png")
+
+
 def _outline(region: str | None, lidar: LidarSettings) -> shapely.Geometry | None:
     if region is None:
         return None
@@ -234,6 +178,62 @@ def _forest_type(plots: Plots, clean: CleanSettings) -> str | None:
     if clean.forest_type:
         return find_column(plots.frame, clean.forest_type, "--forest-type")
     return next(iter(candidates(plots.frame, "forest_type")), None)
+
+
+@dataclass(frozen=True)
+class WithLidar:
+    plots: Plots
+    accounts: list[RowCounts]
+    glas: GlasFit | None
+
+
+def add_lidar(
+    plots: Plots,
+    gedi: Table | None,
+    glas: Table | None,
+    settings: LidarSettings,
+    region: str | None,
+    outline: shapely.Geometry | None,
+) -> WithLidar:
+    if gedi is None and glas is None:
+        if settings.dem:
+            raise PlotError("--dem serves --gedi and --glas, and neither is given.")
+        return WithLidar(plots, [], None)
+    if plots.unit is None or (gedi is not None and plots.target != BIOMASS):
+        raise PlotError(
+            "Footprints join plots of biomass, or with --glas of volume too, but these plots hold "
+            f"{plots.target or 'no target'}. Check --target and --unit."
+        )
+    added, fit = {}, None
+    if glas is not None:
+        added["GLAS footprints"], fit = glas_plots(glas, plots, settings, outline)
+    if gedi is not None:
+        if isinstance(gedi, str) and gedi.lower() == EARTH_ENGINE:
+            gedi = _from_earth_engine(settings, region)
+        added["GEDI footprints"] = gedi_plots(gedi, settings, outline)
+    accounts = [count_rows(name, frame["status"]) for name, frame in added.items()]
+    return WithLidar(with_footprints(plots, list(added.values())), accounts, fit)
+
+
+def _from_earth_engine(settings: LidarSettings, region: str | None) -> Table:
+    # The plots' own box would serve as a region, but their places may be confidential.
+    if region is None:
+        raise PlotError("--gedi earthengine needs --region, to say where to draw footprints.")
+
+    table = fetch_gedi(
+        region,
+        settings.gedi_start,
+        settings.gedi_end,
+        limit=settings.gedi_limit,
+        seed=settings.gedi_seed,
+        project=settings.gedi_project,
+    )
+    if table.empty:
+        raise PlotError(
+            f"No GEDI footprints in {region} from {settings.gedi_start} to {settings.gedi_end}. "
+            "It sees 51.6°S to 51.6°N, from April 2019. Check --gedi-start and --gedi-end."
+        )
+    return table
 
 
 def fetch_gedi(

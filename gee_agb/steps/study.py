@@ -50,157 +50,6 @@ RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "repo
 COMPARISON = ("comparison.csv", *map(str, comparison_tables("comparison.csv").values()))
 
 
-def preset_text(name: str) -> str:
-    key = re.sub(r"[ _]", "-", name.strip().lower())
-    if key not in PRESETS:
-        raise SettingError(
-            f"There is no preset '{name}'.{suggest(key, PRESETS)} They are {listing(PRESETS)}."
-        )
-    return (resources.files("gee_agb.steps") / "presets" / f"{key}.toml").read_text("utf-8")
-
-
-def read_study(path: Path) -> dict[str, Any]:
-    """The file's settings, checked, with its paths made to start from its own folder."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        given = flatten(tomllib.loads(text), *GROUPS)
-    except OSError as error:
-        raise SettingError(
-            f"Cannot read {path}: {error.strerror}. `gee-agb init` writes one."
-        ) from None
-    except UnicodeDecodeError:
-        raise SettingError(
-            f"{path} is not UTF-8, as TOML must be. Save it again as UTF-8."
-        ) from None
-    except tomllib.TOMLDecodeError as error:
-        raise SettingError(
-            f"{path}: {error}. Text goes in quotes, and a path with backslashes in single quotes."
-        ) from None
-    known = fields_by_key(*GROUPS)
-    for key, value in given.items():
-        try:
-            if key not in known:
-                last = key.rpartition(".")[2]
-                advice = (
-                    f" Move '{last}' above the first [table]."
-                    if last in known
-                    else suggest(key, known)
-                )
-                raise SettingError(f"'{key}' is not a setting.{advice}")
-            for group in GROUPS:
-                read(group, {key: value})
-        except SettingError as error:
-            raise SettingError(f"{path}, line {_line_of(key, text)}: {error}") from None
-    return {
-        key: _from_folder(value, known[key].metadata["path"], path.parent)
-        for key, value in given.items()
-    }
-
-
-def files_named(given: Mapping[str, Any]) -> list[Path]:
-    """The files that the given settings name, as PATH or as NAME=PATH."""
-    known = fields_by_key(*GROUPS)
-    return [
-        path
-        for key, value in given.items()
-        if (kind := known[key].metadata["path"])
-        for item in (value if isinstance(value, list | tuple) else [value])
-        if isinstance(item, str | Path)
-        for found in _matches(str(item), kind) or _matches(str(item).partition("=")[2], kind)
-        for path in _contents(found)
-    ]
-
-
-def _matches(pattern: str, kind: PathKind) -> list[Path]:
-    """The paths that match. `region = "hunan"` means the province, even beside such a folder."""
-    may_be_name = kind == "file or name"
-    return [one for one in matching(pattern) if one.suffix or one.is_file() or not may_be_name]
-
-
-def _contents(path: Path) -> list[Path]:
-    if path.suffix == ".shp":  # which is several files of one name
-        return sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
-    return sorted(one for one in path.rglob("*") if one.is_file()) if path.is_dir() else [path]
-
-
-def _from_folder(value: Any, kind: PathKind | None, folder: Path) -> Any:
-    """A setting's value, with a relative path made to start from the study file's folder.
-
-    Words such as `hunan` or `worldcover` stay as they are. The path of a missing file changes
-    too, or it would be sought in the current folder, where another study's file may lie.
-    """
-    if isinstance(value, list):
-        return [_from_folder(item, kind, folder) for item in value]
-    if not (isinstance(value, str) and value and kind):
-        return value
-    is_labelled = "=" in value and not matching(str(folder / value))
-    path = value.partition("=")[2] if is_labelled else value
-    there = folder / Path(path).expanduser()
-    # PROJ strings, URLs and WKT can hold slashes and dots too, and are no paths.
-    looks_like_path = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(
-        r'^\+|://|"', value
-    )
-    if kind == "folder" or looks_like_path or (path and _matches(str(there), kind)):
-        return f"{value.removesuffix(path)}{there.resolve()}"
-    return value
-
-
-def _line_of(key: str, text: str) -> int:
-    """Where a key is set. The TOML parser does not keep positions."""
-    table = ""
-    for number, line in enumerate(text.replace('"', "").splitlines(), start=1):
-        if header := re.fullmatch(r"\s*\[([\w. -]+)\]\s*(#.*)?", line):
-            table = f"{header[1].strip()}."
-        elif "=" in line:
-            name = (table + line.partition("=")[0]).replace(" ", "").replace("-", "_")
-            if f"{key}.".startswith(f"{name}."):
-                return number
-    return 1
-
-
-class StepLog:
-    """Remembers, in the results' folder, what each step was last run on and what it left."""
-
-    def __init__(self, folder: Path) -> None:
-        self.ran: list[str] = []
-        self.skipped: list[str] = []
-        self._path = folder / ".steps.json"
-        try:
-            self._done: dict[str, list[str]] = json.loads(self._path.read_bytes())
-        except (OSError, ValueError):
-            self._done = {}
-
-    def run(
-        self,
-        name: str,
-        work: Callable[[], object],
-        *,
-        settings: Mapping[str, Any],
-        given: Sequence[Path] = (),
-        makes: Sequence[Path],
-    ) -> None:
-        """`given` are earlier steps' results. They count by content, so an edit that leaves one as
-        it was goes no further. The user's files, which may be huge, count by size and time."""
-        files = files_named(settings)
-        contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
-        inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)
-        if self._done.get(name) == [inputs, _stamps(makes)]:
-            log.info("%s: unchanged.", name)
-            self.skipped.append(name)
-            return
-        log.info("%s:", name)
-        work()
-        self.ran.append(name)
-        self._done[name] = [inputs, _stamps(makes)]
-        with staged(self._path) as temporary:
-            temporary.write_text(json.dumps(self._done), encoding="utf-8")
-
-
-def _stamps(paths: Sequence[Path]) -> str:
-    found = [(path.name, path.stat()) for path in paths if path.exists()]
-    return digest([(name, status.st_size, status.st_mtime_ns) for name, status in found])
-
-
 @dataclass(frozen=True)
 class StudyResult:
     folder: Path
@@ -374,3 +223,154 @@ class _Study:
         """What later steps must be told of a target that is neither biomass nor volume."""
         name = str(pd.read_csv(self._plots, nrows=0).columns[3])
         return {} if name in (*UNITS, "status") else {"target": name, "unit": "none"}
+
+
+class StepLog:
+    """Remembers, in the results' folder, what each step was last run on and what it left."""
+
+    def __init__(self, folder: Path) -> None:
+        self.ran: list[str] = []
+        self.skipped: list[str] = []
+        self._path = folder / ".steps.json"
+        try:
+            self._done: dict[str, list[str]] = json.loads(self._path.read_bytes())
+        except (OSError, ValueError):
+            self._done = {}
+
+    def run(
+        self,
+        name: str,
+        work: Callable[[], object],
+        *,
+        settings: Mapping[str, Any],
+        given: Sequence[Path] = (),
+        makes: Sequence[Path],
+    ) -> None:
+        """`given` are earlier steps' results. They count by content, so an edit that leaves one as
+        it was goes no further. The user's files, which may be huge, count by size and time."""
+        files = files_named(settings)
+        contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
+        inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)
+        if self._done.get(name) == [inputs, _stamps(makes)]:
+            log.info("%s: unchanged.", name)
+            self.skipped.append(name)
+            return
+        log.info("%s:", name)
+        work()
+        self.ran.append(name)
+        self._done[name] = [inputs, _stamps(makes)]
+        with staged(self._path) as temporary:
+            temporary.write_text(json.dumps(self._done), encoding="utf-8")
+
+
+def _stamps(paths: Sequence[Path]) -> str:
+    found = [(path.name, path.stat()) for path in paths if path.exists()]
+    return digest([(name, status.st_size, status.st_mtime_ns) for name, status in found])
+
+
+def preset_text(name: str) -> str:
+    key = re.sub(r"[ _]", "-", name.strip().lower())
+    if key not in PRESETS:
+        raise SettingError(
+            f"There is no preset '{name}'.{suggest(key, PRESETS)} They are {listing(PRESETS)}."
+        )
+    return (resources.files("gee_agb.steps") / "presets" / f"{key}.toml").read_text("utf-8")
+
+
+def read_study(path: Path) -> dict[str, Any]:
+    """The file's settings, checked, with its paths made to start from its own folder."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        given = flatten(tomllib.loads(text), *GROUPS)
+    except OSError as error:
+        raise SettingError(
+            f"Cannot read {path}: {error.strerror}. `gee-agb init` writes one."
+        ) from None
+    except UnicodeDecodeError:
+        raise SettingError(
+            f"{path} is not UTF-8, as TOML must be. Save it again as UTF-8."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(
+            f"{path}: {error}. Text goes in quotes, and a path with backslashes in single quotes."
+        ) from None
+    known = fields_by_key(*GROUPS)
+    for key, value in given.items():
+        try:
+            if key not in known:
+                last = key.rpartition(".")[2]
+                advice = (
+                    f" Move '{last}' above the first [table]."
+                    if last in known
+                    else suggest(key, known)
+                )
+                raise SettingError(f"'{key}' is not a setting.{advice}")
+            for group in GROUPS:
+                read(group, {key: value})
+        except SettingError as error:
+            raise SettingError(f"{path}, line {_line_of(key, text)}: {error}") from None
+    return {
+        key: _from_folder(value, known[key].metadata["path"], path.parent)
+        for key, value in given.items()
+    }
+
+
+def files_named(given: Mapping[str, Any]) -> list[Path]:
+    """The files that the given settings name, as PATH or as NAME=PATH."""
+    known = fields_by_key(*GROUPS)
+    return [
+        path
+        for key, value in given.items()
+        if (kind := known[key].metadata["path"])
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(item, str | Path)
+        for found in _matches(str(item), kind) or _matches(str(item).partition("=")[2], kind)
+        for path in _contents(found)
+    ]
+
+
+def _matches(pattern: str, kind: PathKind) -> list[Path]:
+    """The paths that match. `region = "hunan"` means the province, even beside such a folder."""
+    may_be_name = kind == "file or name"
+    return [one for one in matching(pattern) if one.suffix or one.is_file() or not may_be_name]
+
+
+def _contents(path: Path) -> list[Path]:
+    if path.suffix == ".shp":  # which is several files of one name
+        return sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
+    return sorted(one for one in path.rglob("*") if one.is_file()) if path.is_dir() else [path]
+
+
+def _from_folder(value: Any, kind: PathKind | None, folder: Path) -> Any:
+    """A setting's value, with a relative path made to start from the study file's folder.
+
+    Words such as `hunan` or `worldcover` stay as they are. The path of a missing file changes
+    too, or it would be sought in the current folder, where another study's file may lie.
+    """
+    if isinstance(value, list):
+        return [_from_folder(item, kind, folder) for item in value]
+    if not (isinstance(value, str) and value and kind):
+        return value
+    is_labelled = "=" in value and not matching(str(folder / value))
+    path = value.partition("=")[2] if is_labelled else value
+    there = folder / Path(path).expanduser()
+    # PROJ strings, URLs and WKT can hold slashes and dots too, and are no paths.
+    looks_like_path = re.search(r"[*/\\]|\.[A-Za-z]\w\w+$", path) and not re.search(
+        r'^\+|://|"', value
+    )
+    if kind == "folder" or looks_like_path or (path and _matches(str(there), kind)):
+        return f"{value.removesuffix(path)}{there.resolve()}"
+    return value
+
+
+def _line_of(key: str, text: str) -> int:
+    """Where a key is set. The TOML parser does not keep positions."""
+    table = ""
+    for number, line in enumerate(text.replace('"', "").splitlines(), start=1):
+        if header := re.fullmatch(r"\s*\[([\w. -]+)\]\s*(#.*)?", line):
+            table = f"{header[1].strip()}."
+        elif "=" in line:
+            name = (table + line.partition("=")[0]).replace(" ", "").replace("-", "_")
+            if f"{key}.".startswith(f"{name}."):
+                return number
+    return 1

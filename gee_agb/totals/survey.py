@@ -96,51 +96,6 @@ class SurveyDesign:
         return np.asarray(np.bincount(stratum_of_unit, sums**2) * drawn / (drawn - 1))
 
 
-def _freedom(variances: Floats, clusters: Indices) -> float:
-    """Satterthwaite's: plots in a stratum that adds little of the variance do not firm it up."""
-    each = np.maximum(clusters - 1, 1)
-    most = min(each.sum(), clusters.sum() - 1)
-    if not variances.any():
-        return float(most)
-    shares = variances / variances.sum()
-    return float(min(1 / (shares**2 / each).sum(), most))
-
-
-def check_plausible(
-    survey: SurveyDesign, plots: Indices, sums: Sums, counts_non_forest: bool
-) -> None:
-    """The survey's `plots`, among the points of `sums`, must average about what the map does."""
-    preview, at_plots = sums.preview, sums.at_points[plots]
-    population = preview.is_mapped | (preview.is_non_forest & counts_non_forest)
-    if population.sum() < FEWEST_PIXELS:
-        return
-    everywhere = np.nan_to_num(preview.values[population])
-    values = np.nan_to_num(at_plots.values, nan=everywhere.mean()).astype(float)
-    values[at_plots.is_non_forest] = 0
-    if _is_far(survey, values, everywhere):
-        raise _refusal(
-            f"the map averages {survey.mean(values).value:.4g} at them and "
-            f"{everywhere.mean():.4g} overall"
-        )
-    for of_points, of_preview in zip(sums.points, np.nonzero(population), strict=True):
-        if _is_far(survey, of_points[plots], of_preview * sums.preview_step):  # rows, then columns
-            raise _refusal("they crowd to one side of the map")
-
-
-def _is_far(survey: SurveyDesign, at_plots: np.ndarray, in_region: np.ndarray) -> bool:
-    mean, spread = survey.mean(at_plots.astype(float)), in_region.std(dtype=float)
-    error = max(mean.standard_error, spread / survey.clusters() ** 0.5)
-    gap = abs(mean.value - in_region.mean(dtype=float))
-    return bool(spread and gap > max(IMPLAUSIBLE_ERRORS * error, SLIGHT_SHIFT * spread))
-
-
-def _refusal(fault: str) -> SettingError:
-    return SettingError(
-        f"These plots cannot be such a sample of this map: {fault}. Check --design, "
-        "--design-strata and --population."
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class PlotSample:
     rows: Indices  # of the model; the other arrays have one item for each
@@ -247,3 +202,48 @@ def _strata(
             "They must cover it all, and not overlap."
         )
     return stratum, areas
+
+
+def check_plausible(
+    survey: SurveyDesign, plots: Indices, sums: Sums, counts_non_forest: bool
+) -> None:
+    """The survey's `plots`, among the points of `sums`, must average about what the map does."""
+    preview, at_plots = sums.preview, sums.at_points[plots]
+    population = preview.is_mapped | (preview.is_non_forest & counts_non_forest)
+    if population.sum() < FEWEST_PIXELS:
+        return
+    everywhere = np.nan_to_num(preview.values[population])
+    values = np.nan_to_num(at_plots.values, nan=everywhere.mean()).astype(float)
+    values[at_plots.is_non_forest] = 0
+    if _is_far(survey, values, everywhere):
+        raise _refusal(
+            f"the map averages {survey.mean(values).value:.4g} at them and "
+            f"{everywhere.mean():.4g} overall"
+        )
+    for of_points, of_preview in zip(sums.points, np.nonzero(population), strict=True):
+        if _is_far(survey, of_points[plots], of_preview * sums.preview_step):  # rows, then columns
+            raise _refusal("they crowd to one side of the map")
+
+
+def _freedom(variances: Floats, clusters: Indices) -> float:
+    """Satterthwaite's: plots in a stratum that adds little of the variance do not firm it up."""
+    each = np.maximum(clusters - 1, 1)
+    most = min(each.sum(), clusters.sum() - 1)
+    if not variances.any():
+        return float(most)
+    shares = variances / variances.sum()
+    return float(min(1 / (shares**2 / each).sum(), most))
+
+
+def _is_far(survey: SurveyDesign, at_plots: np.ndarray, in_region: np.ndarray) -> bool:
+    mean, spread = survey.mean(at_plots.astype(float)), in_region.std(dtype=float)
+    error = max(mean.standard_error, spread / survey.clusters() ** 0.5)
+    gap = abs(mean.value - in_region.mean(dtype=float))
+    return bool(spread and gap > max(IMPLAUSIBLE_ERRORS * error, SLIGHT_SHIFT * spread))
+
+
+def _refusal(fault: str) -> SettingError:
+    return SettingError(
+        f"These plots cannot be such a sample of this map: {fault}. Check --design, "
+        "--design-strata and --population."
+    )

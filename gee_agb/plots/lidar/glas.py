@@ -43,6 +43,89 @@ class Geolocation:
     r2: float
 
 
+@dataclass(frozen=True)
+class Curve:
+    form: str  # linear, quadratic, cubic, logarithmic, power or exponential
+    coefficients: tuple[float, ...]  # the constant, or the factor, first
+    lowest_m: float
+    highest_m: float
+    plots: int = 0
+    adjusted_r2: float = float("nan")
+
+    def __call__(self, height: np.ndarray) -> np.ndarray:
+        held = np.clip(height, self.lowest_m, self.highest_m)
+        return np.maximum(_value(self.form, np.array(self.coefficients), held), 0)
+
+
+@dataclass(frozen=True)
+class SlopeFit:
+    slopes: tuple[float, float]  # degrees
+    a: float
+    b: float
+    plots: int  # in the class
+    is_pooled: bool
+
+
+@dataclass(frozen=True)
+class BandCurve:
+    elevations: tuple[float, float]
+    curve: Curve
+    is_pooled: bool
+
+    @property
+    def label(self) -> str:
+        low, high = self.elevations
+        if np.isinf(low):
+            return "all elevations" if np.isinf(high) else f"below {high:g} m"
+        return f"from {low:g} m" if np.isinf(high) else f"{low:g} to {high:g} m"
+
+
+@dataclass(frozen=True)
+class GlasFit:
+    """Errors are of surveyed footprints, each held out from the fit that predicts it."""
+
+    slope_fits: list[SlopeFit]
+    curves: list[BandCurve]
+    geolocation: Geolocation | None
+    extent_rmse_m: float
+    height_rmse_m: float
+    biomass_rmse: float
+    held_at_limit: int  # footprints taller or shorter than any that their curve was fitted on
+    surveyed: pd.DataFrame  # extent, slope, elevation, field_height, height, value
+
+
+def glas_plots(
+    source: Table, plots: Plots, settings: LidarSettings, within: shapely.Geometry | None = None
+) -> tuple[pd.DataFrame, GlasFit]:
+    """A row for each footprint, with the plots' target if it is sound and was not surveyed."""
+    table, frame = read_footprints(source, "glas", within)
+    shots, status, geolocation = measure_footprints(table, frame, settings)
+    surveyed = _surveyed(shots[status == OK], plots, settings)
+    status = flag(status, status.index.isin(surveyed.index), SURVEYED)
+
+    edges = sorted(settings.elevation_bands) or _default_bands(shots["elevation"][status == OK])
+    slope_fits, curves = _fit(surveyed, edges, settings)
+    height = _heights(shots, slope_fits, settings)
+    status = flag(status, height < _LOWEST_CANOPY_M, "no canopy")
+    values, is_held = _values(height, shots["elevation"], curves)
+
+    held_out = _held_out(surveyed, edges, settings)
+    errors = (
+        surveyed["extent"] - surveyed["field_height"],
+        held_out["height"] - surveyed["field_height"],
+        held_out["value"] - surveyed["value"],
+    )
+    extent_rmse, height_rmse, biomass_rmse = (float(np.sqrt((e**2).mean())) for e in errors)
+    is_ok = status == OK
+    fit = GlasFit(
+        *(slope_fits, curves, geolocation, extent_rmse, height_rmse, biomass_rmse),
+        held_at_limit=int((is_held & is_ok).sum()),
+        surveyed=surveyed.assign(height=height),
+    )
+    columns = {str(plots.target): values.where(is_ok), "lidar_height_m": height.where(is_ok)}
+    return frame.assign(status=status, **columns), fit
+
+
 def measure_footprints(
     table: pd.DataFrame, frame: pd.DataFrame, settings: LidarSettings
 ) -> tuple[pd.DataFrame, pd.Series, Geolocation | None]:
@@ -99,130 +182,12 @@ def _ellipses(table: pd.DataFrame, frame: pd.DataFrame, settings: LidarSettings)
     return ellipses.fillna({"major": radius, "minor": radius, "azimuth": 0})
 
 
-@dataclass(frozen=True)
-class Curve:
-    form: str  # linear, quadratic, cubic, logarithmic, power or exponential
-    coefficients: tuple[float, ...]  # the constant, or the factor, first
-    lowest_m: float
-    highest_m: float
-    plots: int = 0
-    adjusted_r2: float = float("nan")
-
-    def __call__(self, height: np.ndarray) -> np.ndarray:
-        held = np.clip(height, self.lowest_m, self.highest_m)
-        return np.maximum(_value(self.form, np.array(self.coefficients), held), 0)
-
-
-def best_curve(height: np.ndarray, biomass: np.ndarray) -> Curve:
-    """The form with the highest adjusted R², all judged on biomass itself. Heights are positive."""
-    count, curves = len(height), []
-    for form in (*_DEGREES, "logarithmic", "power", "exponential"):
-        size = _DEGREES.get(form, 1) + 1
-        if size > 2 and len(np.unique(height)) < _PLOTS_PER_COEFFICIENT * size:
-            continue
-        coefficients = _fit_curve(form, height, biomass)
-        errors = biomass - _value(form, coefficients, height)
-        unexplained = (errors @ errors) / (count - size) / max(biomass.var(ddof=1), 1e-12)
-        limits = float(height.min()), float(height.max())
-        curves.append(Curve(form, tuple(coefficients.tolist()), *limits, count, 1 - unexplained))
-    # Rounded, so that an exact fit goes to the simplest form that gives it.
-    return max(curves, key=lambda curve: (round(curve.adjusted_r2, 9), -len(curve.coefficients)))
-
-
-def _value(form: str, coefficients: np.ndarray, height: np.ndarray) -> np.ndarray:
-    if form == "power":
-        return coefficients[0] * height ** coefficients[1]
-    if form == "exponential":
-        return coefficients[0] * np.exp(coefficients[1] * height)
-    return polyval(np.log(height) if form == "logarithmic" else height, coefficients)
-
-
-def _fit_curve(form: str, height: np.ndarray, biomass: np.ndarray) -> np.ndarray:
-    from scipy.optimize import least_squares
-
-    x = np.log(height) if form in ("logarithmic", "power") else height
-    if form not in ("power", "exponential"):
-        return polyfit(x, biomass, _DEGREES.get(form, 1))
-    intercept, slope = polyfit(x, np.log(np.maximum(biomass, 1)), 1)
-    start = [np.exp(intercept), slope]
-    return least_squares(lambda c: _value(form, c, height) - biomass, start, method="lm").x
-
-
-@dataclass(frozen=True)
-class SlopeFit:
-    slopes: tuple[float, float]  # degrees
-    a: float
-    b: float
-    plots: int  # in the class
-    is_pooled: bool
-
-
-@dataclass(frozen=True)
-class BandCurve:
-    elevations: tuple[float, float]
-    curve: Curve
-    is_pooled: bool
-
-    @property
-    def label(self) -> str:
-        low, high = self.elevations
-        if np.isinf(low):
-            return "all elevations" if np.isinf(high) else f"below {high:g} m"
-        return f"from {low:g} m" if np.isinf(high) else f"{low:g} to {high:g} m"
-
-
-@dataclass(frozen=True)
-class GlasFit:
-    """Errors are of surveyed footprints, each held out from the fit that predicts it."""
-
-    slope_fits: list[SlopeFit]
-    curves: list[BandCurve]
-    geolocation: Geolocation | None
-    extent_rmse_m: float
-    height_rmse_m: float
-    biomass_rmse: float
-    held_at_limit: int  # footprints taller or shorter than any that their curve was fitted on
-    surveyed: pd.DataFrame  # extent, slope, elevation, field_height, height, value
-
-
 def canopy_height(
     extent: np.ndarray, slope: np.ndarray, a: float, b: float, settings: LidarSettings
 ) -> np.ndarray:
     """The extent, less what the slope and the pulse's own length add to it."""
     ground = settings.glas_diameter * np.tan(np.radians(slope)) / 2
     return extent - (a * (ground + LIGHT_M_PER_NS * settings.glas_pulse / 2) + b)
-
-
-def glas_plots(
-    source: Table, plots: Plots, settings: LidarSettings, within: shapely.Geometry | None = None
-) -> tuple[pd.DataFrame, GlasFit]:
-    """A row for each footprint, with the plots' target if it is sound and was not surveyed."""
-    table, frame = read_footprints(source, "glas", within)
-    shots, status, geolocation = measure_footprints(table, frame, settings)
-    surveyed = _surveyed(shots[status == OK], plots, settings)
-    status = flag(status, status.index.isin(surveyed.index), SURVEYED)
-
-    edges = sorted(settings.elevation_bands) or _default_bands(shots["elevation"][status == OK])
-    slope_fits, curves = _fit(surveyed, edges, settings)
-    height = _heights(shots, slope_fits, settings)
-    status = flag(status, height < _LOWEST_CANOPY_M, "no canopy")
-    values, is_held = _values(height, shots["elevation"], curves)
-
-    held_out = _held_out(surveyed, edges, settings)
-    errors = (
-        surveyed["extent"] - surveyed["field_height"],
-        held_out["height"] - surveyed["field_height"],
-        held_out["value"] - surveyed["value"],
-    )
-    extent_rmse, height_rmse, biomass_rmse = (float(np.sqrt((e**2).mean())) for e in errors)
-    is_ok = status == OK
-    fit = GlasFit(
-        *(slope_fits, curves, geolocation, extent_rmse, height_rmse, biomass_rmse),
-        held_at_limit=int((is_held & is_ok).sum()),
-        surveyed=surveyed.assign(height=height),
-    )
-    columns = {str(plots.target): values.where(is_ok), "lidar_height_m": height.where(is_ok)}
-    return frame.assign(status=status, **columns), fit
 
 
 def _surveyed(shots: pd.DataFrame, plots: Plots, settings: LidarSettings) -> pd.DataFrame:
@@ -337,3 +302,38 @@ def _held_out(surveyed: pd.DataFrame, edges: list[float], settings: LidarSetting
         values, _ = _values(height, part["elevation"], curves)
         parts.append(pd.DataFrame({"height": height, "value": values}))
     return pd.concat(parts)
+
+
+def best_curve(height: np.ndarray, biomass: np.ndarray) -> Curve:
+    """The form with the highest adjusted R², all judged on biomass itself. Heights are positive."""
+    count, curves = len(height), []
+    for form in (*_DEGREES, "logarithmic", "power", "exponential"):
+        size = _DEGREES.get(form, 1) + 1
+        if size > 2 and len(np.unique(height)) < _PLOTS_PER_COEFFICIENT * size:
+            continue
+        coefficients = _fit_curve(form, height, biomass)
+        errors = biomass - _value(form, coefficients, height)
+        unexplained = (errors @ errors) / (count - size) / max(biomass.var(ddof=1), 1e-12)
+        limits = float(height.min()), float(height.max())
+        curves.append(Curve(form, tuple(coefficients.tolist()), *limits, count, 1 - unexplained))
+    # Rounded, so that an exact fit goes to the simplest form that gives it.
+    return max(curves, key=lambda curve: (round(curve.adjusted_r2, 9), -len(curve.coefficients)))
+
+
+def _value(form: str, coefficients: np.ndarray, height: np.ndarray) -> np.ndarray:
+    if form == "power":
+        return coefficients[0] * height ** coefficients[1]
+    if form == "exponential":
+        return coefficients[0] * np.exp(coefficients[1] * height)
+    return polyval(np.log(height) if form == "logarithmic" else height, coefficients)
+
+
+def _fit_curve(form: str, height: np.ndarray, biomass: np.ndarray) -> np.ndarray:
+    from scipy.optimize import least_squares
+
+    x = np.log(height) if form in ("logarithmic", "power") else height
+    if form not in ("power", "exponential"):
+        return polyfit(x, biomass, _DEGREES.get(form, 1))
+    intercept, slope = polyfit(x, np.log(np.maximum(biomass, 1)), 1)
+    start = [np.exp(intercept), slope]
+    return least_squares(lambda c: _value(form, c, height) - biomass, start, method="lm").x
