@@ -42,8 +42,9 @@ COMMANDS = {
 
 
 def program() -> None:
-    """The whole process. It spares the collector its passes over every object that the libraries
-    made as they loaded, which would take a quarter of a small job's time."""
+    """The entry point of the `gee-agb` process."""
+    # A full garbage collection visits every object that the libraries made as they loaded. Those
+    # collections would take a quarter of a small job's time, so make them rare, with none at exit.
     gc.set_threshold(*gc.get_threshold()[:2], 10_000)
     atexit.register(gc.freeze)
     try:
@@ -139,7 +140,7 @@ def set_up_terminal() -> None:
 
 
 def _plainer(error: UnicodeError) -> tuple[str, int]:
-    """For what a narrow locale cannot print: m3 for m³, and escapes for the rest."""
+    """Replace what the terminal's encoding cannot print: m3 for m³, and escapes for the rest."""
     assert isinstance(error, UnicodeEncodeError)
     text = unicodedata.normalize("NFKC", error.object[error.start : error.end])
     return text.encode("ascii", "backslashreplace").decode(), error.end

@@ -28,7 +28,7 @@ _HEMISPHERES = {
     **{"东经": "E", "西经": "W", "北纬": "N", "南纬": "S"},
     **{"EAST": "E", "WEST": "W", "NORTH": "N", "SOUTH": "S"},
 }
-# Before NFKC, which would turn º into a letter and ˚ and ´ into accents.
+# Applied before Unicode normalisation, which would turn º into a letter and ˚ and ´ into accents.
 _MARKS = str.maketrans(
     dict.fromkeys("º˚度d", "°")
     | dict.fromkeys("′’‘´`分", "'")
@@ -284,7 +284,7 @@ def are_polygons(shapes: np.ndarray) -> np.ndarray:
 
 
 def _repaired(polygons: np.ndarray) -> np.ndarray:
-    """Four corners walked in the wrong order make a bow tie, whose plot is their hull."""
+    """Corners in the wrong order make a polygon cross itself. The plot is their convex hull."""
     mended = shapely.make_valid(polygons, method="structure", keep_collapsed=False)
     mended = np.where(
         shapely.get_num_coordinates(polygons) == 5, shapely.convex_hull(polygons), mended

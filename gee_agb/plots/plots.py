@@ -23,7 +23,7 @@ from gee_agb.tables.units import UNITS, parse_unit
 
 log = logging.getLogger(__name__)
 
-_LEAST_LONE_TREES = 5  # more plots than this are never all of one tree
+_MOST_ONE_TREE_PLOTS = 5  # with more rows than this, ids that all differ name trees
 
 PLOT, FOOTPRINT = "plot", "footprint"
 
@@ -260,7 +260,7 @@ def plot_ids(table: pd.DataFrame, columns: list[str]) -> pd.Series:
 
 
 def unique_id_columns(table: pd.DataFrame, settings: PlotSettings, is_strict: bool) -> list[str]:
-    """The id's columns. Ids that mostly repeat are no slip: they name something else."""
+    """The id's columns. A column whose values mostly repeat does not name the rows."""
     columns = id_columns_of(table, settings)
     ids = plot_ids(table, columns)
     if ids.count() < 4 or ids.nunique() > ids.count() * 0.5:
@@ -279,7 +279,7 @@ def unique_id_columns(table: pd.DataFrame, settings: PlotSettings, is_strict: bo
 def check_repeats(facts: pd.DataFrame, status: pd.Series) -> pd.Series:
     """A plot entered twice counts once. Rows that share an id but disagree cannot be trusted."""
     result = checks.all_ok(facts.index)
-    # A copy that an earlier step set aside has lost its value, and must not clash for that.
+    # A repeat that an earlier step left out has no value, so it would seem to disagree.
     facts = facts[~status.isin((checks.SUMMARY, REPEAT))]
     facts = facts[facts["id"].duplicated(keep=False)]
     is_copy = facts.duplicated()
@@ -298,13 +298,14 @@ def plots_of_trees(table: pd.DataFrame, settings: PlotSettings) -> tuple[pd.Seri
         )
     ids = plot_ids(table, columns)
     codes, names = pd.factorize(ids)
-    if len(names) == len(ids) > _LEAST_LONE_TREES and not settings.id:
+    if len(names) == len(ids) > _MOST_ONE_TREE_PLOTS and not settings.id:
         raise PlotError(
             f"Column '{columns[0]}' differs in every row, so it names trees and not plots. "
             "Choose the column of plots with --id."
         )
     if (codes < 0).any():
-        # Merged cells name a plot only in its first row. A lone blank between two plots is a doubt.
+        # Merged cells name a plot only in its first row. Otherwise, a blank between two
+        # different plots could belong to either.
         above, below = ids.ffill(), ids.bfill()
         is_merged = ids.count() == len(names)
         if (doubtful := above.isna() | ((above != below) & ids.isna() & (not is_merged))).any():
@@ -327,7 +328,7 @@ def comparable_id(plot_id: str) -> str:
 
 @dataclass(frozen=True)
 class RowCounts:
-    """Every row is among those kept, or under one reason in `dropped`."""
+    """How many rows were read and kept. Every other row is under one reason in `dropped`."""
 
     of: str  # plots, trees, GEDI footprints or GLAS footprints
     rows: int

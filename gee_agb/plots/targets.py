@@ -40,7 +40,7 @@ _NOT_THE_TARGET = (
     r"|bgb|below|root|carbon|co2|soil|litter|dead)\b|地下|碳"
 )
 _OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?|(mg|t) ?c|carbon)(?![a-z])"
-# The largest of a forest's plots is above this. Values for a plot, a mu or a m² are mostly below.
+# Per hectare, a survey's largest value is above this. Per plot, mu or m², it is mostly below.
 _LEAST_TOP = {BIOMASS: 10, VOLUME: 20}
 _MOST_FOR_A_PLOT = 25  # a median below this, beside a column of areas, may be for the whole plot
 
@@ -130,7 +130,7 @@ def read_target(
     if unit is None:
         return Target(name, None, values, status)
 
-    is_nines = values.isin((999, 999.9, 999.99))  # possible, so a fill only where it stands apart
+    is_nines = values.isin((999, 999.9, 999.99))  # a fill value only if far above the rest
     rivals = values.between(800, settings.max_value) & ~is_nines
     status = flag(status, is_nines & (values.median() < 800 and not rivals.any()), FILL)
     values = unit.convert(values)

@@ -48,7 +48,7 @@ def map_figure(totals: Totals, model: Model, show_plots: bool) -> Figure:
         bands["status"] = preview.status
     figure, axes = map_canvas(*size_km(totals.grid), inches=6)
     draw_map(axes, totals.grid, bands, totals.unit, is_masked=totals.is_masked)
-    if show_plots and totals.manifest:  # a map without one may have been turned
+    if show_plots and totals.manifest:  # a map without one may be rotated or flipped
         is_plot = model.plots["is_plot"]
         mark_plots(axes, totals.grid, model.plots["lon"][is_plot], model.plots["lat"][is_plot])
     return figure
@@ -194,14 +194,14 @@ def _scale_and_label(totals: Totals, measure: Measure, values: np.ndarray) -> tu
 
 
 def _in_kilometres(shapes: np.ndarray, totals: Totals) -> np.ndarray:
-    """From their south-west corner, and in true proportions even if the map is in degrees."""
+    """Shapes in km from their south-west corner, even if the map is in degrees."""
     grid, corner = totals.grid, shapely.total_bounds(shapes)[:2]
     km_in_unit = np.divide(grid.ground_size_m(), (grid.pixel_width, grid.pixel_height)) / 1000
     return shapely.transform(shapes, lambda xy: (xy - corner) * km_in_unit)
 
 
 def _draw_polygons(axes: Any, shapes: np.ndarray, **style: Any) -> PathCollection:
-    """GeoPandas could, but only through pyplot, which opens windows."""
+    """Draw polygons with their holes. GeoPandas does so through pyplot, which opens windows."""
     paths = [
         Path.make_compound_path(
             *(Path(shapely.get_coordinates(ring), closed=True) for ring in shapely.get_rings(parts))

@@ -169,7 +169,10 @@ def _running_mean(axes: Any, x: np.ndarray, y: np.ndarray) -> None:
 
 
 def comparison_picture(scores: pd.DataFrame, strata: str | None, unit: str) -> Figure:
-    """Each panel has colours of its own, since strata differ more than scenarios do."""
+    """Each source's error with each family, overall and in each stratum.
+
+    Each panel has its own colour scale, since strata differ more than scenarios do.
+    """
     is_shown = scores["by"].str.casefold().isin([EVERY, (strata or EVERY).casefold()])
     shown = _labelled(scores[is_shown & (scores["model"] != MEAN_ONLY.model)])
     panels = list(shown.groupby(["by", "group"], sort=False))[:MOST_PANELS]

@@ -80,7 +80,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class ZoneLayer:
-    """Polygons for a GeoPackage beside the page, which only says that it is there."""
+    """Polygons for a GeoPackage in the report's folder. The page only links to it."""
 
     name: str
     frame: "gpd.GeoDataFrame"
@@ -130,7 +130,7 @@ def _cell(key: str, value: Any) -> str:
     if key == "p":
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if key == "bias":
-        value = round(value, 4) + 0.0  # that of the plots' mean is all but 0
+        value = round(value, 4) + 0.0  # rounding error in a bias of 0 must show as 0
     return number(value, 3 if key in ("bias", "rmse", "mae") else 4)
 
 
@@ -161,7 +161,7 @@ def check_page_name(out: Path) -> None:
 
 
 def write_page(page: Page, out: Path) -> list[Path]:
-    """The figures and tables that were written beside the page."""
+    """Write the page and its folder. Returns the files in that folder."""
     blocks = [page.picture, *(block for section in page.sections for block in section.blocks)]
     pictures = [block for block in blocks if isinstance(block, Picture)]
     folder, drawn = files_folder(out), {}

@@ -64,7 +64,7 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
         figure, (left, right) = new_figure(1, 2, size=(11, 5.5))
         *colours, _ = bands
         series = next(iter(manifest.stack.series.values()))
-        show(left, grid, stretched(np.dstack([bands[name] for name in colours])))
+        show(left, grid, as_rgba(np.dstack([bands[name] for name in colours])))
         left.set_title(f"{series.sensor}: {', '.join(colours)}\n{dates.describe(series.periods)}")
         image = show(right, grid, bands["n_clear"], cmap="cividis", vmin=0)
         figure.colorbar(image, shrink=0.7, ticks=MaxNLocator(integer=True))
@@ -102,7 +102,7 @@ def draw_map(
 
 
 def add_key(axes: Any, keys: list[Patch]) -> None:
-    """Under a map, opposite its scale bar."""
+    """Draw a legend under a map, opposite its scale bar."""
     if keys:
         axes.legend(
             handles=keys, loc="upper right", bbox_to_anchor=(1, 0), borderaxespad=0.2, frameon=False
@@ -110,7 +110,7 @@ def add_key(axes: Any, keys: list[Patch]) -> None:
 
 
 def mark_plots(axes: Any, grid: Grid, lon: np.ndarray, lat: np.ndarray) -> None:
-    """On a picture that `show` drew."""
+    """Mark the plots on a picture that `show` drew."""
     (rows, cols), (width, height) = grid.locate(lon, lat), size_km(grid)
     axes.autoscale(False)
     places = cols / grid.width * width, (1 - rows / grid.height) * height
@@ -118,15 +118,15 @@ def mark_plots(axes: Any, grid: Grid, lon: np.ndarray, lat: np.ndarray) -> None:
 
 
 def value_range(values: np.ndarray) -> tuple[float, float]:
-    """A stretch that a few extreme pixels cannot spoil."""
+    """The limits of a colour scale, which a few extreme pixels cannot spoil."""
     known = values[np.isfinite(values)]
     low, high = np.percentile(known, [1, 99]) if len(known) else (0.0, 1.0)
     return float(low), float(high if high > low else low + 1)
 
 
-def stretched(colours: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
-    """Three bands as an RGBA image. One stretch for all three keeps the colours true."""
-    low, high = value_range(colours if like is None else like)
+def as_rgba(colours: np.ndarray, scaled_as: np.ndarray | None = None) -> np.ndarray:
+    """Three bands as an RGBA image. One scale for all three keeps the colours true."""
+    low, high = value_range(colours if scaled_as is None else scaled_as)
     shown = np.clip(np.nan_to_num((colours - low) / (high - low)), 0, 1) ** 0.75
     return np.dstack([shown, ~np.isnan(colours).any(axis=2)])
 
@@ -145,7 +145,7 @@ def show(axes: Any, grid: Grid, values: np.ndarray, **style: Any) -> Any:
 
 
 def add_scale_bar(axes: Any, width_km: float) -> None:
-    """In place of the axes."""
+    """Draw a scale bar in place of the axes."""
     bar = float(f"{width_km / 5:.1g}")
     axes.set_xticks([0, bar], ["0", f"{bar:g} km"])
     axes.set_yticks([])
@@ -164,9 +164,9 @@ def draw_demo(first: Path, folder: Path, model: "Model", truth: np.ndarray, pict
     figure, (scene, composite, mapped, true) = new_figure(1, 4, size=(14, 4.3))
     cloudy = np.dstack(list(overview(first, ["B4", "B3", "B2"]).values())) / 1e4
     clear = np.dstack(list(overview(folder / "composite.tif", ["red", "green", "blue"]).values()))
-    show(scene, grid, stretched(cloudy, like=clear))
+    show(scene, grid, as_rgba(cloudy, scaled_as=clear))
     scene.set_title("One of the scenes")
-    show(composite, grid, stretched(clear))
+    show(composite, grid, as_rgba(clear))
     mark_plots(composite, grid, model.plots["lon"], model.plots["lat"])
     composite.set_title(f"Composite and {len(model.plot_ids)} plots")
     bands = overview(folder / "map.tif", ["prediction", "status"])

@@ -10,15 +10,14 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from gee_agb.engines.earthengine import catalog as gedi
-from gee_agb.engines.earthengine.catalog import province_outline
+from gee_agb.engines.earthengine import catalog
 from gee_agb.engines.earthengine.engine import THREADS
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.errors import PlotError, listing
 from gee_agb.features import dates
 from gee_agb.files import PathLike, refuse_overwrite, staged
 from gee_agb.geo.grid import WGS84
-from gee_agb.geo.regions import find_area
+from gee_agb.geo.regions import find_area, region_outline
 from gee_agb.parallel import run_tasks
 from gee_agb.plots.coordinates import OUTSIDE_REGION, SWAPPED, NoCoordinatesError
 from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints
@@ -136,8 +135,6 @@ def picture_path(out: PathLike) -> Path:
 def _outline(region: str | None, lidar: LidarSettings) -> shapely.Geometry | None:
     if region is None:
         return None
-    from gee_agb.geo.regions import find_area, region_outline
-
     if str(lidar.gedi).lower() == EARTH_ENGINE and find_area(region).outline is None:
         return None  # a province that only Earth Engine knows
     outline = region_outline(region)
@@ -243,7 +240,11 @@ def fetch_gedi(
     first, last = dates.span(start, "--gedi-start")[0], dates.span(end, "--gedi-end")[1]
     (period,) = dates.periods(first, last, set())
     area, session = find_area(region), Session(project)
-    outline = province_outline(session, area.province) if area.province else area.outline_in(WGS84)
+    outline = (
+        catalog.province_outline(session, area.province)
+        if area.province
+        else area.outline_in(WGS84)
+    )
     assert outline is not None
     west, south, east, north = outline.bounds
     x, y = np.meshgrid(
@@ -257,10 +258,10 @@ def fetch_gedi(
     cells = np.random.default_rng(seed).permutation(cells[shapely.intersects(outline, cells)])
     boxes = [cell.bounds for cell in cells[:MOST_CELLS]]
     found = run_tasks(
-        "Reading GEDI", boxes, lambda box: gedi.footprints(session, box, period), THREADS
+        "Reading GEDI", boxes, lambda box: catalog.footprints(session, box, period), THREADS
     )
     table = pd.DataFrame(
-        [row for rows in found for row in rows], columns=["lon", "lat", *gedi.BANDS]
+        [row for rows in found for row in rows], columns=["lon", "lat", *catalog.BANDS]
     )
     table = table[
         shapely.contains_xy(outline, table["lon"].astype(float), table["lat"].astype(float))

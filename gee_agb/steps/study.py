@@ -113,7 +113,7 @@ class _Study:
         )
         self._answer = folder / "totals.json"
         self._steps = StepLog(folder)
-        self._how = only(given, WorkSettings)  # these change no result
+        self._work_settings = only(given, WorkSettings)  # these change no result
 
     def run(self) -> StudyResult:
         self._clean()
@@ -137,7 +137,7 @@ class _Study:
         def work() -> None:
             from gee_agb.steps.plots import clean_plots
 
-            account = {"gedi_project": self._how.get("project")}
+            account = {"gedi_project": self._work_settings.get("project")}
             clean_plots(self._source, out=self._plots, **account | settings)
 
         self._steps.run(
@@ -154,7 +154,7 @@ class _Study:
         def work() -> None:
             from gee_agb.steps.sample import sample
 
-            how = only(self._given, RunSettings) | {"bucket": None}  # the table holds locations
+            how = only(self._given, RunSettings) | {"bucket": None}  # no upload: it has locations
             sample(self._plots, out=self._table, **settings, **how)
 
         makes = [self._table, stack_path(self._table)]
@@ -207,7 +207,7 @@ class _Study:
             from gee_agb.steps.totals import make_totals
 
             totals = make_totals(
-                self._map, model=self._model, out=self._totals, **summing, **self._how
+                self._map, model=self._model, out=self._totals, **summing, **self._work_settings
             )
             make_report(self._map, model=self._model, out=self._report, totals=totals, **showing)
             with staged(self._answer) as temporary:
@@ -246,8 +246,12 @@ class StepLog:
         given: Sequence[Path] = (),
         makes: Sequence[Path],
     ) -> None:
-        """`given` are earlier steps' results. They count by content, so an edit that leaves one as
-        it was goes no further. The user's files, which may be huge, count by size and time."""
+        """Do the work, unless its inputs and outputs are as they were after its last run.
+
+        `given` are earlier steps' results. They are compared by content, so an edit that changes
+        none of them reruns no later step. The user's files may be huge, so they are compared by
+        size and time.
+        """
         files = files_named(settings)
         contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
         inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)

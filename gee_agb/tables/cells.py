@@ -161,7 +161,7 @@ def _plain_number(text: str) -> str:
 
 
 def _unmistakable_text(value: Any) -> str | None:
-    """A true number among typed ones is written so that its point cannot mark thousands."""
+    """A cell as text. The float 1.234 becomes 1.2340, whose point cannot mark thousands."""
     text = cell_text(value)
     if isinstance(value, float) and len(set(readings(text).values())) > 1:
         return text + "0"

@@ -98,7 +98,7 @@ def candidates(names: Iterable[str], role: str) -> list[str]:
 
 
 def column_for(names: Iterable[str], role: str, flag: str) -> str | None:
-    """The column that has a role, or None. Two that fit equally well are a question."""
+    """The column that has a role, or None. If two fit equally well, the user must choose."""
     found = candidates(names, role)
     if len(found) > 1:
         raise PlotError(f"Columns {listing(found)} look alike. Choose one with {flag}.")

@@ -1,4 +1,8 @@
-"""Parse text files and workbooks into rows and column names, within limits on their size."""
+"""Parse text files and workbooks into rows and column names, within limits on their size.
+
+The first rows decide how: the separator, the decimal mark, and which row is the header, with any
+titles above it and units below. pandas then reads a text file in one pass.
+"""
 
 import codecs
 import csv
@@ -79,7 +83,7 @@ def checked_path(source: PathLike) -> Path:
 
 
 def text_encoding(data: bytes, path: Path) -> str:
-    """The one that fits, of the encodings that foresters' files come in."""
+    """The encoding of some bytes, among those that foresters' files come in."""
     from charset_normalizer import from_bytes
 
     # Only once it has ruled out ASCII does the library favour UTF-8 that fits.
@@ -166,7 +170,7 @@ def _rows(lines: Iterable[str], separator: str, count: int) -> list[list[str]]:
 
 
 def _separator(file: _TextFile, declared: str | None) -> str:
-    """The separator that sets the most numbers free. In `P1;12,5` a comma frees no more."""
+    """The separator that gives the most numeric cells. In a tie, as in `P1;12,5`, a comma loses."""
     if declared:
         separator = _SEPARATORS.get(declared.lower(), declared)
         if len(separator.encode()) != 1 or separator in '"\r\n':
@@ -383,7 +387,7 @@ def _header_row(rows: dict[int, list[str]], used: list[int], numeric: list[int])
         return None
     best, first = max(words, key=words.__getitem__), used[0]
     is_lower_half = words.get(best - 1, 0) > 1 and rows[best - 1][first] and not rows[best][first]
-    return best - 1 if is_lower_half else best  # of names in merged cells
+    return best - 1 if is_lower_half else best  # merged cells spread names over two rows
 
 
 def _numbers_the_columns(row: list[str]) -> bool:

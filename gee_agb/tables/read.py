@@ -94,10 +94,10 @@ def _from_frame(
     source: pd.DataFrame, mark: str | None, stays_text: Callable[[str], bool], label: str
 ) -> pd.DataFrame:
     index = source.index
-    is_ours = index.name == "row"  # from `read_table`, and so the row numbers of a file
-    holds_data = not is_ours and any(name and name not in source for name in index.names)
+    has_row_numbers = index.name == "row"  # as in a table from `read_table`
+    holds_data = not has_row_numbers and any(name and name not in source for name in index.names)
     rows = pd.DataFrame(source).reset_index(drop=not holds_data)
-    rows.index = index if is_ours and index.is_unique else pd.RangeIndex(1, len(rows) + 1)
+    rows.index = index if has_row_numbers and index.is_unique else pd.RangeIndex(1, len(rows) + 1)
     shapes = getattr(source, "active_geometry_name", None)
     names = [cells.cell_text(name) for name in rows.columns]
     table = _tidy(rows.set_axis(range(len(names)), axis=1), names, mark, stays_text, label)

@@ -12,7 +12,7 @@ from gee_agb.tables.columns import is_summary_label
 OK = "ok"
 SUMMARY, FILL, REPEAT = "total or note", "fill value", "repeats an earlier row"
 
-# No measurement of any kind takes these values. The others are possible in a feature.
+# No measurement of any kind takes a NODATA value. The further `_FILLS` are possible in a feature.
 NODATA = (-9999.0, -9999.9, -9999.99, -99999.0, -999999.0, -32768.0, -2147483648.0)
 _FILLS = (*NODATA, -999.0, -999.9, 9999.0, 9999.9, 9999.99, 99999.0, 999999.0, 32767.0, 65535.0)
 _NOTE = re.compile(r"[:：。]|\S+ \S+ \S+|.{30}|^\W+$")  # which no plot id looks like

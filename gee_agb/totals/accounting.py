@@ -46,14 +46,14 @@ class Accounting:
         return float(sums[PREDICTED_HA]) + self.gap_ha(sums)
 
     def area_ha(self, sums: Floats) -> float:
-        """What the figures are of."""
+        """The area that the mean and the total refer to."""
         return self.ledger(sums).region_ha if self.counts_non_forest else self.stocked_ha(sums)
 
     def of_map(self, name: str, sums: Floats, strata: Collection[Floats] = ()) -> Figures:
         """The map's own figures. Gaps count at the mean of the rest of their stratum, if any."""
-        usual = self._mean(sums)
-        filled = usual * self.gap_ha(sums)
-        filled += sum((self._mean(one) - usual) * self.gap_ha(one) for one in strata)
+        mean = self._mean(sums)
+        filled = mean * self.gap_ha(sums)
+        filled += sum((self._mean(one) - mean) * self.gap_ha(one) for one in strata)
         mapped, area = float(sums[TOTAL]), self.area_ha(sums)
         figures = Figures(
             name=name,

@@ -1,4 +1,4 @@
-"""Sum a map, and say all that its plots and its sample can about the total."""
+"""Sum a map, and estimate the total's uncertainty from its plots and its sample of pixels."""
 
 from dataclasses import replace
 
@@ -40,7 +40,7 @@ def estimate(
     settings: TotalsSettings,
     threads: int,
 ) -> Totals:
-    """`pixels` is the sample of the region that lies beside the map."""
+    """`pixels` is the map's sample of pixels, from its `.sample.csv` sidecar."""
     if model and not source.is_refitted:
         source.unstretch = inverse_matching(model, pixels)
     plain_model = without_matching(model) if model else None
@@ -95,7 +95,7 @@ def estimate(
 
 
 def check_request(source: MapFile, model: Model | None, settings: TotalsSettings) -> None:
-    """What can be refused before any long work."""
+    """Refuse, before any long work, a model or settings that do not suit the map."""
     if model and source.facts and model.digest() != source.facts.model:
         raise ModelError(
             f"{source.path} was not made with this model. Give the model that made it, or map "
@@ -134,7 +134,7 @@ def _check_design(model: Model | None, settings: TotalsSettings) -> None:
 def check_values(
     source: MapFile, model: Model, region: PixelSample | None, at_plots: MapValues
 ) -> None:
-    """That the pixels are what the model gives: at the sample or, with no manifest, at plots."""
+    """Check that the model gives the map's values at the sampled pixels, or else at the plots."""
 
     def agrees(stored: Pixels, predicted: Pixels) -> bool:
         predicted = predicted * source.quantity.factor
@@ -216,7 +216,7 @@ def _inferred(
 def _zone_figures(
     by_zone: ZoneSums, sample: PlotSample | None, accounting: Accounting
 ) -> dict[int, Figures]:
-    """By the zones' keys."""
+    """Each zone's figures, by its key."""
     zones, found = by_zone.zones, {}
     place_in_sample = {row: at for at, row in enumerate(sample.rows.tolist())} if sample else {}
     for key, sums in sorted(by_zone.sums.items()):
@@ -229,8 +229,8 @@ def _zone_figures(
             points = sorted(place_in_sample.keys() & by_zone.points.get(key, []))
             plots = np.array([place_in_sample[point] for point in points], int)
             figures = replace(figures, plots=len(plots))
-            telling = sample.survey.clusters(plots[~sample.is_treeless[plots]])
-            if telling >= accounting.settings.min_zone_plots:
+            clusters = sample.survey.clusters(plots[~sample.is_treeless[plots]])
+            if clusters >= accounting.settings.min_zone_plots:
                 residual = sample.survey.mean(sample.residuals, plots)
                 figures = accounting.corrected(figures, residual, sample.floor)
         found[key] = figures
@@ -253,7 +253,10 @@ def _precision(
 def against_official(
     total: float | None, area_ha: float, settings: TotalsSettings
 ) -> Official | None:
-    """Each part is one factor's difference times the average of the other, so none is left over."""
+    """Split the difference from an official total into the parts due to area and to the mean.
+
+    Each part is one factor's difference times the average of the other, so the two add up.
+    """
     theirs, their_area = settings.official_total, settings.official_area_ha
     if theirs is None or total is None:
         return None

@@ -58,7 +58,7 @@ def _damaged(path: Path) -> OutputError:
 
 @dataclass(frozen=True, eq=False)
 class PixelSample:
-    """Every pixel had the same chance, so each is weighted by its true area."""
+    """A map's random sample of pixels. Each had the same chance, so its weight is its area."""
 
     frame: pd.DataFrame
     pixels: MapValues
@@ -140,7 +140,7 @@ class PixelSample:
         )
 
     def balance(self, model: Model, compared: Flags) -> tuple[FeatureBalance, ...]:
-        """The `compared` training rows beside the map, the most important feature first."""
+        """Each feature in the `compared` training rows and on the map, most important first."""
         weights, rows = self.weights[self.usable], []
 
         def compare(name: str, plots: Floats, region: Floats) -> None:
@@ -172,14 +172,14 @@ def usual_draws(model: Model) -> int:
 
 
 def mean_standard_error(model: Model, region: PixelSample, draws: int, threads: int) -> float:
-    """Plots that validation held out together are drawn together."""
-    _, unit = np.unique(model.plots["group"], return_inverse=True)
-    seed, count = int(model.settings.get("seed", 0)), unit.max() + 1
+    """The bootstrap error of the map's mean. Plots of one validation group are drawn together."""
+    _, group = np.unique(model.plots["group"], return_inverse=True)
+    seed, count = int(model.settings.get("seed", 0)), group.max() + 1
     light, weights = _with_small_forests(model), region.weights[region.usable]
 
     def mean_of_draw(draw: int) -> float:
         drawn = np.random.default_rng([seed, draw]).integers(count, size=count)
-        rows = np.repeat(np.arange(len(unit)), np.bincount(drawn, minlength=count)[unit])
+        rows = np.repeat(np.arange(len(group)), np.bincount(drawn, minlength=count)[group])
         predicted = region.predict(light.refit(rows, draw), region.usable)
         return float(np.average(predicted, weights=weights))
 
@@ -217,19 +217,19 @@ def without_matching(model: Model) -> Model:
 
 
 def inverse_matching(model: Model, pixels: pd.DataFrame | None) -> Lookup | None:
-    """From a stretched value back to the model's own, if the model stretches them.
+    """The curve that undoes the model's distribution matching, if it has any.
 
-    The stretch is level beyond the plots' range, so only the sample of the region can tell what
-    the pixels at either end had been, on average.
+    The matching curve is flat beyond the plots' range, so only the sample of pixels can tell
+    what those at either end had been, on average.
     """
-    stretch, features = model.fitted.matching, list(model.features)
-    if stretch is None:
+    matching, features = model.fitted.matching, list(model.features)
+    if matching is None:
         return None
     if pixels is not None:
         pixels = pixels[pixels["in_forest"] > 0] if "in_forest" in pixels else pixels
         pixels = pixels.dropna(subset=features)
     if pixels is None or len(pixels) < FEWEST_PIXELS:
-        return Lookup.through(stretch.y, stretch.x)
+        return Lookup.through(matching.y, matching.x)
     place = pixels["lon"], pixels["lat"]
     plain = without_matching(model).predict_pixels(pixels[features].to_numpy().T, *place)
-    return Lookup.through(stretch(plain), plain.astype(float))
+    return Lookup.through(matching(plain), plain.astype(float))

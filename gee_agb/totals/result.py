@@ -18,12 +18,14 @@ from gee_agb.totals.sums import MapValues
 if TYPE_CHECKING:
     import geopandas as gpd
 
-FEWEST_ON_MAP = 10  # plots, for the map to be of their place
+FEWEST_ON_MAP = 10  # with fewer plots on it, a map is taken to be of another place
 NO_POLYGONS = "Only zones that are polygons make a layer. Give --zones a vector file or counties."
 
 
 @dataclass(frozen=True)
 class Ledger:
+    """The area of a region or zone, and the three parts that add up to it."""
+
     region_ha: float
     predicted_ha: float
     no_prediction_ha: float  # forest, if the map has a mask; else land or water with no data
@@ -154,7 +156,7 @@ class Totals(Figures):
 
     @property
     def compared_rows(self) -> Flags:
-        """The model's rows to set beside the map: those on it, unless it is of another place."""
+        """The model's rows to compare with the map: those on it, or all if too few are."""
         return self.on_map if self.on_map.sum() >= FEWEST_ON_MAP else np.ones_like(self.on_map)
 
     @property

@@ -24,8 +24,8 @@ _DESIGNS = {
 }
 
 LITTLE_FREEDOM = 19
-MOST_ON_MAP = 0.9  # of the plots, with which the model's scores are as good as the map's
-MOST_OUTSIDE = 0.25  # of the area of applicability; a random sample leaves a few per cent
+MOST_ON_MAP = 0.9  # with this share of the plots on the map, the model's scores are the map's
+MOST_OUTSIDE = 0.25  # outside the area of applicability; a random sample leaves a few per cent
 NO_SKILL = "The model has no skill: it does not clearly beat the plots' mean."
 # Rows of a table that were never plots of the region's sample.
 _NOT_LOST = re.compile("outside|repeats|duplicate|total or note")

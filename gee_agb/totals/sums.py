@@ -28,7 +28,7 @@ class MapValues:
     """What the map holds at some pixels. Values are NaN where it has none."""
 
     values: Pixels  # as summed
-    stored: Pixels  # as in the file, which may have stretched them
+    stored: Pixels  # as in the file, after any distribution matching
     status: Pixels
     has_status: bool  # else the status tells only which pixels are in the region
 
@@ -43,8 +43,10 @@ class MapValues:
 
     @property
     def is_non_forest(self) -> Flags:
-        """With no status band, every blank in the region: rightly so for plots, which have all
-        their features."""
+        """With no status band, every blank pixel in the region counts as non-forest.
+
+        That is right at plots: they have all their features, so only the mask can blank them.
+        """
         if self.has_status:
             return self.status == Status.NON_FOREST
         return ~self.is_mapped & (self.status > Status.OUTSIDE)

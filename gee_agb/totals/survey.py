@@ -61,13 +61,13 @@ class SurveyDesign:
         return (self.stratum_areas / np.bincount(self.stratum))[self.stratum]
 
     @cached_property
-    def _units(self) -> tuple[Indices, Indices]:
+    def _numbered_clusters(self) -> tuple[Indices, Indices]:
         """The stratum of each cluster, and the cluster of each plot, numbered from 0."""
-        pairs, unit = np.unique([self.stratum, self.cluster], axis=1, return_inverse=True)
-        return pairs[0], unit
+        pairs, cluster = np.unique([self.stratum, self.cluster], axis=1, return_inverse=True)
+        return pairs[0], cluster
 
     def clusters(self, plots: Indices | slice = EVERY_PLOT) -> int:
-        return len(np.unique(self._units[1][plots]))
+        return len(np.unique(self._numbered_clusters[1][plots]))
 
     def mean(self, values: Floats, plots: Indices | slice = EVERY_PLOT) -> Mean:
         """The population's mean or, given the `plots` that fell in a zone, that zone's."""
@@ -76,10 +76,10 @@ class SurveyDesign:
         influence = np.zeros(len(values))  # each plot's, on the linearised ratio
         influence[plots] = shares * (values[plots] - mean)
 
-        stratum_of_unit, unit = self._units
-        own = np.bincount(stratum_of_unit[np.unique(unit[plots])])
+        stratum_of_cluster, cluster = self._numbered_clusters
+        own = np.bincount(stratum_of_cluster[np.unique(cluster[plots])])
         strata = np.flatnonzero(own)
-        own, drawn = own[strata], np.bincount(stratum_of_unit)[strata]
+        own, drawn = own[strata], np.bincount(stratum_of_cluster)[strata]
         variances = self._variances(influence)[strata]
         # Estimating a zone's mean uses up one of its own few clusters, not one of all those drawn.
         variances *= (1 - 1 / drawn.sum()) / (1 - 1 / own.sum())
@@ -87,13 +87,13 @@ class SurveyDesign:
 
     def _variances(self, influence: Floats) -> Floats:
         """What each stratum adds to the variance, from the spread of its clusters' sums."""
-        stratum_of_unit, unit = self._units
+        stratum_of_cluster, cluster = self._numbered_clusters
         # Plots are centred before they are summed. Centring the sums would count the gaps between
         # the strata's means as error wherever clusters differ in size.
         centres = np.bincount(self.stratum, influence) / np.bincount(self.stratum)
-        sums = np.bincount(unit, influence - centres[self.stratum])
-        drawn = np.bincount(stratum_of_unit)
-        return np.asarray(np.bincount(stratum_of_unit, sums**2) * drawn / (drawn - 1))
+        sums = np.bincount(cluster, influence - centres[self.stratum])
+        drawn = np.bincount(stratum_of_cluster)
+        return np.asarray(np.bincount(stratum_of_cluster, sums**2) * drawn / (drawn - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ def plot_sample(
 
 
 def held_out(model: Model, manifest: Manifest | None) -> Floats:
-    """Those of the model that made the map, which on the smile route is Earth Engine's own."""
+    """Held-out predictions by the model that made the map, which Earth Engine may have fitted."""
     own = manifest.map.held_out if manifest and manifest.map else None
     return np.array(own, float) if own else model.plots["held_out"]
 

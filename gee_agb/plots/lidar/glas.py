@@ -262,7 +262,7 @@ def _coefficients(surveyed: pd.DataFrame, settings: LidarSettings) -> tuple[floa
     from scipy.optimize import least_squares
 
     extent, slope, measured = surveyed[["extent", "slope", "field_height"]].to_numpy().T
-    if np.ptp(slope) < 1:  # so a keeps its physical value
+    if np.ptp(slope) < 1:  # too little range to fit `a`, which keeps its physical value
         return 1.0, float(np.mean(canopy_height(extent, slope, 1, 0, settings) - measured))
     fit = least_squares(
         lambda ab: canopy_height(extent, slope, ab[0], ab[1], settings) - measured,
@@ -293,7 +293,7 @@ def _values(
 
 
 def _held_out(surveyed: pd.DataFrame, edges: list[float], settings: LidarSettings) -> pd.DataFrame:
-    """Each surveyed footprint's height and biomass, by the chain fitted without its fifth."""
+    """Each surveyed footprint's height and biomass, from five-fold cross-validation."""
     folds = surveyed["slope"].rank(method="first") % 5
     parts = []
     for _, part in surveyed.groupby(folds):

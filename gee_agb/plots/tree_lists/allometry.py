@@ -28,12 +28,13 @@ STUDY_SETS = ("hunan", "bamboo")  # what is used when no equation is named
 
 # The left side of a formula as papers print it: `V = ...` or `ln(W) = ...`.
 _RESULT = re.compile(r"(?:(ln|log10|lg) ?)?\(?(?:[vwbmy]|agb|volume|biomass)\)?")
-_LARGEST_SEE = 2  # beyond this it is in the tree's units, not in logarithms
+_LARGEST_SEE = 2  # a larger standard error of estimate cannot be in logarithms
 
 BREAST_HEIGHT_M = 1.3
 _LEAST_TREES = 5
 _LEAST_FOR_SPECIES = 20
-# A plot's own trees pull the curve towards them against this many imaginary trees on it.
+# The height curve is scaled to each plot's measured trees. In that scaling, the unscaled curve
+# has the weight of this many trees.
 _PRIOR_TREES = 2
 
 log = logging.getLogger(__name__)

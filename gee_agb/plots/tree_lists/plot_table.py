@@ -1,4 +1,4 @@
-"""What a tree list, or the table beside it, says of the plots themselves: place, area, type."""
+"""What a tree list, or its --plot-table, says of the plots themselves: place, area, type."""
 
 import logging
 from dataclasses import dataclass, replace

@@ -37,7 +37,7 @@ _SLENDEREST = 3  # metres above breast height for each centimetre of diameter; b
 
 _FARTHEST_M = 300  # of a tree from its plot's centre
 
-# Rows that rightly add nothing. Any other reason is a fault, and costs the plot its value.
+# Rows with these statuses add nothing to their plot. Any other fault leaves it without a value.
 NO_TREE, DEAD, EXCLUDED = "no tree", "dead", "excluded"
 THIN, OUTSIDE = "below the minimum diameter", "outside the square"
 NOT_COUNTED = (NO_TREE, DEAD, EXCLUDED, THIN, OUTSIDE)
@@ -89,7 +89,7 @@ def measure_trees(
 
 
 def _refuse_inches_and_feet(trees: pd.DataFrame) -> None:
-    """Read as cm and m, each is plausible by itself, but together they make no tree."""
+    """Inches and feet, read as cm and m, give trees too tall for their diameters."""
     sample = trees.iloc[:: len(trees) // 10_000 + 1]
     sample = sample[(sample["dbh_cm"] > 0) & sample["height_m"].notna()]
     dbh, height = sample["dbh_cm"].median(), sample["height_m"].median()
@@ -101,7 +101,7 @@ def _refuse_inches_and_feet(trees: pd.DataFrame) -> None:
 
 
 def _is_tally(counts: pd.Series, plots: pd.Series) -> bool:
-    """A count that all of a plot's rows repeat is the plot's own, and multiplies no tree."""
+    """Whether each row stands for so many stems. A count that all rows repeat is the plot's."""
     is_tally = plots.is_unique or counts.groupby(plots, observed=True).nunique().max() > 1
     if is_tally:
         log.info("Each row counts as the number of trees in '%s'.", counts.name)
