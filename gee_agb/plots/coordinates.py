@@ -284,7 +284,7 @@ def are_polygons(shapes: np.ndarray) -> np.ndarray:
 
 
 def _repaired(polygons: np.ndarray) -> np.ndarray:
-    """Corners in the wrong order make a polygon cross itself. The plot is their convex hull."""
+    """Valid polygons. Four corners that cross, being in the wrong order, become their hull."""
     mended = shapely.make_valid(polygons, method="structure", keep_collapsed=False)
     mended = np.where(
         shapely.get_num_coordinates(polygons) == 5, shapely.convex_hull(polygons), mended

@@ -181,7 +181,7 @@ def _inputs(stack: Stack) -> dict[str, Any]:
 
 
 def _file_name(path: str) -> str:
-    """A path without its folders, which can name people. PureWindowsPath takes either kind of slash."""
+    """A path without its folders, which can name people. PureWindowsPath splits at any slash."""
     return PureWindowsPath(path).name
 
 

@@ -80,7 +80,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class ZoneLayer:
-    """Polygons for a GeoPackage in the report's folder. The page only links to it."""
+    """Polygons for a GeoPackage in the report's folder. The page only names it."""
 
     name: str
     frame: "gpd.GeoDataFrame"
