@@ -1,1 +1,1 @@
-"""Compiled loops, and decision trees."""
+"""Compiled loops, and the flat form of tree ensembles that some of them run."""

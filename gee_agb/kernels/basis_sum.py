@@ -1,6 +1,6 @@
-"""A weighted sum of basis functions of linear forms: SVR, Gaussian processes and networks.
+"""Weighted sums of basis functions: SVR, Gaussian processes, networks and additive models.
 
-Pixels go through in blocks of one fixed size, so each meets the same instructions whatever its
+`basis_sum` takes pixels in blocks of one size, so each meets the same instructions whatever its
 batch. The loops run across a block, four terms at a time, so that they vectorise and each
 column is loaded once for four multiplications. `math.exp` would not vectorise: `exp_negative`
 is a short polynomial, squared repeatedly.
@@ -99,7 +99,10 @@ def basis_sum(
 def curve_sum(
     values: np.ndarray, lows: np.ndarray, highs: np.ndarray, heights: np.ndarray
 ) -> np.ndarray:
-    """`heights` is (columns, knots). Each curve is held level beyond its ends."""
+    """The sum of one piecewise-linear curve for each column, held level beyond its ends.
+
+    `heights` is (columns, knots). Knots are evenly spaced, so no value is searched for.
+    """
     total, last = np.zeros(values.shape[1]), heights.shape[1] - 1
     for j in range(len(values)):
         low, per_step, curve = lows[j], last / (highs[j] - lows[j]), heights[j]

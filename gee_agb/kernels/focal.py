@@ -41,6 +41,8 @@ def _means(
         centres = part[window // 2 * (stride + 1) :]
         for row in range(rows):
             for x in range(width):
-                at = np.uint64(row * stride + x)  # unsigned, which spares a test for negative
+                at = np.uint64(
+                    row * stride + x
+                )  # unsigned, so numba skips its negative-index check
                 mean = sums[at] / counts[at]
                 means[top + row, x] = np.nan if np.isnan(centres[at]) else mean

@@ -138,7 +138,7 @@ def _textures(
         for layer in range(layers):
             for row in range(strip_rows):
                 for x in range(width):
-                    at = np.uint64(row * stride + x)  # unsigned, which spares a test for negative
+                    at = np.uint64(row * stride + x)  # unsigned, so numba skips its index check
                     mean = totals[layer, at] / 4
                     textures[layer, top + row, x] = mean if centres[at] >= 0 else np.nan
             for place in range(size):

@@ -25,7 +25,7 @@ def krige_factors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each factor's mean and variance at each point. A factor's sill, nugget included, is 1.
 
-    If `units` are given, point i is plot i, and leaves out the plots of its unit.
+    If `groups` are given, point i is plot i, and leaves out the plots of its group.
     """
     count, plots = factors.shape
     means, variances = np.empty((count, len(points))), np.empty((count, len(points)))

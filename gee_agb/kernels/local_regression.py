@@ -33,7 +33,7 @@ def local_regression(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The change to each coefficient, the leverage and whether it fell back, at each point.
 
-    With `own`, point i is plot i. If `units` are given it leaves out the plots of its unit.
+    With `own`, point i is plot i. If `groups` are given it leaves out the plots of its group.
     """
     plots, size = design.shape
     products = _products(design, residuals)

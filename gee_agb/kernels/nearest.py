@@ -1,6 +1,6 @@
-"""Distances to plots, and the k-th smallest of them.
+"""The k nearest plots by brute force, which beats a search tree in the dimensions of imagery.
 
-Counting the values under a limit vectorises and has no branch to mispredict, so bisecting on
+Counting the distances under a limit vectorises and has no branch to mispredict, so bisecting on
 the limit is several times quicker than a selection algorithm. The answer is exact, so it does
 not depend on the hint that starts the search.
 """
@@ -25,7 +25,7 @@ def squared_distances(point: np.ndarray, places: np.ndarray, out: np.ndarray) ->
 
 @kernel
 def leave_out(groups: np.ndarray, group: int, distances: np.ndarray) -> int:
-    """Put a unit's plots out of reach, and count the plots that remain."""
+    """Put a group's plots out of reach, and count the plots that remain."""
     remaining = 0
     for i in range(len(distances)):
         distances[i] = FAR if groups[i] == group else distances[i]
@@ -118,7 +118,7 @@ def nearest_mean(
     power: float,
     means: np.ndarray,
 ) -> None:
-    """Fill the last row of `means` from k neighbours, the row before from k - 1, and so on."""
+    """Inverse-distance means: in the last row of `means` from k plots, before it k - 1, and on."""
     plots = len(targets)
     distances, chosen = np.empty(plots), np.empty(plots + 1, np.intp)
     limit = 1.0

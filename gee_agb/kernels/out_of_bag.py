@@ -3,7 +3,7 @@
 Tuning and selection grow tens of thousands of small trees and keep none. Here no node sorts:
 each row's rank in a column sets one bit, and reading the set bits gives the rows in order.
 A permuted variable matters to a row only if the row's path tests it, so only those paths are
-walked again. Rows are drawn by unit, so that a plot's twin is out of the bag when it is.
+walked again. Rows are drawn by group, so that duplicates of a plot are out of the bag together.
 """
 
 import numpy as np
@@ -31,7 +31,7 @@ def grow_out_of_bag(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each row the sum and count of out-of-bag predictions; for each column, importance.
 
-    `x`, `rank` and `order` are (columns, rows). `draws` is (trees, units): how often each unit
+    `x`, `rank` and `order` are (columns, rows). `draws` is (trees, groups): how often each group
     is in each bag. `extra` tries one random threshold a column, as extremely randomised trees
     do. Importance is the mean rise in a tree's squared error, and is computed if `permute`.
     """
@@ -174,7 +174,7 @@ def _random_cut(
     rows: np.ndarray,
     sums: tuple[np.ndarray, np.ndarray, float, float],
     min_leaf: int,
-    luck: float,
+    uniform: float,
 ) -> tuple[float, float]:
     weight, weighted, mass, moment = sums
     least = most = x[rows[0]]
@@ -182,7 +182,7 @@ def _random_cut(
         least, most = min(least, x[row]), max(most, x[row])
     if least == most:
         return -2.0, 0.0
-    cut = least + luck * (most - least)
+    cut = least + uniform * (most - least)
     low, low_mass, low_moment = 0, 0.0, 0.0
     for row in rows:
         under = x[row] <= cut

@@ -1,33 +1,7 @@
-"""Predict with a tree ensemble, by whichever of two kernels should be quicker.
+"""Predict with a tree ensemble, by `BitSlices` or `Traversal`, whichever should be quicker.
 
-Both add a pixel's leaves to the intercept in the order of the trees, so the result is the same
-to the last bit whichever runs, and whatever else is in the batch.
-
-A feature's distinct thresholds are sorted into slots, after a first slot of -inf, and a pixel's
-rank is the last slot that it is above. The mask of a slot is then the pixels ranked there or
-higher: a running OR from the top.
-
-A forest can have far more slots than a block has pixels. Slots with no pixel between them share
-one mask, which keeps the masks in the cache, and a directory finds it. Each page of the
-directory covers 32 slots: its low half has a bit for each slot where a pixel is ranked, and its
-high half is the row of the mask that lies just above the page.
-
-A set of pixels is a mask of 512 bits. For each block of pixels:
-
-1. Find the mask of the pixels that go right at each threshold (see `masks.py`).
-2. Number a tree's leaves from left to right, and let `beyond[k]` be the pixels that end in leaf
-   k or later. A split over leaves `first` to `end - 1`, whose right side starts at `middle`, has
-   `beyond[middle] = goes_right & beyond[first] | beyond[end]`. Parents come first, so a split
-   costs two operations for the whole block.
-3. Bit b of a pixel's leaf number is the XOR of `beyond[k]` over the multiples k of 2^b. Turn
-   those bit planes into one number a pixel, and look up the leaves' values.
-
-Every split is visited, so the cost follows the trees' size and not their depth.
-
-Which way a pixel turns cannot be foreseen, so a loop that branches on it stalls at every other
-node. Here the comparison is an index into the node's two children, and all the pixels of a
-block take one step before any takes the next, so the processor overlaps their steps. Pixels
-that have reached a leaf drop out of the list, again without a branch.
+Both add a pixel's leaves to the intercept in the order of the trees, so the result is the same to
+the last bit whichever runs, and whatever else is in the batch.
 """
 
 import math
@@ -80,6 +54,18 @@ PREPARE_FIXED = 500_000  # once
 
 
 class Slots(NamedTuple):
+    """The thresholds of an ensemble, arranged to find the pixels that go right at each.
+
+    A feature's distinct thresholds are sorted into slots, after a first slot of -inf, and a pixel's
+    rank is the last slot that it is above. The mask of a slot is then the pixels ranked there or
+    higher: a running OR from the top.
+
+    A forest can have far more slots than a block has pixels. Slots with no pixel between them share
+    one mask, which keeps the masks in the cache, and a directory finds it. Each page of the
+    directory covers 32 slots: its low half has a bit for each slot where a pixel is ranked, and its
+    high half is the row of the mask that lies just above the page.
+    """
+
     features: NDArray[np.int32]  # those that some split reads
     starts: NDArray[np.int64]  # where each one's thresholds start, and where the last end
     pages: NDArray[np.int64]  # the same for its pages of the directory
@@ -181,7 +167,20 @@ def _rank(
 
 
 class BitSlices:
-    """The tables for one ensemble, none of whose trees may have over `MAX_LEAVES` leaves."""
+    """Evaluates each split for 512 pixels at once. No tree may have over `MAX_LEAVES` leaves.
+
+    A set of pixels is a mask of 512 bits. For each block of pixels:
+
+    1. Find the mask of the pixels that go right at each threshold (see `Slots`).
+    2. Number a tree's leaves from left to right, and let `beyond[k]` be the pixels that end in leaf
+       k or later. A split over leaves `first` to `end - 1`, whose right starts at `middle`, has
+       `beyond[middle] = goes_right & beyond[first] | beyond[end]`. Parents come first, so a split
+       costs two operations for the whole block.
+    3. Bit b of a pixel's leaf number is the XOR of `beyond[k]` over the multiples k of 2^b. Turn
+       those bit planes into one number a pixel, and look up the leaves' values.
+
+    Every split is visited, so the cost follows the trees' size and not their depth.
+    """
 
     def __init__(self, trees: TreeEnsemble) -> None:
         count = trees.leaf_counts()
@@ -310,7 +309,13 @@ def _leaf_numbers(
 
 
 class Traversal:
-    """Needs little preparation, and costs in proportion to the trees' depth."""
+    """Walks each pixel down each tree. It needs little preparation, and its cost follows depth.
+
+    Which way a pixel turns cannot be foreseen, so a loop that branches on it stalls at every other
+    node. Here the comparison is an index into the node's two children, and all the pixels of a
+    block take one step before any takes the next, so the processor overlaps their steps. Pixels
+    that have reached a leaf drop out of the list, again without a branch.
+    """
 
     def __init__(self, trees: TreeEnsemble) -> None:
         link = np.arange(len(trees.feature), dtype=np.int32)

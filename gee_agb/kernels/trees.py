@@ -1,15 +1,7 @@
 """Tree ensembles in one flat form: made from fitted trees, and written as Earth Engine's text.
 
-Every finite float32 input takes the branch that it takes in the library. The libraries
-themselves are not imported.
-
-A line is a node: its number, its condition, a count, a loss and a value, then `*` on a leaf.
-The children of node k are 2k and 2k + 1, listed depth first. Only conditions and leaf values
-affect a prediction, so the rest is 0, and the optional header and indentation are left out:
-
-    1) root 0 0 0
-    2) nir<=0.25 0 0 61.5 *
-    3) nir>0.25 0 0 140 *
+Every finite float32 input takes the branch that it takes in the library that fitted the trees. The
+libraries themselves are not imported.
 """
 
 import json
@@ -53,7 +45,7 @@ _XGBOOST_SUMS = {
 # LightGBM reads any input of at most this size as 0.
 _LIGHTGBM_ZERO = np.float32(1e-35)
 
-# Node numbers double at each level, and Earth Engine is not known to read any longer ones.
+# The deepest tree that Earth Engine is known to read. Its node numbers double at each level.
 MAX_DEPTH = 50
 
 
@@ -337,10 +329,18 @@ def _unsupported(library: str, what: str) -> ModelError:
 
 
 def tree_texts(ensemble: TreeEnsemble, names: Sequence[str]) -> list[str]:
-    """One string a tree, with the leaves as stored and without the intercept.
+    """One string a tree for Earth Engine, with the leaves as stored and without the intercept.
 
     Earth Engine returns the mean of the trees: multiply by their number and add the intercept.
     Inputs must be cast to float32 first.
+
+    A line is a node: its number, its condition, a count, a loss and a value, then `*` on a leaf.
+    The children of node k are 2k and 2k + 1, listed depth first. Only conditions and leaf values
+    affect a prediction, so the rest is 0, and the optional header and indentation are left out:
+
+        1) root 0 0 0
+        2) nir<=0.25 0 0 61.5 *
+        3) nir>0.25 0 0 140 *
     """
     _check_names(names, ensemble.n_features)
     if (depth := ensemble.depth()) > MAX_DEPTH:

@@ -1,4 +1,4 @@
-"""The area of applicability: where pixels are as like the plots as held-out plots were.
+"""The area of applicability: the pixels that resemble the plots as much as held-out plots did.
 
 Features are standardised and weighted by their importance. The dissimilarity index is the distance
 to the nearest training row over the mean distance between rows (Meyer and Pebesma 2021, with the
@@ -42,17 +42,17 @@ class Applicability:
         self._scale = (weights[rows] / weights.max() / columns.std(axis=1, ddof=1))[:, None]
 
         order = np.random.default_rng(0).permutation(values.shape[1])
-        points, folds = self._placed(values).T[order], model.plots["fold"][order]
-        self._usual = np.float32(pdist(points[:MOST_PAIRED]).mean() or 1)
+        points, folds = self._weighted(values).T[order], model.plots["fold"][order]
+        self._mean_distance = np.float32(pdist(points[:MOST_PAIRED]).mean() or 1)
         self._leaves = Leaves.of(points)
         tested = np.arange(len(points)) < MOST_TESTED
         own = [
             Leaves.of(points[folds != fold]).distances(points[tested & (folds == fold)].T)
             for fold in np.unique(folds[folds != NEVER_TESTED])
         ]
-        indices = np.concatenate(own) / self._usual
+        indices = np.concatenate(own) / self._mean_distance
         lower, upper = np.quantile(indices, [0.25, 0.75])
-        # Never 0, as it would be where every plot has a twin, since the map divides by it.
+        # Never 0, as it would be if every plot had a duplicate, since the map divides by it.
         self.threshold = max(float(min(upper + 1.5 * (upper - lower), indices.max())), 1e-6)
 
     def index(self, values: ArrayLike) -> Pixels:
@@ -62,8 +62,8 @@ class Applicability:
             raise ModelError(f"Expected {self._count} rows of features, not {values.shape}.")
         index = np.empty(values.shape[1], np.float32)
         for at in range(0, len(index), BATCH):
-            placed = self._placed(values[:, at : at + BATCH])
-            index[at : at + BATCH] = self._leaves.distances(placed) / self._usual
+            weighted = self._weighted(values[:, at : at + BATCH])
+            index[at : at + BATCH] = self._leaves.distances(weighted) / self._mean_distance
         for row, codes in self._classes.items():
             # A class that no plot had is outside, however near its other features bring it.
             np.maximum(index, 2 * self.threshold, out=index, where=~np.isin(values[row], codes))
@@ -73,7 +73,8 @@ class Applicability:
         flags = [values[row] == codes[:, None] for row, codes in self._classes.items()]
         return np.concatenate([values[self._quantities], *flags])
 
-    def _placed(self, values: Pixels) -> Pixels:
-        placed = self._columns(values) - self._centre
-        placed *= self._scale
-        return np.clip(placed, -FARTHEST, FARTHEST, out=placed).astype(np.float32)
+    def _weighted(self, values: Pixels) -> Pixels:
+        """The columns, standardised and weighted by importance."""
+        weighted = self._columns(values) - self._centre
+        weighted *= self._scale
+        return np.clip(weighted, -FARTHEST, FARTHEST, out=weighted).astype(np.float32)

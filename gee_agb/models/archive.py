@@ -29,7 +29,7 @@ def members(record: BaseModel) -> dict[str, bytes]:
 
 
 def check_model_name(path: PathLike) -> None:
-    """So that a slip of the hand cannot put a model in the place of the plots."""
+    """Insist on .agb, so that a mistyped --out cannot overwrite the plots with a model."""
     if Path(path).suffix.lower() != ".agb":
         raise OutputError(f"Models are files of their own kind, so give {path} the ending .agb.")
 

@@ -1,10 +1,8 @@
-"""What a model is made of: frozen records whose fields are JSON values and NumPy arrays.
+"""The arrays in a model: their types, how a model's records store them, and plots' locations.
 
-In JSON an array is its number in a list, which the caller passes as pydantic's `context`.
-Kernels take shapes on trust, so every record checks its own when it is made or read.
-
-The straight line between two such points is their distance on the ground to 0.03% at 500 km,
-anywhere on Earth, so no model depends on a projection.
+A model is made of frozen records whose fields are JSON values and NumPy arrays. In JSON an array is
+its number in a list, which the caller passes as pydantic's `context`. Kernels do not check shapes,
+so every record checks its own when it is made or read.
 """
 
 from typing import Annotated, Any
@@ -58,7 +56,11 @@ Matrix = Annotated[np.ndarray, _numbers(2), PlainSerializer(_put)]
 
 
 def place_of(lon: ArrayLike, lat: ArrayLike) -> Floats:
-    """One row of three coordinates for each point."""
+    """Each point as a row of x, y and z, in metres from the Earth's centre.
+
+    The straight line between two such points is their distance on the ground to 0.03% at 500 km,
+    anywhere on Earth, so no model depends on a projection.
+    """
     east, north = (np.radians(np.ravel(degrees), dtype=np.float64) for degrees in (lon, lat))
     sine = np.sin(north)
     normal = _EQUATOR_M / np.sqrt(1 - _ECCENTRICITY_SQUARED * sine * sine)

@@ -28,14 +28,15 @@ from gee_agb.progress import progress
 
 FEWEST_GROUPS = 5
 
-EVERY = "all"
+EVERY = "all"  # the name for all features as a source, and for all plots as a group
 
 
 @dataclass(frozen=True)
 class Differences:
-    """Square matrices: the RMSE of the row's model less that of the column's.
+    """Paired tests of whether models that predicted the same held-out plots differ in RMSE.
 
-    With too few units nothing is tested, and all but `gap` are NaN.
+    Each field is a square matrix, for the RMSE of the row's model less that of the column's.
+    With too few groups nothing is tested, and all but `gap` are NaN.
     """
 
     gap: Floats
@@ -43,18 +44,18 @@ class Differences:
     freedom: int
 
     @classmethod
-    def between(cls, misses: Floats, groups: Indices) -> "Differences":
-        """`misses` are (models, repeats, rows), with NaN where a row was not tested.
+    def between(cls, errors: Floats, groups: Indices) -> "Differences":
+        """`errors` are (models, repeats, rows), with NaN where a row was not tested.
 
-        The jackknife leaves out one unit at a time, from every model and repeat at once. So
+        The jackknife leaves out one group at a time, from every model and repeat at once. So
         neither the plots of a cluster nor the repeats of a plot count as separate evidence.
         """
-        tests = np.isfinite(misses[0]).sum(axis=0)
+        tests = np.isfinite(errors[0]).sum(axis=0)
         tested = tests > 0
         groups = np.unique(groups[tested], return_inverse=True)[1]
         counts = np.bincount(groups, tests[tested])
         squares = np.array(
-            [np.bincount(groups, np.nansum(one**2, axis=0)[tested]) for one in misses]
+            [np.bincount(groups, np.nansum(one**2, axis=0)[tested]) for one in errors]
         )
         rmse, freedom = np.sqrt(squares.sum(axis=1) / counts.sum()), len(counts) - 1
         gap = rmse[:, None] - rmse
@@ -124,7 +125,7 @@ def compare_scenarios(
     offered = [one for one in candidates(prepared.settings, stack) if one.eligible]
     results = _run(prepared, features, offered)
 
-    misses = np.array([result.held_out - data.y for result in results.values()])
+    errors = np.array([result.held_out - data.y for result in results.values()])
     breakdowns = {EVERY: {EVERY: np.arange(len(data))}} | prepared.breakdowns()
     groups = {
         (by, name): rows[data.is_plot[rows]]
@@ -134,16 +135,16 @@ def compare_scenarios(
     scores = [
         scenario._asdict() | {"by": by, "group": name} | _scores(result, data, rows, p_best)
         for (by, name), rows in groups.items()
-        if np.isfinite(misses[:, :, rows]).any()
+        if np.isfinite(errors[:, :, rows]).any()
         for (scenario, result), p_best in zip(
             results.items(),
-            Differences.between(misses[:, :, rows], data.groups[rows]).p_best,
+            Differences.between(errors[:, :, rows], data.groups[rows]).p_best,
             strict=True,
         )
     ]
     return Comparison(
         scores=pd.DataFrame(scores),
-        pairs=_pairs(list(results), Differences.between(misses, data.groups)),
+        pairs=_pairs(list(results), Differences.between(errors, data.groups)),
         correlations=_correlations(data, groups, {EVERY, prepared.settings.strata}),
     )
 
@@ -165,20 +166,22 @@ def _run(
             for one in offered:
                 methods = ",".join(selection_for(one.family, asked, data)) or "none"
                 scenario = Scenario(source, one.label, methods, strata is not None)
-                # These families cannot do without, and would quietly select stepwise.
+                # With no selection asked for, these families may select stepwise by themselves.
                 needs_selection = one.family in UNPENALISED and settings.select and not select
                 if scenario not in results and not needs_selection:
                     wanted[scenario] = one
             if not wanted:
                 advance(1)
                 continue
-            trial = validate(data, prepared.scheme, list(wanted.values()), asked, advance)
-            assert trial.final
+            validated = validate(data, prepared.scheme, list(wanted.values()), asked, advance)
+            assert validated.final
             for scenario in wanted:
                 label = scenario.model
-                fitted = trial.final.fits[label]
-                results[scenario] = _Result(trial.held_out(label), trial.terms(label), fitted)
-    results[MEAN_ONLY] = _Result(trial.baseline(), 0, None)
+                fitted = validated.final.fits[label]
+                results[scenario] = _Result(
+                    validated.held_out(label), validated.terms(label), fitted
+                )
+    results[MEAN_ONLY] = _Result(validated.baseline(), 0, None)
     return dict(sorted(results.items(), key=lambda one: score(data.y, one[1].held_out, 0).rmse))
 
 
@@ -192,11 +195,11 @@ def _scores(result: _Result, data: TrainingData, rows: Indices, p_best: float) -
     scores = dict(score(y, held_out, result.terms)) | {"p_best": p_best}
     relative = pd.Series(100 * np.abs(held_out[:, y > 0] / y[y > 0] - 1).ravel())
     scores |= {"mean_relative_error": relative.mean(), "max_relative_error": relative.max()}
-    return scores | (_about(result.fitted, data.take(rows)) if result.fitted else {})
+    return scores | (_fit_statistics(result.fitted, data.take(rows)) if result.fitted else {})
 
 
-def _about(fitted: Fitted, plots: TrainingData) -> dict[str, Any]:
-    """How the model fits some of the plots that made it, and what it is for them."""
+def _fit_statistics(fitted: Fitted, plots: TrainingData) -> dict[str, Any]:
+    """The in-sample scores on these training plots, and the submodel that predicts them."""
     own = {stratum.code: stratum.submodel for stratum in fitted.by_stratum}
     codes = np.unique(fitted.strata.of(plots.features)) if fitted.strata else [np.nan]
     submodels = [own.get(code, fitted.pooled) for code in codes]
@@ -205,10 +208,10 @@ def _about(fitted: Fitted, plots: TrainingData) -> dict[str, Any]:
     about = {f"fit_{key}": getattr(fit, key) for key in ("r2", "adjusted_r2", "rmse")}
     about["features"] = ",".join(names)
     is_one_submodel = all(submodel is submodels[0] for submodel in submodels)
-    return about | (_described(submodels[0]) if is_one_submodel else {})
+    return about | (_parameters(submodels[0]) if is_one_submodel else {})
 
 
-def _described(submodel: Submodel) -> dict[str, str | None]:
+def _parameters(submodel: Submodel) -> dict[str, str | None]:
     tuned = {key: one for key, one in submodel.parameters.items() if not isinstance(one, list)}
     if submodel.transform:
         tuned["transform"] = dict(submodel.transform)

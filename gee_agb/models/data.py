@@ -1,4 +1,4 @@
-"""The rows that one family is tuned and fitted on."""
+"""The training data as arrays: by named feature, and as the matrix that one family is fitted to."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,11 +16,13 @@ ENOUGH_TO_TUNE = 1500  # held-out plots; a large table needs only some of its fo
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """The design matrix and target that one family is tuned and fitted on."""
+
     x: Floats  # (rows, columns), every value a float32
     y: Floats  # on the scale that is fitted
     names: tuple[str, ...]
-    place: Floats  # (rows, 3)
-    groups: Indices  # rows of one unit are held out together
+    place: Floats  # (rows, 3), from `place_of`
+    groups: Indices  # rows of one group are held out together
     is_plot: Flags  # the others are lidar footprints, which train but never score
     seed: int
 
@@ -33,6 +35,7 @@ class Rows:
 
     @property
     def pixels(self) -> Pixels:
+        """`x` as a predictor takes it: (columns, rows)."""
         return np.ascontiguousarray(self.x.T, np.float32)
 
     def take(self, index: Indices) -> "Rows":
@@ -49,15 +52,15 @@ class Rows:
         return replace(self, x=self.x[:, columns], names=tuple(self.names[i] for i in columns))
 
     def at_most(self, count: int) -> "Rows":
-        """A seeded sample, which gives up footprints before plots."""
+        """A seeded random subset, which drops lidar footprints before it drops field plots."""
         if len(self) <= count:
             return self
-        luck = np.random.default_rng(self.seed).random(len(self))
-        return self.take(np.sort(np.argsort(luck - self.is_plot)[:count]))
+        draw = np.random.default_rng(self.seed).random(len(self))
+        return self.take(np.sort(np.argsort(draw - self.is_plot)[:count]))
 
     @cached_property
     def group_ids(self) -> Indices:
-        """Units numbered from 0. Rows that are all of one unit can only be held out singly."""
+        """The groups, numbered from 0. If all rows share one group, each becomes its own."""
         numbered = np.unique(self.groups, return_inverse=True)[1]
         return numbered if numbered.any() else np.arange(len(self))
 
@@ -75,11 +78,12 @@ class Rows:
 
     @cached_property
     def scored(self) -> Indices:
-        """The rows that judge a setting. Every family predicts these while holding them out."""
+        """The plots that tuning is scored on. Every family gives held-out predictions for them."""
         tested = np.sort(np.concatenate([test for _, test in self.folds]))
         return tested[self.is_plot[tested]]
 
     def loss(self, held_out: Floats) -> float:
+        """The mean squared error over the `scored` rows."""
         return float(np.mean((held_out[self.scored] - self.y[self.scored]) ** 2))
 
 
@@ -101,15 +105,17 @@ def target_scale(y: Floats) -> tuple[float, float]:
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
+    """The usable rows of a table, by feature, before classes are encoded or columns selected."""
+
     features: dict[str, np.ndarray]  # float32: the candidates, and the strata feature
-    candidates: tuple[str, ...]
+    candidates: tuple[str, ...]  # the features that a model may predict from
     y: Floats
     place: Floats  # NaN where a plot has no location
     groups: Indices
     is_plot: Flags
     classes: frozenset[str] = frozenset()
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # code 1 is the first
-    forest_types: tuple[str, ...] = ()  # likewise, for the feature that `sample` classified
+    forest_types: tuple[str, ...] = ()  # likewise, for the `forest_type` feature of a Stack
 
     def __len__(self) -> int:
         return len(self.y)

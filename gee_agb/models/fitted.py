@@ -1,4 +1,9 @@
-"""A fitted model: from named features to a prediction, on arrays or as layers."""
+"""A fitted model: from named features to a prediction and its interval, on arrays or as layers.
+
+Each stratum has a `Submodel`, which encodes the features as columns, runs a predictor on them, and
+back-transforms the result. `Fitted` picks the submodel for each pixel and makes the last
+corrections.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -23,13 +28,13 @@ MOST_RESIDUALS = 4000
 
 Features = Mapping[str, np.ndarray]  # float32, one value a row or pixel
 
-TAIL = 0.05
+TAIL = 0.05  # of the plots fall beyond each bound of the interval
 INTERVAL_KNOTS = 11
-LEAST_WINDOW = 50
+LEAST_WINDOW = 50  # plots behind each knot of the interval
 
 
 class Power(Frozen):
-    """`((y + shift) ** power - 1) / power`, which at power 0 is the logarithm."""
+    """The Box-Cox transform, `((y + shift) ** power - 1) / power`. Power 0 is the logarithm."""
 
     power: float = Field(ge=0, le=2)
     shift: float = Field(ge=0)
@@ -59,7 +64,7 @@ class Power(Frozen):
         """The mean of the target at each transformed prediction.
 
         The plain inverse gives a median, which is too low. Smearing (Duan 1983) averages the
-        inverse over held-out residuals. Their spread is seldom constant, so those of like
+        inverse over held-out residuals. Their spread is seldom constant, so those of similar
         predictions count most, and the curve is then scaled to give the plots' own mean.
         """
         low, high = self.forward(np.array([y.min() / 4, HEADROOM * y.max()]))
@@ -162,11 +167,11 @@ class Stratum(_Aliased):
 
 class Fitted(_Aliased):
     family: FamilyName
-    pooled: Submodel  # also serves thin strata, and those that no plot fell in
+    pooled: Submodel  # also serves strata with too few plots for their own
     strata: Strata | None = None
     by_stratum: tuple[Stratum, ...] = _stored_as("own_parts", ())
-    floor: bool  # at zero
-    matching: Lookup | None = None
+    floor: bool  # whether negative predictions are raised to 0
+    matching: Lookup | None = None  # distribution matching, which is applied last
 
     @property
     def submodels(self) -> list[Submodel]:
@@ -187,18 +192,18 @@ class Fitted(_Aliased):
 
     def predict(self, features: Features, place: Floats) -> Floats:
         if self.strata is None:
-            return self.finish(self.pooled.predict(features, place))
+            return self._corrected(self.pooled.predict(features, place))
         codes, needed = self.strata.of(features), self.features
-        shares = [codes == stratum.code for stratum in self.by_stratum]
+        in_stratum = [codes == stratum.code for stratum in self.by_stratum]
         rest = ~np.isin(codes, [stratum.code for stratum in self.by_stratum])
         predicted = np.empty(len(codes))
-        for submodel, share in zip(self.submodels, [rest, *shares], strict=True):
-            if share.any():
-                subset = {name: features[name][share] for name in needed}
-                predicted[share] = submodel.predict(subset, place[share])
-        return self.finish(predicted)
+        for submodel, members in zip(self.submodels, [rest, *in_stratum], strict=True):
+            if members.any():
+                subset = {name: features[name][members] for name in needed}
+                predicted[members] = submodel.predict(subset, place[members])
+        return self._corrected(predicted)
 
-    def finish(self, predicted: Floats) -> Floats:
+    def _corrected(self, predicted: Floats) -> Floats:
         floored = np.maximum(predicted, 0) if self.floor else predicted
         return self.matching(floored) if self.matching else floored
 
@@ -225,7 +230,10 @@ def _rounds_up_to(limit: float) -> float:
 
 
 class Interval(Frozen):
-    """How far the bounds lie from each prediction."""
+    """The 90% prediction interval, as the distance from a prediction to each bound.
+
+    The distances are quantiles of the held-out errors among similar predictions.
+    """
 
     below: Lookup
     above: Lookup
@@ -243,10 +251,10 @@ class Interval(Frozen):
         size = min(len(y), max(round(LEAST_WINDOW * repeats), len(y) // 6))
         starts = np.unique(np.linspace(0, len(y) - size, INTERVAL_KNOTS).round().astype(int))
         windows = starts[:, None] + np.arange(size)
-        # Ranks of (size + 1) * level, which a new plot exceeds with just that chance.
+        # Weibull's ranks, (size + 1) * level, give a new plot exactly the stated coverage.
         low, high = np.quantile(errors[windows], [TAIL, 1 - TAIL], axis=1, method="weibull")
         centres = predicted[windows].mean(axis=1)
-        # Neither bound falls as the prediction rises, which irons out the windows' noise.
+        # Neither bound falls as the prediction rises, which smooths the windows' noise.
         low, high = (isotonic_regression(centres + one).x - centres for one in (low, high))
         return cls(
             below=Lookup.through(centres, np.maximum(-low, 0)),

@@ -1,4 +1,4 @@
-"""Deal plots into folds. A unit is a set of rows that are never parted."""
+"""Assign rows to folds. A group is a set of rows that are always held out together."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ NEVER_TESTED = -1  # the fold of the rows that a hold-out only trains on
 def assign_folds(
     groups: Indices, y: Floats, is_plot: Flags, count: int, random: np.random.Generator
 ) -> Indices:
-    """Each row's fold. Folds get like numbers of plots, from the whole range of the target."""
+    """Each row's fold. Folds get similar numbers of plots, from the target's whole range."""
     size, plots = np.bincount(groups), np.bincount(groups, is_plot)
     level = np.bincount(groups, y) / size
     fold = np.empty(len(size), np.intp)
@@ -48,14 +48,14 @@ def hold_out(
 
 
 def label_equal_rows(values: np.ndarray) -> Indices:
-    """One label for each distinct row of a matrix. A row with a gap is like no other."""
+    """One label for each distinct row of a matrix. A row with a NaN gets a label of its own."""
     gap = np.isnan(values).any(axis=1)
     labels = np.unique(np.nan_to_num(values) + 0.0, axis=0, return_inverse=True)[1]
     return np.where(gap, len(values) + np.arange(len(values)), labels)
 
 
 def join_labels(labellings: Sequence[Indices]) -> Indices:
-    """Units, such that rows that share a label in any of the labellings share a unit."""
+    """Groups, such that rows that share a label in any of the labellings share a group."""
     rows, pairs = np.arange(len(labellings[0])), []
     for labels in labellings:
         _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)

@@ -33,7 +33,7 @@ def named_columns(
 
 
 def is_text(column: pd.Series) -> bool:
-    """Whether a column holds labels. Numbers with a few slips among them are not labels."""
+    """Whether a column holds labels. Numbers with a few typing errors are not labels."""
     if pd.api.types.is_numeric_dtype(column):
         return False
     return bool(pd.to_numeric(column, errors="coerce").count() < column.count() / 2)
@@ -42,10 +42,10 @@ def is_text(column: pd.Series) -> bool:
 def numbers(column: pd.Series) -> np.ndarray:
     """Float32, with NaN for gaps and fill values."""
     values = pd.to_numeric(column, errors="coerce")
-    if (slips := values.isna() & column.notna()).any():
+    if (typos := values.isna() & column.notna()).any():
         raise PlotError(
-            f"Column '{column.name}' should hold numbers, but has {column[slips].iloc[0]!r} "
-            f"({rows_text(column.index[slips])}). Correct or empty those cells or, if the column "
+            f"Column '{column.name}' should hold numbers, but has {column[typos].iloc[0]!r} "
+            f"({rows_text(column.index[typos])}). Correct or empty those cells or, if the column "
             "holds classes, name it in --classes when training."
         )
     plain = values.to_numpy(np.float64, na_value=np.nan)

@@ -1,4 +1,4 @@
-"""A trained model: what predicts, what it was trained on, and how well it did."""
+"""A trained model: what predicts, what it was trained on, and how well it did; and its file."""
 
 import hashlib
 import json
@@ -89,7 +89,7 @@ class Model(Frozen):
 
     @property
     def fitted_target(self) -> str:
-        """What the diagnostics speak of."""
+        """The name of the target on the scale that was fitted, as the diagnostics give it."""
         return f"transformed {self.target}" if self.fitted.pooled.transform else self.target
 
     @property
@@ -98,7 +98,7 @@ class Model(Frozen):
 
     @property
     def equations(self) -> list[str]:
-        """A regression's, and after it that of each stratum with a model of its own."""
+        """A linear model's equation, then that of each stratum with a model of its own."""
         own = {f"For {one.name}: ": one.submodel for one in self.fitted.by_stratum}
         submodels = {"Pooled: " if own else "": self.fitted.pooled} | own
         return [
@@ -123,7 +123,7 @@ class Model(Frozen):
         last: dict[str, Any] = {name: plots[name] for name in ("group", "fold", "held_out")}
         kind = {"kind": np.where(plots["is_plot"], "plot", "footprint")}
         theirs = {self.target: plots["y"]} | dict(zip(self.features, self.values, strict=True))
-        # A feature that has one of our names keeps it.
+        # If a feature is called `group`, say, it keeps that name and our column gets a `_`.
         last = {name + "_" * (name in theirs): one for name, one in (last | kind).items()}
         return pd.DataFrame(first | theirs | last)
 

@@ -21,7 +21,7 @@ from gee_agb.models.arrays import Array, Floats, Matrix, Vector, require
 
 Basis = Literal["gaussian", "cubic", "tanh", "relu"]
 
-TABLE_STEPS = 16_384
+TABLE_STEPS = 16_384  # in cokriging's table of correlation by distance
 NO_GROUPS = np.empty(0, np.intp)
 
 
@@ -81,6 +81,8 @@ class Lookup(Frozen):
 
 
 class TreeSum(Predictor):
+    """A forest or boosted trees, stored as the arrays of a `TreeEnsemble`."""
+
     runs_on_server: ClassVar[bool] = True
 
     kind: Literal["trees"] = "trees"
@@ -91,7 +93,7 @@ class TreeSum(Predictor):
         return cls(arrays=ensemble.to_arrays())
 
     @model_validator(mode="after")
-    def _sound(self) -> Self:
+    def _reads_columns(self) -> Self:
         require(self.width, "the trees read nothing")
         return self
 
@@ -100,7 +102,7 @@ class TreeSum(Predictor):
         return TreeEnsemble.from_arrays(self.arrays)
 
     @cached_property
-    def _runner(self) -> TreePredictor:
+    def _tree_predictor(self) -> TreePredictor:
         return TreePredictor(self.ensemble)
 
     @property
@@ -108,7 +110,7 @@ class TreeSum(Predictor):
         return self.ensemble.n_features
 
     def predict(self, values: Pixels, place: Floats) -> Floats:
-        return self._runner.predict(values)
+        return self._tree_predictor.predict(values)
 
     def as_layer(self, columns: Sequence[Layer]) -> Layer:
         return Trees(self.ensemble, tuple(columns))
@@ -299,7 +301,7 @@ class Gwr(Predictor):
         return len(self.centre)
 
     def fit_at(self, place: Floats, own: bool = False, groups: Indices = NO_GROUPS) -> LocalFits:
-        """With `own` the points are the plots, and with `units` each leaves out its own unit."""
+        """With `own` the points are the plots, and with `groups` each ignores its own group."""
         weighting = (self.gaussian, self.adaptive, self.bandwidth)
         plots = (self.places, self.design, self.residuals)
         change, leverage, fell_back = local_regression(place, *plots, *weighting, own, groups)
@@ -358,7 +360,7 @@ class Cokriging(Predictor):
         return len(self.centre) - 1
 
     def krige(self, place: Floats, groups: Indices = NO_GROUPS) -> tuple[Floats, Floats]:
-        """Each factor's mean and variance. With `units` each plot leaves out its own unit."""
+        """Each factor's mean and variance. With `groups` each plot ignores its own group."""
         structure = (self.nuggets, self.range_m, self.correlation)
         return krige_factors(place, self.places, self.factors, *structure, self.neighbours, groups)
 
@@ -375,7 +377,7 @@ class Cokriging(Predictor):
 
 
 class Squared(Predictor):
-    """A parabola of a predictor that was fitted to the square root of the target."""
+    """A predictor of the target's square root, back-transformed by a fitted parabola."""
 
     kind: Literal["squared"] = "squared"
     inner: Annotated[Linear | Additive | BasisSum, Field(discriminator="kind")]
@@ -405,6 +407,8 @@ Single = TreeSum | Linear | Additive | BasisSum | Neighbours | Gwr | Cokriging |
 
 
 class Blend(Predictor):
+    """A weighted sum of other predictors on the same columns."""
+
     kind: Literal["blend"] = "blend"
     members: tuple[Annotated[Single, Field(discriminator="kind")], ...]
     weights: Vector

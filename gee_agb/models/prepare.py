@@ -34,7 +34,7 @@ USUAL_BREAKDOWNS = ("forest_type", "elevation")
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    frame: pd.DataFrame  # the rows of `sample`
+    frame: pd.DataFrame  # the rows of `data`
     target: str
     data: TrainingData
     scheme: Scheme
@@ -65,6 +65,7 @@ class Prepared:
 
 
 def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepared:
+    """Resolve the column names, leave out unusable rows, check the rest and plan the folds."""
     frame, target = plots.frame, str(plots.target)
     if len(frame) > MAX_ROWS:
         raise PlotError(f"The table has {len(frame):,} rows; {MAX_ROWS:,} is the most. Sample it.")
@@ -117,20 +118,20 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
 
 
 def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
-    """What to choose among, then what is scored only to compare with it."""
+    """The models to choose among, then those that are scored only for comparison."""
     asked = tuple(dict.fromkeys(settings.model)) or ("blend",)
     server = bool(stack and stack.engine == "earthengine")
     server = server if settings.server is None else settings.server
     local = {name for name, family in FAMILIES.items() if not family.predictor.runs_on_server}
     usual = tuple(name for name in DEFAULT_BLEND if not (server and name in local))
     members = tuple(dict.fromkeys(settings.blend.members)) or usual
-    if settings.server and (unfit := local & {*asked, *members}):
-        raise SettingError(f"{listing(sorted(unfit))} cannot run on Earth Engine. Drop --server.")
+    if settings.server and (refused := local & {*asked, *members}):
+        raise SettingError(f"{listing(sorted(refused))} cannot run on Earth Engine. Drop --server.")
     chosen = [Candidate(name, name, members if name == "blend" else ()) for name in asked]
     if server and not settings.model and not settings.blend.members:
         chosen.append(Candidate("blend --no-server", "blend", DEFAULT_BLEND, eligible=False))
-    parts = dict.fromkeys(name for one in chosen for name in one.members if name not in asked)
-    return chosen + [Candidate(name, name, eligible=False) for name in parts]  # type: ignore[arg-type]
+    blended = dict.fromkeys(name for one in chosen for name in one.members if name not in asked)
+    return chosen + [Candidate(name, name, eligible=False) for name in blended]  # type: ignore[arg-type]
 
 
 def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) -> TrainSettings:
@@ -142,8 +143,8 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
 
     group, strata = column(settings.group, "--group"), column(settings.strata, "--strata")
     targets = {plots.target, *plots.source_columns["target"]}
-    spent = {name for names in plots.source_columns.values() for name in names}
-    barred = NEVER_FEATURES | targets | spent | {group}
+    already_read = {name for names in plots.source_columns.values() for name in names}
+    barred = NEVER_FEATURES | targets | already_read | {group}
     offered = list(stack.features) if stack else [name for name in frame if name not in barred]
     if not (stack or settings.features):
         if "valid_fraction" in frame:

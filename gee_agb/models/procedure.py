@@ -22,7 +22,7 @@ from gee_agb.models.scores import band_names
 from gee_agb.models.selection import select
 from gee_agb.models.settings import FamilyName, TrainSettings
 
-# A blend's weights are drawn to its families' `blend_share`, give or take this much. A few hundred
+# A blend's prior weights are its families' `blend_share`, give or take this much. A few hundred
 # plots cannot tell families far apart, and weights fitted freely to so few predict worse.
 WEIGHT_SPREAD = 0.16
 
@@ -30,9 +30,9 @@ ROWS_PER_COLUMN = 4  # with fewer, an unpenalised family selects stepwise unless
 
 
 def weigh_blend(rows: Rows, members: Mapping[str, Tuned]) -> Tuned:
-    """Non-negative weights that sum to 1: those of least held-out error, drawn to the shares.
+    """Non-negative weights that sum to 1: those of least held-out error, shrunk to a prior.
 
-    The pull fades as the plots grow in number. Plots that are held out together count as one.
+    The shrinkage fades as the plots grow in number. Plots that are held out together count as one.
     """
     held_out, count = np.array([member.held_out for member in members.values()]), len(members)
     errors = (held_out - rows.y)[:, rows.scored].T
@@ -41,7 +41,7 @@ def weigh_blend(rows: Rows, members: Mapping[str, Tuned]) -> Tuned:
     shares /= shares.sum()
     errors *= np.sqrt(groups) / (np.linalg.norm(errors @ shares) or 1)
     apart = (np.eye(count) - shares[:, None]) / WEIGHT_SPREAD
-    # Least squares against a row of ones has the constrained answer, but for its scale.
+    # With a last row that asks for a sum of 1, NNLS finds the constrained weights up to a factor.
     design = np.vstack([errors, apart, np.ones(count)])
     best = nnls(design, np.append(np.zeros(len(design) - 1), 1))[0]
     weights = best / best.sum()
@@ -52,6 +52,8 @@ def weigh_blend(rows: Rows, members: Mapping[str, Tuned]) -> Tuned:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One model that training may choose, or score for comparison."""
+
     label: str
     family: FamilyName
     members: tuple[str, ...] = ()  # of a blend
@@ -90,7 +92,7 @@ def run(
     large = {
         code: index
         for code, index in members.items()
-        # A fold that is cut by place can take away most of a stratum, or all the others.
+        # A spatial fold can remove most of a stratum, or leave nothing but that stratum.
         if settings.min_stratum <= 2 * data.is_plot[index].sum() and len(index) < len(data)
     }
     families = {name for candidate in candidates for name in candidate.families}
@@ -108,7 +110,9 @@ def run(
         for code, index in large.items():
             own, own_held_out = caches[code].submodel(candidate)
             held_out[index] = np.where(np.isnan(own_held_out), held_out[index], own_held_out)
-            by_stratum.append(Stratum(code=code, name=_name(data, settings, code), submodel=own))
+            by_stratum.append(
+                Stratum(code=code, name=_stratum_name(data, settings, code), submodel=own)
+            )
         y, floor = data.y[scored], bool(data.y.min() >= 0)
         held_out = np.maximum(held_out[scored], 0 if floor else -np.inf)
         fits[candidate.label] = Fitted(
@@ -127,7 +131,7 @@ def run(
 def refit(fitted: Fitted, data: TrainingData, seed: int) -> Fitted:
     """The same model on other rows, with its columns, tuning and corrections frozen."""
 
-    def again(submodel: Submodel, subset: TrainingData) -> Submodel:
+    def refitted(submodel: Submodel, subset: TrainingData) -> Submodel:
         y = submodel.transform.forward(subset.y) if submodel.transform else subset.y
         rows = subset.rows(list(submodel.columns), y, seed)
         predictor = _assemble(
@@ -137,11 +141,11 @@ def refit(fitted: Fitted, data: TrainingData, seed: int) -> Fitted:
 
     codes = fitted.strata.of(data.features) if fitted.strata else np.zeros(0)
     by_stratum = tuple(
-        stratum.model_copy(update={"submodel": again(stratum.submodel, data.take(index))})
+        stratum.model_copy(update={"submodel": refitted(stratum.submodel, data.take(index))})
         for stratum in fitted.by_stratum
         if len(index := np.flatnonzero(codes == stratum.code)) >= 10
     )
-    changes = {"pooled": again(fitted.pooled, data), "by_stratum": by_stratum}
+    changes = {"pooled": refitted(fitted.pooled, data), "by_stratum": by_stratum}
     return fitted.model_copy(update=changes)
 
 
@@ -152,7 +156,7 @@ def strata_of(settings: TrainSettings) -> Strata | None:
 
 
 def large_strata(data: TrainingData, settings: TrainSettings) -> list[float]:
-    """The codes of those that get a model of their own.
+    """The codes of the strata that have enough plots for a model of their own.
 
     They are counted on the whole table, so that the folds score the models that the map will use.
     """
@@ -166,17 +170,17 @@ def selection_for(name: str, settings: TrainSettings, data: TrainingData) -> tup
     """The methods that choose a family's columns."""
     asked = settings.linear.select if name == "linear" else None
     methods: tuple[str, ...] = settings.select if asked is None else asked
-    if not methods and name in UNPENALISED and _crowded(data):
+    if not methods and name in UNPENALISED and _has_too_many_columns(data):
         return ("stepwise",)
     return tuple(method for method in methods if method != "none")
 
 
-def _crowded(data: TrainingData) -> bool:
+def _has_too_many_columns(data: TrainingData) -> bool:
     return len(data.columns()) * ROWS_PER_COLUMN > len(data)
 
 
 class _FitCache:
-    """Fits parts to one set of rows. Candidates share any selection, tuning and fit they can."""
+    """Fits submodels to one set of rows. Candidates share any selection, tuning and fit."""
 
     def __init__(
         self, data: TrainingData, settings: TrainSettings, final: bool, tick: Callable[[], None]
@@ -191,7 +195,7 @@ class _FitCache:
         self.fitted = cache(self._fit)
 
     def submodel(self, candidate: Candidate) -> tuple[Submodel, Floats]:
-        """The part, and its held-out predictions on the plots' scale: NaN where not scored."""
+        """The submodel, and its held-out predictions on the plots' scale; NaN if not scored."""
         methods = selection_for(candidate.family, self.settings, self.data)
         columns, rows = self.selected(methods)
         trials = {name: self.tuned(methods, name) for name in candidate.families}
@@ -246,7 +250,7 @@ def _assemble(
     return Blend(members=members, weights=np.array(list(weights.values())))
 
 
-def _name(data: TrainingData, settings: TrainSettings, code: float) -> str:
+def _stratum_name(data: TrainingData, settings: TrainSettings, code: float) -> str:
     if settings.strata_breaks:
         return band_names(sorted(set(settings.strata_breaks)))[int(code)]
     return data.class_name(str(settings.strata), code)

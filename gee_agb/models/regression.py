@@ -10,8 +10,8 @@ from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Floats
 from gee_agb.models.data import standard, standardised
 
-# A column is a sum of earlier ones if they leave this share of its spread. Sums such as the
-# tasseled cap leave some, because each column was rounded to float32.
+# A column counts as a linear combination of earlier ones if they explain all but this share of its
+# spread. Exact ones, such as the tasseled cap, leave a little because columns are float32.
 ALIASED = 1e-4
 
 

@@ -1,6 +1,7 @@
-"""Decide which rows are held out together, and in which fold.
+"""The validation scheme: which rows are held out together, and in which fold.
 
-A held-out plot should be about as far from the training plots as the map's pixels are.
+Plots that lie very close together would leak into each other's predictions, so they share a group.
+The aim is that a held-out plot is about as far from the training plots as the map's pixels are.
 """
 
 from typing import NamedTuple
@@ -67,12 +68,12 @@ def site_labels(place: Floats, pixels: Floats) -> Indices:
 
 
 def matched_blocks(place: Floats, groups: Indices, pixels: Floats, folds: int) -> Indices:
-    """Larger units if the plots crowd into part of the map: kNNDM (Linnenbrink et al. 2024)."""
+    """Larger groups if the plots crowd into part of the map: kNNDM (Linnenbrink et al. 2024)."""
     wanted = np.sort(KDTree(place).query(pixels)[0])
     tree, leaf = _ward(place, groups)
     count = len(tree) + 1
 
-    def gaps(trial: Indices) -> Floats | None:
+    def distances_to_training(trial: Indices) -> Floats | None:
         everyone = np.ones(len(trial), bool)
         fold = assign_folds(trial, place[:, 0], everyone, folds, np.random.default_rng(0))
         if np.bincount(fold).max() > max(LARGEST_SHARE, 1.2 / folds) * len(fold):
@@ -80,7 +81,7 @@ def matched_blocks(place: Floats, groups: Indices, pixels: Floats, folds: int) -
         found = [KDTree(place[fold != one]).query(place[fold == one])[0] for one in np.unique(fold)]
         return np.quantile(np.concatenate(found), np.linspace(0, 1, len(wanted)))
 
-    present = gaps(groups)
+    present = distances_to_training(groups)
     if present is None or count < 2 * folds:
         return groups
     excess = np.max(np.linspace(0, 1, len(wanted)) - np.searchsorted(wanted, present) / len(wanted))
@@ -89,18 +90,20 @@ def matched_blocks(place: Floats, groups: Indices, pixels: Floats, folds: int) -
     best, least = groups, np.abs(present - wanted).mean()  # the Wasserstein distance
     for blocks in np.unique(np.geomspace(2 * folds, count, 25).astype(int)):
         trial = _cut(tree, leaf, blocks)
-        if (found := gaps(trial)) is not None and np.abs(found - wanted).mean() < least:
+        if (found := distances_to_training(trial)) is not None and np.abs(
+            found - wanted
+        ).mean() < least:
             best, least = trial, np.abs(found - wanted).mean()
     return best
 
 
 def compact_blocks(place: Floats, groups: Indices, count: int) -> Indices:
-    """`count` compact groups of whole units."""
+    """`count` compact blocks of whole groups."""
     return _cut(*_ward(place, groups), count)
 
 
 def _ward(place: Floats, groups: Indices) -> tuple[Floats, Indices]:
-    """Ward's tree of the units' centres, or of a sample of them, and each row's leaf of it."""
+    """Ward's tree of the groups' centres, or of a sample of them, and each row's leaf of it."""
     centres = np.column_stack([np.bincount(groups, axis) / np.bincount(groups) for axis in place.T])
     leaves = np.random.default_rng(0).permutation(centres)[:MOST_TO_CLUSTER]
     return linkage(leaves, "ward"), KDTree(leaves).query(centres)[1][groups]
@@ -112,19 +115,19 @@ def _cut(tree: Floats, leaf: Indices, count: int) -> Indices:
 
 class Scheme(NamedTuple):
     name: str
-    description: str
+    description: str  # for the user
     groups: Indices
     folds: Indices  # (repeats, rows)
 
     def splits(self) -> list[tuple[int, int]]:
-        """Each repeat and fold."""
+        """The repeat and the fold number of each train/test split."""
         pairs = [(repeat, np.unique(fold)) for repeat, fold in enumerate(self.folds)]
         return [(repeat, fold) for repeat, all_ in pairs for fold in all_ if fold != NEVER_TESTED]
 
 
 def plan_folds(data: TrainingData, pixels: Floats | None, settings: TrainSettings) -> Scheme:
     """`data.groups` are those of --group. `pixels` are places on the map, if plots have any."""
-    groups = join_labels([data.groups, *_repeats(data)])
+    groups = join_labels([data.groups, *_duplicates(data)])
     name, together = "random", "repeated plot" if groups.max() + 1 < len(groups) else ""
     if settings.group:
         name, together = "group", f"'{settings.group}'"
@@ -169,7 +172,7 @@ def plan_folds(data: TrainingData, pixels: Floats | None, settings: TrainSetting
     return scheme
 
 
-def _repeats(data: TrainingData) -> list[Indices]:
+def _duplicates(data: TrainingData) -> list[Indices]:
     """Labels shared by rows that are one plot twice, or plots of one pixel."""
     values = np.column_stack(list(data.features.values()))
     alike = label_equal_rows(values)
@@ -188,7 +191,7 @@ def _by_place(
     settings: TrainSettings,
     otherwise: tuple[str, str],
 ) -> tuple[Indices, str, str]:
-    """Units that also keep close plots together, the scheme's name, and what they are called."""
+    """Groups that also keep close plots together, the scheme's name, and what they are called."""
     place = data.place[located]
 
     def joined(labels: Indices) -> Indices:

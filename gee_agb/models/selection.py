@@ -1,4 +1,8 @@
-"""What the methods that rank columns share: which sizes to try, and which set to keep."""
+"""Variable selection. Each method takes rows and settings, and gives the columns to keep.
+
+A new method is a function, a row of `METHODS` at the end, and its name in `settings.Method`. The
+studies named here are those that docs/models.md lists.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,9 +20,9 @@ from gee_agb.models.families.tuning import across_folds
 from gee_agb.models.regression import least_squares, p_value
 from gee_agb.models.settings import SelectionSettings
 
-ONE_BY_ONE = 30
+ONE_BY_ONE = 30  # from this many columns down, elimination drops one at a time
 
-ROWS_PER_TERM = 5
+ROWS_PER_TERM = 5  # the fewest that a regression may have
 
 RANKING_FORESTS = 20
 JUDGING_FORESTS = 10
@@ -29,7 +33,7 @@ XGB_TOLERANCE = 1.02  # of the least squared error so far; a smaller rise is noi
 XGB_PATIENCE = 3  # rounds in a row, since one may be worse by chance
 
 
-def sizes(width: int, keep: int | None = None) -> list[int]:
+def subset_sizes(width: int, keep: int | None = None) -> list[int]:
     """From `width` down to `keep` or 1: a tenth fewer each time while large, then one fewer."""
     steps = [width]
     while steps[-1] > (keep or 1):
@@ -39,6 +43,7 @@ def sizes(width: int, keep: int | None = None) -> list[int]:
 
 
 def ranked(importance: Floats) -> Indices:
+    """The columns in order, most important first."""
     return np.argsort(-importance, kind="stable")
 
 
@@ -51,7 +56,7 @@ def eliminate(
     """
     best = columns = np.arange(width)
     least = np.inf
-    for size in sizes(width, keep):
+    for size in subset_sizes(width, keep):
         columns = columns[:size]
         error, importance = assess(columns)
         if error <= least or keep:
@@ -72,7 +77,7 @@ def correlation_tests(rows: Rows) -> tuple[Floats, Floats]:
 
 
 def screen(rows: Rows, settings: SelectionSettings) -> Indices:
-    """Keep significant correlates of the target and, of any that are alike, the strongest."""
+    """The Zhejiang study's screening: significant correlates, the strongest of any similar."""
     r, p = correlation_tests(rows)
     z = standardised(rows.x).T
     kept: list[int] = []
@@ -118,6 +123,7 @@ def _sweep(matrix: Floats, column: int, back: bool) -> None:
 
 def redundancy(rows: Rows, settings: SelectionSettings) -> Indices:
     # With nearly as many terms as rows, any column would be predicted by the others.
+    """The Hunan study's selection for its regression: Hmisc's `redun`, then VIF and p."""
     strongest = ranked(np.abs(correlations(rows)))
     kept = np.sort(strongest[: max(2, len(rows) // ROWS_PER_TERM)])
     kept = kept[not_redundant(rows.x[:, kept], settings.max_r2)]
@@ -137,7 +143,7 @@ def not_redundant(x: Floats, max_r2: float) -> Indices:
     """Drop the column that splines of the others predict best, for as long as it and all those
     dropped before are predicted with an R² of `max_r2`."""
     width = x.shape[1]
-    basis = standardised(np.column_stack([x, *map(_bend, x.T)]))
+    basis = standardised(np.column_stack([x, *map(_spline_term, x.T)]))
     products = basis.T @ basis / len(x) + 1e-10 * np.eye(2 * width)
     kept = np.flatnonzero(np.ptp(x, axis=0) > 0)
     dropped: list[int] = []
@@ -161,7 +167,7 @@ def not_redundant(x: Floats, max_r2: float) -> Indices:
     return kept
 
 
-def _bend(x: Floats) -> Floats:
+def _spline_term(x: Floats) -> Floats:
     """The non-linear term of a restricted cubic spline with three knots; 0 if they coincide."""
     a, b, c = np.quantile(x, [0.1, 0.5, 0.9])
     if not a < b < c or len(np.unique(x)) < 3:
@@ -171,7 +177,7 @@ def _bend(x: Floats) -> Floats:
 
 
 def rf_backward(rows: Rows, settings: SelectionSettings) -> Indices:
-    """Importance is measured anew after each removal."""
+    """Eliminate by a random forest's permutation importance, measured after each removal."""
     forest = OutOfBagForest(rows)
 
     def assess(columns: Indices) -> tuple[float, Floats]:
@@ -182,16 +188,19 @@ def rf_backward(rows: Rows, settings: SelectionSettings) -> Indices:
 
 
 def rf_permutation(rows: Rows, settings: SelectionSettings) -> Indices:
-    """Columns are ranked once, by a large forest, and the best number of the first is kept."""
+    """Rank columns once by a large forest's permutation importance, and keep the best few."""
     forest = OutOfBagForest(rows)
     order = ranked(forest.grow(4 * settings.trees, permute=True).importance)
     if settings.keep:
         return order[: settings.keep]
-    errors = {size: forest.grow(settings.trees, order[:size]).error for size in sizes(rows.width)}
+    errors = {
+        size: forest.grow(settings.trees, order[:size]).error for size in subset_sizes(rows.width)
+    }
     return order[: min(reversed(errors), key=errors.__getitem__)]
 
 
 def vsurf(rows: Rows, settings: SelectionSettings) -> Indices:
+    """VSURF (Genuer, Poggi and Tuleau-Malot 2015), with the defaults of the R package's 1.2."""
     forest = OutOfBagForest(rows)
     trees = settings.trees if len(rows) <= 2000 else max(25, settings.trees // 5)
 
@@ -203,11 +212,11 @@ def vsurf(rows: Rows, settings: SelectionSettings) -> Indices:
     runs = [forest.grow(trees, permute=True, run=run).importance for run in range(RANKING_FORESTS)]
     importance = np.mean(runs, axis=0)
     order = ranked(importance)
-    noise = _lowest_level(np.std(runs, axis=0, ddof=1)[order])
+    noise = _vsurf_threshold(np.std(runs, axis=0, ddof=1)[order])
     order = order[: max(1, np.count_nonzero(importance >= noise))]
 
     # Interpretation: the fewest leading columns that come within one SD of the least error.
-    counts = sizes(len(order))[::-1]
+    counts = subset_sizes(len(order))[::-1]
     nested = np.array([errors(order[:count]) for count in counts])
     means = nested.mean(axis=1)
     chosen = int(np.argmax(means <= means.min() + nested[means.argmin()].std(ddof=1)))
@@ -223,7 +232,7 @@ def vsurf(rows: Rows, settings: SelectionSettings) -> Indices:
     return kept
 
 
-def _lowest_level(spreads: Floats) -> float:
+def _vsurf_threshold(spreads: Floats) -> float:
     """The least value of a regression tree of `spreads` on rank, pruned by cross-validation."""
     from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor
@@ -254,7 +263,10 @@ XGB_PARAMETERS |= {
 
 
 def split_frequency(rows: Rows, settings: SelectionSettings) -> Indices:
-    """Drop the last tenth, round after round, until the cross-validated error rises."""
+    """The Qilian study's elimination of the columns that XGBoost splits on least often.
+
+    The last tenth is dropped, round after round, until the cross-validated error rises.
+    """
     kept = columns = np.arange(rows.width)
     least, worse = np.inf, 0
     while True:
@@ -277,7 +289,10 @@ def after_one_round(count: int) -> int:
 
 
 def svm_rfe(rows: Rows, settings: SelectionSettings) -> Indices:
-    """Drop the column of least squared weight in a linear SVR on columns scaled to 0..1."""
+    """SVM-RFE (Guyon et al. 2002), as the Mount Tai study applies it to regression.
+
+    It drops the column of least squared weight in a linear SVR on columns scaled to 0..1.
+    """
     from sklearn.svm import SVR
 
     rows = rows.at_most(SVR_TUNING_ROWS)

@@ -1,4 +1,4 @@
-"""Validate, fit and put together a `Model`."""
+"""Run the fitting procedure in every fold and once more on all rows, and assemble the `Model`."""
 
 import importlib
 import logging
@@ -35,7 +35,7 @@ from gee_agb.parallel import on_threads, usable_cores
 from gee_agb.plots.plots import Plots
 from gee_agb.progress import progress
 
-SHUFFLES = 25_000  # in each fold, shared among the features
+SHUFFLES = 25_000  # rows predicted in each fold for permutation importance, over all features
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,8 @@ SUSPICIOUS_R2 = 0.97
 
 
 class Fold(NamedTuple):
+    """What one fold predicted for its held-out plots."""
+
     test: Indices
     chosen: str
     predicted: dict[str, Floats]  # by candidate
@@ -53,7 +55,7 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    """Held-out arrays are (repeats, rows), with NaN where a row was not tested."""
+    """The results of all folds. Held-out arrays are (repeats, rows), NaN where not tested."""
 
     data: TrainingData
     scheme: Scheme
@@ -211,9 +213,11 @@ def train_model(
         *(f"{len(data):,}", len(data.candidates), prepared.scheme.description),
     )
     with progress("Training", 100) as advance:
-        trial = validate(data, prepared.scheme, offered, settings, lambda one: advance(100 * one))
-    assert trial.final
-    fitted = trial.final.fits[trial.final.chosen]
+        validated = validate(
+            data, prepared.scheme, offered, settings, lambda one: advance(100 * one)
+        )
+    assert validated.final
+    fitted = validated.final.fits[validated.final.chosen]
     used = fitted.features
     features = tuple(name for name in data.features if name in used)
     model = Model(
@@ -224,20 +228,20 @@ def train_model(
         labels={name: labels for name, labels in data.labels.items() if name in used},
         stack=stack,
         fitted=fitted,
-        interval=trial.interval(),
-        validation=trial.summary(prepared.breakdowns()),
+        interval=validated.interval(),
+        validation=validated.summary(prepared.breakdowns()),
         comparison=tuple(
             Compared(
                 model=one.label,
                 runs_on_server=one.runs_on_server,
                 eligible=one.eligible,
-                chosen_share=trial.chosen_share(one.label),
-                scores=score(data.y, trial.held_out(one.label), trial.terms(one.label)),
+                chosen_share=validated.chosen_share(one.label),
+                scores=score(data.y, validated.held_out(one.label), validated.terms(one.label)),
             )
             for one in offered
         ),
-        importance={name: trial.importance(name) for name in features},
-        selected=trial.selected_share(),
+        importance={name: validated.importance(name) for name in features},
+        selected=validated.selected_share(),
         left_out=prepared.left_out,
         settings=given,
         versions=_versions(),
@@ -248,7 +252,7 @@ def train_model(
             "y": data.y,
             "group": data.groups,
             "fold": prepared.scheme.folds[0],
-            "held_out": trial.held_out()[0],
+            "held_out": validated.held_out()[0],
             "is_plot": data.is_plot,
         },
         values=np.array([data.features[name] for name in features]),

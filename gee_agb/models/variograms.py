@@ -60,7 +60,7 @@ class VariogramFit(NamedTuple):
 
 
 def empirical(place: Floats, values: Floats) -> Empirical:
-    """Up to a third of the plots' extent, as gstat has it; all pairs if that leaves few."""
+    """Lags reach a third of the plots' extent, as in gstat, and cover at least 20% of the pairs."""
     distance = pdist(place)
     cutoff = max(np.linalg.norm(np.ptp(place, axis=0)) / 3, np.quantile(distance, 0.2), 1.0)
     lag = (distance * (LAGS / (cutoff * (1 + 1e-9)))).astype(np.intp)

@@ -169,7 +169,7 @@ def test_linear_diagnostics_are_the_textbook_ones():
     assert about["equation"].startswith(f"{estimates[0]:.7g} + {estimates[1]:.7g} * x0")
 
 
-def test_forest_is_as_good_as_scikit_learns_and_scouts_foretell_its_error():
+def test_forest_is_as_good_as_scikit_learns_and_out_of_bag_error_agrees():
     parameters = {"trees": 150, "min_leaf": 3, "features_per_split": 2, "rows_per_tree": 5000}
     reference = RandomForestRegressor(
         150, min_samples_leaf=3, max_features=2, oob_score=True, random_state=0
@@ -181,7 +181,7 @@ def test_forest_is_as_good_as_scikit_learns_and_scouts_foretell_its_error():
     assert grown.importance[:2].min() > 10 * grown.importance[2:].max()
 
 
-def test_a_scout_tree_is_scikit_learns_tree():
+def test_an_out_of_bag_tree_is_scikit_learns_tree():
     x = np.ascontiguousarray(ROWS.x.T)
     order = np.argsort(x, axis=1).astype(np.uint32)
     draws = np.random.default_rng(0).poisson(1, (1, len(ROWS)))
@@ -194,7 +194,7 @@ def test_a_scout_tree_is_scikit_learns_tree():
     np.testing.assert_allclose(total[votes > 0], tree.predict(ROWS.x[votes > 0]))
 
 
-def test_scouts_keep_a_plot_and_its_twin_out_of_the_bag_together():
+def test_a_plot_and_its_duplicate_are_out_of_the_bag_together():
     noise = np.random.default_rng(0).normal(size=len(ROWS))
     twice = rows_of(np.tile(ROWS.x, (2, 1)), np.tile(noise, 2), groups=np.tile(ROWS.groups, 2))
     assert OutOfBagForest(twice).grow(100, min_leaf=1).error > noise.var()
@@ -202,7 +202,8 @@ def test_scouts_keep_a_plot_and_its_twin_out_of_the_bag_together():
 
 def blend_weights(rows, spreads):
     errors = np.random.default_rng(0).normal(size=(len(spreads), len(rows))) * np.c_[spreads]
-    members = {str(n): Tuned({}, rows.y + error) for n, error in enumerate(errors)}
+    names = ["ridge", "gam", "gp", "knn", "svr"]  # families of equal prior share
+    members = {name: Tuned({}, rows.y + error) for name, error in zip(names, errors, strict=False)}
     return np.array(list(weigh_blend(rows, members).parameters["weights"].values())), errors
 
 
@@ -228,7 +229,7 @@ def test_blend_weights_leave_equal_shares_as_independent_plots_are_added():
     assert blend_weights(in_ten_sites, [5, 10])[0] == pytest.approx([0.6, 0.4], abs=0.04)
 
 
-def test_climbing_reaches_the_best_setting_on_either_side():
+def test_coordinate_search_reaches_the_best_setting_on_either_side():
     def trial(chosen):
         miss = abs(chosen["a"] - 1) + abs(chosen["b"] - 6) + (chosen["word"] != "z")
         return Tuned(chosen, ROWS.y + miss)

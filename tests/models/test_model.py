@@ -19,8 +19,10 @@ from hypothesis import strategies as st
 from gee_agb.errors import ModelError
 from gee_agb.features.layers import Raster, evaluate
 from gee_agb.models import archive
+from gee_agb.models.families.table import FAMILIES
 from gee_agb.models.model import load_model
-from gee_agb.models.settings import FamilyName
+from gee_agb.models.selection import METHODS
+from gee_agb.models.settings import FamilyName, Member, Method
 from gee_agb.report.model_pictures import save_model_pictures
 from tests.models.simulated import plots, quick, sampled, values_for
 
@@ -188,3 +190,20 @@ def test_pictures(family, own, tmp_path):
     paths = save_model_pictures(trained(family), tmp_path)
     assert [path.stem for path in paths] == ["observed-predicted", "importance", own]
     assert all(path.read_bytes().startswith(b"\x89PNG") for path in paths)
+
+
+def test_the_tables_hold_the_names_that_the_settings_offer():
+    assert set(FAMILIES) == set(get_args(Member))
+    assert {"none", *METHODS} == set(get_args(Method))
+
+
+def test_a_forest_trains_without_the_boosting_libraries():
+    script = (
+        "import sys; from tests.models.simulated import quick;"
+        "loaded = lambda: sorted({'sklearn', 'lightgbm', 'xgboost'} & set(sys.modules));"
+        "before = loaded(); quick(model='rf'); print(before, loaded())"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == "[] ['sklearn']"

@@ -27,7 +27,7 @@ def test_scores():
 
 
 @given(st.lists(st.integers(0, 30), min_size=10, max_size=90), st.integers(2, 6))
-def test_dealing_keeps_units_whole_and_folds_level(labels, count):
+def test_folds_keep_groups_whole_and_are_level(labels, count):
     groups = np.unique(labels, return_inverse=True)[1]
     fold = assign_folds(
         groups, np.arange(len(groups)), groups >= 0, count, np.random.default_rng(0)

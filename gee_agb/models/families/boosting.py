@@ -1,4 +1,7 @@
-"""Tuning that LightGBM and XGBoost share: the inner folds boost in step until they stop gaining."""
+"""Gradient boosting with LightGBM and XGBoost.
+
+To tune the number of trees, all inner folds boost in step until the held-out error stops falling.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -15,9 +18,9 @@ from gee_agb.models.settings import BoostingSettings, TrainSettings
 
 MOST_ROUNDS = 1000
 PATIENCE = 2  # steps without a gain
-SHARES = {"row_share": 0.7, "column_share": 0.5}  # for each tree, and for each split
+SHARES = {"row_share": 0.7, "column_share": 0.5}  # rows per tree, and columns per split
 
-# Boosts on the first rows, and yields its predictions for the matrix after every so many rounds.
+# `stages(rows, x, parameters, step)` boosts on `rows`, and predicts `x` after every `step` rounds.
 Stages = Callable[[Rows, Floats, Parameters, int], Iterator[Floats]]
 
 
@@ -43,12 +46,12 @@ def tune_boosting(rows: Rows, settings: BoostingSettings, stages: Stages) -> Tun
     return coordinate_search(rows, {"depth": depth}, trial)
 
 
-def bins(rows: Rows) -> int:
+def _bins(rows: Rows) -> int:
     """Fewer bins are quicker, and lose nothing on a small table."""
     return 63 if len(rows) <= 2000 else 255
 
 
-def min_leaf(rows: Rows, parameters: Parameters) -> int:
+def _min_leaf(rows: Rows, parameters: Parameters) -> int:
     """The setting, or less where it would leave a small table unsplit."""
     return max(1, min(parameters["min_leaf"], len(rows) // 6))
 
@@ -88,11 +91,11 @@ def _new_lightgbm(rows: Rows, parameters: Parameters) -> Any:
         "learning_rate": parameters["learning_rate"],
         "max_depth": parameters["depth"],
         "num_leaves": min(2 ** parameters["depth"], 256),
-        "min_data_in_leaf": min_leaf(rows, parameters),
+        "min_data_in_leaf": _min_leaf(rows, parameters),
         "bagging_fraction": parameters["row_share"],
         "bagging_freq": 1,
         "feature_fraction_bynode": parameters["column_share"],
-        "max_bin": bins(rows),
+        "max_bin": _bins(rows),
         "min_data_in_bin": 1,
         "feature_pre_filter": False,
         "force_col_wise": True,
@@ -129,10 +132,10 @@ def _xgboost_rounds(rows: Rows, parameters: Parameters, step: int) -> Iterator[A
         "objective": "reg:squarederror",
         "learning_rate": parameters["learning_rate"],
         "max_depth": parameters["depth"],
-        "min_child_weight": min_leaf(rows, parameters),
+        "min_child_weight": _min_leaf(rows, parameters),
         "subsample": parameters["row_share"],
         "colsample_bynode": parameters["column_share"],
-        "max_bin": bins(rows),
+        "max_bin": _bins(rows),
         "nthread": 1,
         "seed": rows.seed,
         "seed_per_iteration": True,  # boosters on one thread share a generator

@@ -1,4 +1,8 @@
-"""Throw-away forests, for the out-of-bag errors and importances that steer tuning and selection."""
+"""Random forests (Breiman 2001) and extremely randomised trees (Geurts et al. 2006).
+
+They are tuned on out-of-bag error, with throw-away forests from a kernel of our own. The forest
+that is kept is fitted by scikit-learn.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -7,16 +11,15 @@ import numpy as np
 
 from gee_agb.geo.grid import Indices
 from gee_agb.kernels.out_of_bag import grow_out_of_bag
-from gee_agb.kernels.trees import from_sklearn
+from gee_agb.kernels.trees import MAX_DEPTH, from_sklearn
 from gee_agb.models.arrays import Floats
 from gee_agb.models.data import Rows
 from gee_agb.models.families.tuning import Parameters, Tuned, axis, coordinate_search
 from gee_agb.models.predictors import TreeSum
 from gee_agb.models.settings import ForestSettings, TrainSettings
 
-EXTRA_TREES_BAG = 0.8  # extra trees see every row, so their scouts leave out few
+EXTRA_TREES_BAG = 0.8  # extra trees are not bagged, so tuning leaves few rows out of the bag
 
-MAX_DEPTH = 50  # the deepest that Earth Engine is known to take
 MAX_NODES = 200_000  # about 7 MB of the 10 MB that one Earth Engine request may hold
 TREES = 300
 TUNING_TREES = 300
@@ -29,7 +32,10 @@ class OutOfBag(NamedTuple):
 
 
 class OutOfBagForest:
-    """Grows forests on any of the columns of some rows, which it sorts only once."""
+    """Grows throw-away forests, for the errors and importances that steer tuning and selection.
+
+    The rows are sorted once, for any number of forests on any of their columns.
+    """
 
     def __init__(self, rows: Rows, rows_per_tree: int = 2000) -> None:
         self.rows = rows
@@ -50,7 +56,7 @@ class OutOfBagForest:
         permute: bool = False,
         run: int = 0,
     ) -> OutOfBag:
-        """By default the forest of the papers: a third of the columns a split, five rows a leaf."""
+        """The defaults are the usual ones: a third of the columns a split, 5 rows a leaf."""
         rows = self.rows
         columns = np.arange(rows.width) if columns is None else columns
         random = np.random.default_rng([rows.seed, run])
@@ -71,9 +77,10 @@ class OutOfBagForest:
 
 
 def tune_forest(rows: Rows, settings: ForestSettings, extra: bool, alone: bool) -> Tuned:
-    """A forest that is not `alone` is one of a blend's two, and gets half the trees and nodes.
+    """`extra` asks for extra trees. `alone` is false for a forest that is only part of a blend.
 
-    There the random forest is the member to fall back on, so it is spared the noise of tuning.
+    A blend has two forests, so each gets half the trees. Its random forest is the dependable
+    member, and keeps the default settings because tuning on few plots adds noise.
     """
     fixed = {
         "trees": settings.trees or (TREES if alone else TREES // 2),

@@ -1,4 +1,8 @@
-"""Multiple linear regression."""
+"""Families that are linear in their terms: least squares, ridge regression and an additive model.
+
+Ridge regression penalises the squared slopes of standardised columns. The additive model (`gam`)
+gives each column a line and a few smooth steps, and fits those by ridge regression.
+"""
 
 from typing import Any
 
@@ -18,7 +22,7 @@ PENALTIES = np.geomspace(1e-2, 1e5, 22)
 GAM_STEPS = 5  # for each column, or fewer where there would be more than MOST_TERMS
 MOST_TERMS = 1200
 GAM_KNOTS = 33
-TRIMMED = 0.005  # of each tail; a curve is level beyond, so that an odd pixel cannot run away
+TRIMMED = 0.005  # of each tail; a curve is level beyond, so that outlying pixels do not extrapolate
 
 
 def tune_linear(rows: Rows, settings: TrainSettings) -> Tuned:

@@ -1,8 +1,4 @@
-"""Support vector regression, on standardised columns and target as R's e1071 has it.
-
-The length scales maximise the marginal likelihood, under a prior that draws them together.
-The inner folds then set the noise, since the likelihood takes a plot's twin for signal.
-"""
+"""Support vector regression, Gaussian processes, neural networks and nearest neighbours."""
 
 from functools import partial
 from typing import Any
@@ -30,10 +26,10 @@ SVR_KERNELS = ("rbf", "linear", "polynomial", "sigmoid")
 SVR_TUNING_ROWS = 1000  # the cost of a fit grows with their square
 SVR_MAX_ITERATIONS = 200_000
 
-LIKELIHOOD_ROWS = 800
-MOST_CENTRES = 300  # mapping time is in proportion
-PRIOR_SPREAD = 0.3  # of the logarithms of the length scales
-JITTER = 1e-8
+GP_LIKELIHOOD_ROWS = 800
+GP_MOST_CENTRES = 300  # mapping time is in proportion
+GP_PRIOR_SPREAD = 0.3  # of the logarithms of the length scales
+GP_JITTER = 1e-8
 
 ANN_TUNING_ROWS = 3000
 
@@ -77,6 +73,7 @@ def svr_estimator(parameters: Parameters) -> Any:
 
 
 def fit_svr(rows: Rows, parameters: Parameters) -> BasisSum | Linear:
+    """Support vector regression, on standardised columns and target as in R's e1071."""
     rows = rows.at_most(parameters["max_rows"])
     centre, scale = standard(rows.x)
     mean, spread = target_scale(rows.y)
@@ -88,8 +85,8 @@ def fit_svr(rows: Rows, parameters: Parameters) -> BasisSum | Linear:
         slopes = weights @ vectors * scale
         return Linear(intercept=intercept - slopes @ centre, slopes=slopes)
     if fitted.kernel == "rbf":
-        stretch = np.sqrt(2 * gamma)
-        return BasisSum.radial(vectors * stretch, centre, scale * stretch, weights, intercept)
+        factor = np.sqrt(2 * gamma)
+        return BasisSum.radial(vectors * factor, centre, scale * factor, weights, intercept)
     return BasisSum(
         basis="cubic" if fitted.kernel == "poly" else "tanh",
         centre=centre,
@@ -102,15 +99,20 @@ def fit_svr(rows: Rows, parameters: Parameters) -> BasisSum | Linear:
 
 
 def tune_gp(rows: Rows, settings: TrainSettings) -> Tuned:
-    relevance, noise = _most_likely(_distinct_rows(rows).at_most(LIKELIHOOD_ROWS))
+    """Gaussian process regression with a length scale for each column.
+
+    The length scales maximise the marginal likelihood, under a prior that draws them together. The
+    inner folds then set the noise, since the likelihood mistakes near-duplicate plots for signal.
+    """
+    relevance, noise = _maximise_likelihood(_distinct_rows(rows).at_most(GP_LIKELIHOOD_ROWS))
 
     def trial(chosen: Parameters) -> Tuned:
-        stretched = relevance * chosen["stretch"]
-        basis = _gp_basis(rows, stretched)[0]
+        scaled = relevance * chosen["factor"]
+        basis = _gp_basis(rows, scaled)[0]
         tuned = best_penalty(rows, basis, noise * 2.0 ** np.arange(-1, 6))
-        return Tuned(tuned.parameters | {"relevance": stretched.tolist()}, tuned.held_out)
+        return Tuned(tuned.parameters | {"relevance": scaled.tolist()}, tuned.held_out)
 
-    return coordinate_search(rows, {"stretch": Axis((0.25, 0.5, 1.0), 1.0)}, trial)
+    return coordinate_search(rows, {"factor": Axis((0.25, 0.5, 1.0), 1.0)}, trial)
 
 
 def fit_gp(rows: Rows, parameters: Parameters) -> BasisSum:
@@ -128,10 +130,13 @@ def _distinct_rows(rows: Rows) -> Rows:
 
 
 def _gp_basis(rows: Rows, relevance: Floats) -> tuple[Floats, Floats, Floats]:
-    """Columns on which ridge regression is the process, given its values at some centres."""
+    """Nyström features, on which ridge regression approximates the Gaussian process.
+
+    Also gives their centres, and the Cholesky factor of the kernel among those.
+    """
     centre, scale = standard(rows.x)
-    centres = (_distinct_rows(rows).at_most(MOST_CENTRES).x - centre) * scale * relevance
-    root = cholesky(_rbf(centres, centres) + JITTER * np.eye(len(centres)), lower=True)
+    centres = (_distinct_rows(rows).at_most(GP_MOST_CENTRES).x - centre) * scale * relevance
+    root = cholesky(_rbf(centres, centres) + GP_JITTER * np.eye(len(centres)), lower=True)
     towards = _rbf(centres, (rows.x - centre) * scale * relevance)
     return solve_triangular(root, towards, lower=True).T, centres, root
 
@@ -140,7 +145,7 @@ def _rbf(a: Floats, b: Floats) -> Floats:
     return np.exp(a @ b.T - 0.5 * (a**2).sum(axis=1)[:, None] - 0.5 * (b**2).sum(axis=1))
 
 
-def _most_likely(rows: Rows) -> tuple[Floats, float]:
+def _maximise_likelihood(rows: Rows) -> tuple[Floats, float]:
     """The inverse length scales, and the ratio of noise to signal variance."""
     x, count = standardised(rows.x), len(rows)
     mean, spread = target_scale(rows.y)
@@ -159,8 +164,8 @@ def _most_likely(rows: Rows) -> tuple[Floats, float]:
         pull = slope * signal
         of_lengths = (z * (pull @ z)).sum(axis=0) - pull.sum(axis=0) @ z**2
         apart, shift = logs[1:] - logs[1:].mean(), logs[1:].mean() - usual
-        prior = 0.5 * (apart @ apart / PRIOR_SPREAD**2 + shift**2)
-        of_prior = apart / PRIOR_SPREAD**2 + shift / rows.width
+        prior = 0.5 * (apart @ apart / GP_PRIOR_SPREAD**2 + shift**2)
+        of_prior = apart / GP_PRIOR_SPREAD**2 + shift / rows.width
         value = 0.5 * count * np.log(variance) + np.log(root.diagonal()).sum() + prior
         return value, np.append(0.5 * noise * np.trace(slope), of_lengths + of_prior)
 
@@ -198,6 +203,7 @@ def ann_estimator(parameters: Parameters, seed: int) -> Any:
 
 
 def fit_ann(rows: Rows, parameters: Parameters) -> BasisSum:
+    """A network with one hidden layer."""
     centre, scale = standard(rows.x)
     mean, spread = target_scale(rows.y)
     fitted = ann_estimator(parameters, rows.seed).fit(
@@ -233,6 +239,7 @@ def tune_knn(rows: Rows, settings: TrainSettings) -> Tuned:
 
 
 def fit_knn(rows: Rows, parameters: Parameters) -> Neighbours:
+    """k nearest neighbours by Mahalanobis distance, weighted by inverse distance."""
     centre, scale = standard(rows.x)
     _, spreads, axes = np.linalg.svd((rows.x - centre) * scale, full_matrices=False)
     real = spreads**2 > LEAST_VARIANCE * spreads[0] ** 2

@@ -1,4 +1,8 @@
-"""Geographically weighted regression, with GWR4's kernels and criteria."""
+"""The families that use the plots' locations: geographically weighted regression, and cokriging.
+
+GWR has the kernels and criteria of GWR4. Cokriging is ordinary cokriging, with the features as
+covariates at the plots and at the pixel itself.
+"""
 
 import math
 from typing import Any
@@ -16,8 +20,8 @@ from gee_agb.models.predictors import NO_GROUPS, Cokriging, Gwr
 from gee_agb.models.regression import independent, least_squares
 from gee_agb.models.settings import TrainSettings
 
-SCAN_STEPS = 7
-JUDGED_ROWS = 4000  # a larger table's criteria come from a sample of its plots
+SCAN_STEPS = 7  # bandwidths in the coarse scan
+BANDWIDTH_ROWS = 4000  # a larger table's bandwidth is chosen on a subset
 
 VARIOGRAM_ROWS = 2000
 # Of a factor's sill. It keeps smooth models and repeated locations solvable, and stops a factor
@@ -34,7 +38,7 @@ def tune_gwr(rows: Rows, settings: TrainSettings) -> Tuned:
         )
     else:
         parameters["bandwidth"] = given.bandwidth
-    return Tuned(parameters, _at_plots(fit_gwr(rows, parameters), rows, rows.group_ids)[0])
+    return Tuned(parameters, _gwr_at_plots(fit_gwr(rows, parameters), rows, rows.group_ids)[0])
 
 
 def fit_gwr(rows: Rows, parameters: Parameters) -> Gwr:
@@ -59,7 +63,7 @@ def fit_gwr(rows: Rows, parameters: Parameters) -> Gwr:
 
 def search_bandwidth(rows: Rows, parameters: Parameters, criterion: str) -> Parameters:
     """The best bandwidth, whether it lies at a limit of the search, and all that were tried."""
-    subset = rows.at_most(JUDGED_ROWS)
+    subset = rows.at_most(BANDWIDTH_ROWS)
     low, high = _bandwidth_limits(subset, parameters)
     widest = fit_gwr(subset, parameters | {"bandwidth": high})
     tried: dict[int, float] = {}
@@ -90,9 +94,9 @@ def search_bandwidth(rows: Rows, parameters: Parameters, criterion: str) -> Para
 
 def gwr_criteria(model: Gwr, rows: Rows, cross_validate: bool) -> dict[str, float]:
     if cross_validate:
-        errors = rows.y - _at_plots(model, rows, rows.group_ids)[0]
+        errors = rows.y - _gwr_at_plots(model, rows, rows.group_ids)[0]
         return {"cv": float(np.mean(errors[rows.is_plot] ** 2))}
-    fitted, leverage = _at_plots(model, rows)
+    fitted, leverage = _gwr_at_plots(model, rows)
     count, trace = len(rows), float(leverage.sum())
     variance = float(np.mean((rows.y - fitted) ** 2)) + 1e-300
     deviance = count * (math.log(2 * math.pi * variance) + 1)
@@ -117,7 +121,7 @@ def describe_gwr(rows: Rows, parameters: Parameters, predictor: Gwr) -> dict[str
     }
 
 
-def _at_plots(model: Gwr, rows: Rows, groups: Indices = NO_GROUPS) -> tuple[Floats, Floats]:
+def _gwr_at_plots(model: Gwr, rows: Rows, groups: Indices = NO_GROUPS) -> tuple[Floats, Floats]:
     """The prediction and the leverage at each plot."""
     local = model.fit_at(rows.place, own=True, groups=groups)
     # A plot that keeps the global fit has that fit's leverage, on average.
@@ -151,7 +155,7 @@ def tune_cokriging(rows: Rows, settings: TrainSettings) -> Tuned:
         scores = {"structural_ratio": ratio, "rmse": rows.loss(held_out) ** 0.5}
         scores["r2"] = 1 - rows.loss(held_out) / target_scale(rows.y[rows.scored])[1] ** 2
         table.append({"model": name} | curve._asdict() | scores)
-    # Those trials fitted the covariances to every row, which would flatter this family.
+    # Those trials fitted the covariances to every row, so their held-out error is too low.
     return across_folds(
         rows, fit_cokriging, best_of(rows, trials).parameters | {"variograms": table}
     )

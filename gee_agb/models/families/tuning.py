@@ -1,4 +1,4 @@
-"""What a family of models offers."""
+"""What the families share for tuning: its result, a search, and trials on the inner folds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -16,24 +16,30 @@ WORTHWHILE = 0.998  # a smaller fall in the loss is taken for noise
 
 
 class Tuned(NamedTuple):
-    parameters: Parameters  # plain data: all that `fit` needs
-    held_out: Floats  # for each of `rows.scored` at least, a prediction made without its unit
+    parameters: Parameters  # plain data: all that fitting needs
+    held_out: Floats  # for each of `rows.scored` at least, a prediction made without its group
 
 
 class Axis(NamedTuple):
-    """The values of a setting. Numbers are in order, and walked; words are all tried."""
+    """The values to try for one parameter. Numbers must be in order."""
 
     values: Sequence[Any]
     start: Any
 
 
 def axis(fixed: Any, values: Sequence[Any], start: Any) -> Axis:
+    """The values to search, or only `fixed` if the user has set it."""
     return Axis(values, start) if fixed is None else Axis([fixed], fixed)
 
 
 def coordinate_search(
     rows: Rows, axes: Mapping[str, Axis], trial: Callable[[Parameters], Tuned], sweeps: int = 1
 ) -> Tuned:
+    """Improve one parameter at a time, which takes a few trials where a grid takes hundreds.
+
+    A number moves along its axis for as long as the loss falls. Of words, every one is tried.
+    """
+
     @cache
     def tried(*values: Any) -> Tuned:
         return trial(dict(zip(axes, values, strict=True)))
