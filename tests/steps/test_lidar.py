@@ -1,8 +1,5 @@
 """Footprints as extra training plots. All data here are simulated."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,7 +145,7 @@ def test_gedi_from_earth_engine_meets_the_same_filter(monkeypatch):
         asked.append((region, start, limit))
         return GEDI.drop(columns="shot_number")
 
-    monkeypatch.setitem(sys.modules, "gee_agb.steps.plots", SimpleNamespace(fetch_gedi=fetch_gedi))
+    monkeypatch.setattr("gee_agb.steps.plots.fetch_gedi", fetch_gedi)
     with pytest.raises(PlotError, match="--region"):
         clean_plots(FIELD, gedi="earthengine")
     result = clean_plots(
