@@ -84,7 +84,7 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
         for key, value in table.items():
             name = prefix + key.strip().replace("-", "_")
             if _are_shapes(value):
-                from gee_agb.geo.shapes import shapes_file
+                from gee_agb.shapes import shapes_file
 
                 # Earth Engine's shapes cost a request, so skip those that no group here takes.
                 yield name, shapes_file(value, name) if name in known else value

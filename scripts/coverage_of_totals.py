@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import rasterio
 
-from gee_agb.features.stack import pixel_areas_ha
 from gee_agb.geo.bands import NODATA
+from gee_agb.geo.grid import pixel_areas_ha
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.model import Model
 from gee_agb.progress import progress

@@ -8,6 +8,13 @@ import rasterio
 import rasterio.warp
 from pyproj import Transformer
 
+from gee_agb import settings as declared
+from gee_agb.engines.access import Access
+from gee_agb.engines.settings import RunSettings
+from gee_agb.features.settings import FeatureSettings, SourceSettings
+from gee_agb.sources.request import make_request
+from gee_agb.sources.resolve import source_for
+
 UTM = "EPSG:32649"
 CORNER = (560_000, 3_060_000)
 
@@ -70,3 +77,11 @@ def same(one, other, rtol=0.0, atol=0.0):
     assert list(one) == list(other)
     for name in one:
         np.testing.assert_allclose(one[name], other[name], rtol, atol, err_msg=name)
+
+
+def offered(**settings):
+    """The Stack of all that a source has."""
+    request = make_request(
+        declared.read(SourceSettings, settings), declared.read(FeatureSettings, settings)
+    )
+    return source_for(request.settings, Access(RunSettings())).offer(request)

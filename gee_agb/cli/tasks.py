@@ -20,16 +20,16 @@ def run(
     from gee_agb.steps.exports import tasks
 
     exports, lines = [], []
-    for survey in tasks(export, follow=follow, retry=retry, cancel=cancel, **settings):
-        errors = {block.name: task.error for block, task in survey.blocks.items() if task.error}
-        about = {"id": survey.export.id, "url": survey.export.url, "done": survey.is_done}
-        cost = {"eecu_hours": survey.eecu_hours, "eecu_hours_in_all": survey.eecu_hours_in_all}
-        exports.append(about | {"tasks": survey.counts, "errors": errors} | cost)
-        states = ", ".join(f"{count} {state}" for state, count in survey.counts.items())
-        lines += [f"{survey.export.id}  {survey.export.url}", f"  {states}"]
-        if survey.eecu_hours_in_all:
+    for status in tasks(export, follow=follow, retry=retry, cancel=cancel, **settings):
+        errors = {block.name: task.error for block, task in status.blocks.items() if task.error}
+        about = {"id": status.export.id, "url": status.export.url, "done": status.is_done}
+        cost = {"eecu_hours": status.eecu_hours, "eecu_hours_in_all": status.eecu_hours_in_all}
+        exports.append(about | {"tasks": status.counts, "errors": errors} | cost)
+        states = ", ".join(f"{count} {state}" for state, count in status.counts.items())
+        lines += [f"{status.export.id}  {status.export.url}", f"  {states}"]
+        if status.eecu_hours_in_all:
             lines[-1] += (
-                f"; {survey.eecu_hours:.3g} of about {survey.eecu_hours_in_all:.3g} EECU-hours"
+                f"; {status.eecu_hours:.3g} of about {status.eecu_hours_in_all:.3g} EECU-hours"
             )
         lines += [f"  {block}: {error}" for block, error in errors.items()]
     return Output({"exports": exports}, "\n".join(lines) or "This machine has started no export.")

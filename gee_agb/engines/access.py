@@ -1,22 +1,24 @@
-"""The engines and services that one step uses, each opened when first needed."""
+"""The engines and services that one step uses, each opened when it is first needed."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gee_agb.engines.base import Engine
+from gee_agb.engines.base import Engine, NoReply
 from gee_agb.engines.earthengine.storage import Storage
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.engines.settings import RunSettings
 from gee_agb.features.layers import Layer
 from gee_agb.features.stack import Stack
-from gee_agb.geo.grid import Indices, Pixels
+from gee_agb.geo.grid import Indices, Pixels, Window
 from gee_agb.geo.rasters import gdal_cache
 from gee_agb.parallel import checkpoint, checkpointed, digest, run_tasks, usable_cores
 
@@ -24,26 +26,35 @@ if TYPE_CHECKING:
     from gee_agb.engines.earthengine.graph import Classifiers
     from gee_agb.engines.earthengine.session import Session
 
+log = logging.getLogger(__name__)
+
+
+def open_access(settings: RunSettings) -> Access:
+    return DryRun(replace(settings, threads=1)) if settings.dry_run else Access(settings)
+
 
 class Access:
     def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
-        self.dry_run = settings.dry_run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the settings, and opens its own connections."""
+        return type(self), (self.settings,)
 
     @cached_property
     def session(self) -> Session:
         from gee_agb.engines.earthengine.session import Session
 
-        return Session(self.settings.project, dry_run=self.dry_run)
+        return Session(self.settings.project)
 
     @cached_property
     def storage(self) -> Storage:
         return Storage(self.settings.project)
 
     @property
-    def planned(self) -> list[dict[str, Any]]:
-        """In a dry run, the requests so far."""
-        return self.session.planned if "session" in vars(self) else []
+    def recorded(self) -> list[dict[str, Any]] | None:
+        """In a dry run, the requests so far. Otherwise None."""
+        return None
 
     @property
     def cores(self) -> int:
@@ -53,11 +64,28 @@ class Access:
     def engine(
         self, stack: Stack, layers: Sequence[Layer], classifiers: Classifiers | None = None
     ) -> Engine:
-        if stack.engine == "local":
+        if not stack.is_on_server:
             return LocalEngine(stack, layers, self.settings.threads or self.cores)
         from gee_agb.engines.earthengine.engine import EarthEngine
 
         return EarthEngine(self.session, stack, layers, self.settings.threads, classifiers)
+
+    def checkpoint(
+        self, stack: Stack, folder: Path | None, job: str
+    ) -> AbstractContextManager[Path | None]:
+        """A folder for finished work that cost quota. Local files are simply read again."""
+        return checkpoint(folder, job) if folder and stack.is_on_server else nullcontext()
+
+    def note_plots_sent(self, stack: Stack, count: int) -> None:
+        """The locations of plots are often confidential, so the user is told where they go."""
+        if stack.is_on_server:
+            log.info(
+                "Sending the locations of %s plots to Earth Engine. Their measurements stay here.",
+                f"{count:,}",
+            )
+
+    def read_windows(self, label: str, engine: Engine, windows: Sequence[Window]) -> list[Pixels]:
+        return run_tasks(label, windows, engine.read, engine.threads)
 
     def read_pixels(
         self,
@@ -65,20 +93,20 @@ class Access:
         stack: Stack,
         layers: Sequence[Layer],
         pixels: tuple[Indices, Indices],
-        resume: tuple[Path, str] | None = None,
+        work_folder: Path | None = None,
     ) -> Pixels:
-        """Layers at scattered pixels. `resume` is a journal's folder and a name for the layers."""
+        """Layers at scattered pixels.
+
+        With a `work_folder`, an interrupted read of the Stack's own features resumes from it.
+        """
         rows, cols = pixels
         values = np.full((len(layers), len(rows)), np.nan, dtype=np.float32)
-        if len(rows) == 0 or (self.dry_run and stack.engine == "local"):
+        if len(rows) == 0:
             return values
         engine = self.engine(stack, layers)
-        with ExitStack() as exits:
-            exits.enter_context(gdal_cache(threads=4))  # a batch spans many tiles
-            folder = None
-            if resume and not self.dry_run:
-                job = digest(resume[1], rows.tobytes(), cols.tobytes())
-                folder = exits.enter_context(checkpoint(resume[0], job))
+        job = digest(stack.digest(), rows.tobytes(), cols.tobytes()) if work_folder else ""
+        # A batch spans many tiles, so GDAL may keep more than it does for one.
+        with gdal_cache(threads=4), self.checkpoint(stack, work_folder, job) as folder:
 
             def read(batch: Indices) -> None:
                 values[:, batch] = checkpointed(
@@ -87,3 +115,37 @@ class Access:
 
             run_tasks(label, engine.batches(rows, cols), read, engine.threads)
         return values
+
+
+class DryRun(Access):
+    """Records the requests that a step would make.
+
+    A read records its requests and then raises `NoReply`, so the caller skips whatever would
+    need the values. Local files are not read, and nothing is written.
+    """
+
+    @cached_property
+    def session(self) -> Session:
+        from gee_agb.engines.earthengine.session import RecordingSession
+
+        return RecordingSession(self.settings.project)
+
+    @property
+    def recorded(self) -> list[dict[str, Any]]:
+        return self.session.requests if "session" in vars(self) else []
+
+    def checkpoint(self, *_: Any, **__: Any) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def note_plots_sent(self, stack: Stack, count: int) -> None:
+        """None are."""
+
+    def read_windows(self, label: str, engine: Engine, windows: Sequence[Window]) -> list[Pixels]:
+        if engine.stack.is_on_server:
+            super().read_windows(label, engine, windows)
+        raise NoReply
+
+    def read_pixels(self, label: str, stack: Stack, *what: Any, **how: Any) -> Pixels:
+        if stack.is_on_server:
+            super().read_pixels(label, stack, *what, **how)
+        raise NoReply

@@ -22,3 +22,7 @@ class Engine(Protocol):
 
     def read_pixels(self, rows: Indices, cols: Indices) -> Pixels:
         """Shape (layers, pixels). Each value equals that pixel's in `read`."""
+
+
+class NoReply(Exception):
+    """In a dry run, ends the work that would need the reply to a request."""

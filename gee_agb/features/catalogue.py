@@ -111,7 +111,7 @@ class Catalogue:
         return Terrain(self.layer("elevation"), self.stack.grid)
 
     def _build(self, name: str) -> Layer:
-        recipe, on_server = self.stack.recipe, self.stack.engine == "earthengine"
+        recipe, on_server = self.stack.recipe, self.stack.is_on_server
         if name == "forest_type" and recipe.forest_type:
             return classify(recipe.forest_type, self.layers(recipe.forest_type.features))
         if name in self.stack.rasters or (on_server and name in DATASETS):
@@ -247,7 +247,7 @@ class Catalogue:
         return self._quantity(name)
 
     def _unknown(self, name: str) -> UnknownFeature:
-        on_server = self.stack.engine == "earthengine"
+        on_server = self.stack.is_on_server
         if on_server and not self.composites and name in (*OPTICAL_BANDS, "n_clear", "vv", "vh"):
             return UnknownFeature(f"'{name}' needs imagery: give its dates with --start and --end.")
         bands = [band for composite in self.composites.values() for band in composite.bands]

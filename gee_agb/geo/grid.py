@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyproj
+from affine import Affine
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict
 
 from gee_agb.errors import SettingError
+from gee_agb.stored import Frozen, added
 
 WGS84_ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
@@ -25,12 +26,6 @@ Coordinates = tuple[NDArray[np.float64], NDArray[np.float64]]
 EDGE_TOLERANCE = 1e-4
 
 MAX_PIXELS = 20_000_000_000  # all of China at 30 m
-
-
-class Frozen(BaseModel):
-    """Plain data that is stored as JSON."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Window(NamedTuple):
@@ -52,6 +47,11 @@ class Window(NamedTuple):
     @property
     def name(self) -> str:
         return f"r{self.row}-c{self.col}-{self.height}x{self.width}"
+
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """As rasterio takes a window."""
+        return (self.row, self.row + self.height), (self.col, self.col + self.width)
 
     def padded(self, by: int) -> "Window":
         return Window(self.row - by, self.col - by, self.height + 2 * by, self.width + 2 * by)
@@ -92,7 +92,11 @@ class Window(NamedTuple):
 
 
 class Grid(Frozen):
-    """A north-up grid. Pixel sizes are positive, in the units of the CRS."""
+    """Where pixels lie. Pixel sizes are in the units of the CRS.
+
+    A Stack's grid is north up. A user's file may be south up, which makes `pixel_height` negative,
+    or rotated. Then `west` and `north` are only the corner of its first pixel.
+    """
 
     crs: str
     west: float
@@ -101,10 +105,22 @@ class Grid(Frozen):
     pixel_height: float
     width: int
     height: int
+    rotation: tuple[float, float] = added((0.0, 0.0))  # the change of x a row, and of y a column
+
+    @classmethod
+    def from_affine(cls, crs: str, affine: Affine, height: int, width: int) -> "Grid":
+        a, b, c, d, e, f = affine[:6]
+        sizes = {"pixel_width": a, "pixel_height": -e, "width": width, "height": height}
+        return cls.model_validate({"crs": crs, "west": c, "north": f, "rotation": (b, d)} | sizes)
 
     @property
     def transform(self) -> tuple[float, float, float, float, float, float]:
-        return self.pixel_width, 0.0, self.west, 0.0, -self.pixel_height, self.north
+        (b, d), a, e = self.rotation, self.pixel_width, -self.pixel_height
+        return a, b, self.west, d, e, self.north
+
+    @property
+    def affine(self) -> Affine:
+        return Affine(*self.transform)
 
     @property
     def window(self) -> Window:
@@ -112,13 +128,27 @@ class Grid(Frozen):
 
     def bounds(self, window: Window | None = None) -> Bounds:
         row, col, height, width = window or self.window
-        (west, east), (north, south) = self.xy([row, row + height], [col, col + width])
-        return float(west), float(south), float(east), float(north)
+        x, y = self.xy([row, row + height] * 2, [col, col, col + width, col + width])
+        return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
     def xy(self, rows: ArrayLike, cols: ArrayLike) -> Coordinates:
         """Map coordinates of pixel positions. A pixel's centre is at its index plus 0.5."""
-        x = self.west + np.asarray(cols, dtype=np.float64) * self.pixel_width
-        return x, self.north - np.asarray(rows, dtype=np.float64) * self.pixel_height
+        rows, cols = np.asarray(rows, np.float64), np.asarray(cols, np.float64)
+        x, y = self.west + cols * self.pixel_width, self.north - rows * self.pixel_height
+        if any(self.rotation):
+            return x + rows * self.rotation[0], y + cols * self.rotation[1]
+        return x, y
+
+    def rowcol(self, x: Any, y: Any) -> Coordinates:
+        """The fractional rows and columns of map coordinates."""
+        a, b, c, d, e, f = (~self.affine)[:6]
+        return d * x + e * y + f, a * x + b * y + c
+
+    def to_pixels(self, shapes: Any) -> Any:
+        """Shapes in the grid's CRS, with columns and rows as their coordinates."""
+        import shapely
+
+        return shapely.transform(shapes, lambda x, y: self.rowcol(x, y)[::-1], interleaved=False)
 
     def lonlat(self, rows: ArrayLike, cols: ArrayLike) -> Coordinates:
         return transformer(self.crs, WGS84).transform(*self.xy(rows, cols))
@@ -135,6 +165,8 @@ class Grid(Frozen):
 
     def _placed(self, lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
         x, y = transformer(WGS84, self.crs).transform(np.asarray(lon), np.asarray(lat))
+        if any(self.rotation):
+            return np.array(self.rowcol(x, y))
         return np.array([(self.north - y) / self.pixel_height, (x - self.west) / self.pixel_width])
 
     def pixels_under(
@@ -161,6 +193,13 @@ class Grid(Frozen):
         west, _, _, north = self.bounds(window)
         extent = {"west": west, "north": north, "width": window.width, "height": window.height}
         return self.model_copy(update=extent)
+
+    def north_up(self) -> "Grid":
+        """A grid with pixels of the same size over the same extent, with north at its top."""
+        a, b, _, d, e, _ = self.transform
+        west, _, _, north = bounds = self.bounds()
+        pixels = lattice(self.crs, (west, north), (math.hypot(a, d), math.hypot(b, e)))
+        return pixels.part(pixels.covering(bounds))
 
     def middle(self) -> tuple[float, float]:
         """In longitude and latitude."""
@@ -241,3 +280,32 @@ def spanning(pixels: Grid, bounds: Bounds) -> Grid:
 def join_halves(window: Window, first: Pixels, second: Pixels) -> Pixels:
     """Put the results for `window.halves()` together."""
     return np.concatenate([first, second], axis=-2 if window.height >= window.width else -1)
+
+
+def pixel_areas_ha(grid: Grid, window: Window) -> NDArray[np.float64]:
+    """Each pixel's true area on the ellipsoid, whatever the CRS."""
+    # Area changes so slowly across a map that a few pixels' worth can be interpolated.
+    nodes = [np.linspace(0, length - 1, min(length, 17)) for length in window.shape]
+    rows, cols = np.meshgrid(window.row + nodes[0], window.col + nodes[1], indexing="ij")
+    middles = [grid.lonlat(rows + r, cols + c) for r, c in ((0.5, 0), (0.5, 1), (0, 0.5), (1, 0.5))]
+    bearing, _, across = WGS84_ELLIPSOID.inv(*middles[0], *middles[1])
+    other_bearing, _, down = WGS84_ELLIPSOID.inv(*middles[2], *middles[3])
+    areas = across * down * np.abs(np.sin(np.radians(other_bearing - bearing))) / 1e4
+    to_rows, to_cols = (
+        np.array([np.interp(np.arange(length), at, one) for one in np.eye(len(at))])
+        for length, at in zip(window.shape, nodes, strict=True)
+    )
+    return np.asarray(to_rows.T @ areas @ to_cols)
+
+
+def overlap(one: Bounds, other: Bounds) -> bool:
+    (west, south), (east, north) = map(max, one[:2], other[:2]), map(min, one[2:], other[2:])
+    return west < east and south < north
+
+
+def same_pixel_size(one: Grid, other: Grid) -> bool:
+    if same_crs(one.crs, other.crs):
+        pairs = [(one.pixel_width, other.pixel_width), (one.pixel_height, other.pixel_height)]
+    else:
+        pairs = list(zip(one.ground_size_m(), other.ground_size_m(), strict=True))
+    return all(abs(a / b - 1) < 0.02 for a, b in pairs)

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -17,20 +17,12 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from gee_agb.errors import SourceError
 from gee_agb.files import check_spelling, matching
-from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import Bounds, Window
+from gee_agb.geo.bands import FILL_VALUES, HOLES, HUGE, BandFile
+from gee_agb.geo.grid import Grid, Window
 
 # Each thread keeps this many files open. macOS allows a whole process only 256.
 OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
 
-# Values that stand for "no data" in so many files, declared or not, that none is taken for data.
-FILL_VALUES = {
-    "i": (-9999, -32767, -32768, -(2**31)),
-    "u": (65535, 2**32 - 1),
-    "f": (-9999, -32768),
-}
-HUGE = 1e30  # and so is any float beyond this
-HOLES = (0, -1)  # in an image
 
 JOIN_TILES = "If they are tiles of one raster, join them first: rio merge TILE.tif ... whole.tif"
 
@@ -39,34 +31,8 @@ Floats = NDArray[np.floating[Any]]
 THREAD_BYTES = 64 << 20  # every band of one tile, for files that store their bands together
 
 
-# `frame_of` refuses such files itself. A filter around each call would not be safe among threads.
+# `grid_of` refuses such files itself. A filter around each call would not be safe among threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
-
-
-class Frame(NamedTuple):
-    """Where a raster's pixels lie."""
-
-    crs: str
-    transform: rasterio.Affine
-    height: int
-    width: int
-
-    @property
-    def window(self) -> Window:
-        return Window(0, 0, self.height, self.width)
-
-    @property
-    def bounds(self) -> Bounds:
-        """Whichever way up the raster is."""
-        x, y = apply_affine(
-            self.transform, np.array([0, 0, 1, 1]) * self.width, np.array([0, 1] * 2) * self.height
-        )
-        return float(x.min()), float(y.min()), float(x.max()), float(y.max())
-
-
-def apply_affine(transform: rasterio.Affine, x: Any, y: Any) -> tuple[Any, Any]:
-    a, b, c, d, e, f = transform[:6]
-    return a * x + b * y + c, d * x + e * y + f
 
 
 def open_raster(path: str) -> Any:
@@ -79,7 +45,7 @@ def open_raster(path: str) -> Any:
         raise SourceError(f"{path} is damaged or is not a raster: {error}") from None
 
 
-def frame_of(dataset: Any) -> Frame:
+def grid_of(dataset: Any) -> Grid:
     if not dataset.crs or dataset.transform.is_identity:
         raise SourceError(
             f"{dataset.name} has no coordinate system. Assign it one in your GIS, "
@@ -87,12 +53,12 @@ def frame_of(dataset: Any) -> Frame:
         )
     code = dataset.crs.to_epsg(confidence_threshold=90)
     crs = f"EPSG:{code}" if code else dataset.crs.to_wkt()
-    return Frame(crs, dataset.transform, dataset.height, dataset.width)
+    return Grid.from_affine(crs, dataset.transform, dataset.height, dataset.width)
 
 
-def frame_at(path: str) -> Frame:
+def grid_at(path: str) -> Grid:
     with open_raster(path) as dataset:
-        return frame_of(dataset)
+        return grid_of(dataset)
 
 
 def existing_files(pattern: str) -> list[Path]:
@@ -123,7 +89,7 @@ def stamp(path: str) -> str:
 
 def read_band(dataset: Any, band: BandFile, window: Window) -> Floats:
     """A window inside the raster, NaN where it has no data. Float32 unless that would round."""
-    area = (window.row, window.row + window.height), (window.col, window.col + window.width)
+    area = window.ranges
     with reading(dataset):
         stored = dataset.read(band.index, window=area)
         has_mask = MaskFlags.per_dataset in dataset.mask_flag_enums[band.index - 1]

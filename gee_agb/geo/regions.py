@@ -2,13 +2,19 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from pydantic import Field
 
 from gee_agb.errors import SettingError, SourceError
-from gee_agb.geo.grid import WGS84, Bounds, transformer
+from gee_agb.geo.grid import WGS84, WGS84_ELLIPSOID, Bounds, Grid, Window, transformer
+from gee_agb.stored import Frozen
 
 
 @dataclass(frozen=True)
@@ -66,42 +72,54 @@ _PROVINCE_ENDING = r"省$|(壮族|回族|维吾尔)?自治区$|(?<=北京|天津
 VECTOR_SUFFIXES = {".geojson", ".json", ".gpkg", ".shp", ".zip", ".kml", ".kmz", ".fgb", ".gml"}
 
 
-@dataclass(frozen=True)
-class Area:
-    """A region as far as it is known without Earth Engine."""
+class Region(Frozen):
+    """The area of a study. A Stack stores its name, and its outline in the CRS of the grid."""
 
     name: str
-    outline: shapely.Geometry | None = None  # for a built-in province, only its box
-    crs: str = WGS84
-    province: str | None = None  # the name to look its true outline up by
-    built_in: BuiltIn | None = field(default=None, repr=False)
+    outline: str  # well-known text; "" for a province that has not been looked up
+    crs: str | None = Field(default=None, exclude=True)  # None for the grid's
+    province: str | None = Field(
+        default=None, exclude=True
+    )  # the name to look its true outline up by
+    study: BuiltIn | None = Field(default=None, exclude=True, repr=False)
 
-    def outline_in(self, crs: str) -> shapely.Geometry:
-        return reproject(self.outline, self.crs, crs)
+    @classmethod
+    def of(cls, name: str, shape: shapely.Geometry, **about: Any) -> "Region":
+        return cls(name=name, outline=shapely.to_wkt(shape, rounding_precision=-1), **about)
+
+    def shape_in(self, crs: str) -> shapely.Geometry:
+        return reproject(shapely.from_wkt(self.outline), self.crs or crs, crs)
+
+    def on(self, grid: Grid) -> "Region":
+        """As a Stack stores it. With no outline yet, the region is the whole grid."""
+        shape = self.shape_in(grid.crs) if self.outline else shapely.box(*grid.bounds())
+        return Region.of(self.name, shape)
 
 
-def find_area(region: str) -> Area:
+def find_region(region: str) -> Region:
     text = unicodedata.normalize("NFKC", region).strip()
     if re.fullmatch(r"[-+\d.,; ()\[\]eE]+", text) and re.search(r"\d", text):
-        return Area("box", shapely.box(*_box(text)))
+        return Region.of("box", shapely.box(*_box(text)), crs=WGS84)
     path = Path(region).expanduser()
     if path.is_file() or path.suffix.lower() in VECTOR_SUFFIXES or "/" in text or "\\" in text:
         return _from_file(path)
     text = _CHINESE_NAMES.get(re.sub(_PROVINCE_ENDING, "", text), text)
     key = re.sub(r"[ _]+", "-", re.sub(r" (province|sheng)$", "", text.lower()))
     if study := BUILT_IN.get(key):
-        return Area(key, shapely.box(*study.box), province=study.province, built_in=study)
-    return Area(text, province=text)
+        return Region.of(
+            key, shapely.box(*study.box), crs=WGS84, province=study.province, study=study
+        )
+    return Region(name=text, outline="", crs=WGS84, province=text)
 
 
 def region_outline(region: str) -> shapely.Geometry:
     """A region's outline in WGS84, for uses that must work with no account."""
-    area = find_area(region)
-    if area.outline is None:
+    area = find_region(region)
+    if not area.outline:
         raise SourceError(
             f"Only Earth Engine knows where '{region}' is. Give --region a vector file or a box."
         )
-    return area.outline_in(WGS84)
+    return area.shape_in(WGS84)
 
 
 def reproject(outline: shapely.Geometry, source: str, target: str) -> shapely.Geometry:
@@ -127,7 +145,7 @@ def _box(text: str) -> Bounds:
     return west, south, east, north
 
 
-def _from_file(path: Path) -> Area:
+def _from_file(path: Path) -> Region:
     from gee_agb.geo.vectors import read_vector
 
     shapes = read_vector(path)
@@ -135,4 +153,64 @@ def _from_file(path: Path) -> Area:
     outline = shapely.force_2d(valid[valid.geom_type.str.contains("Polygon", na=False)].union_all())
     if outline.is_empty:
         raise SourceError(f"{path} has no polygons, so it cannot outline a region.")
-    return Area(path.stem, outline, shapes.crs.to_string())
+    return Region.of(path.stem, outline, crs=shapes.crs.to_string())
+
+
+class RegionMask:
+    """Which pixels of a north-up grid lie in a region: those whose centres do."""
+
+    def __init__(self, grid: Grid, region: Region | None) -> None:
+        self.grid = grid
+        whole = shapely.box(0, 0, grid.width, grid.height)
+        self.in_pixels = whole
+        if region:
+            origin, step = (grid.west, grid.north), (grid.pixel_width, -grid.pixel_height)
+            outline = region.shape_in(grid.crs)
+            self.in_pixels = shapely.transform(outline, lambda xy: (xy - origin) / step) & whole
+
+    def touches(self, window: Window) -> bool:
+        return bool(self.in_pixels.intersects(_window_box(window, inset=0.5)))
+
+    def part(self, window: Window) -> shapely.Geometry:
+        """The region within a window, in columns and rows."""
+        return self.in_pixels & _window_box(window)
+
+    def inside(self, window: Window) -> NDArray[np.bool_]:
+        from rasterio.features import geometry_mask
+
+        if self.in_pixels.contains(_window_box(window, inset=0.25)):
+            return np.ones(window.shape, dtype=bool)
+        if not self.touches(window):
+            return np.zeros(window.shape, dtype=bool)
+        # Cutting the outline to the window could move a crossing by a rounding error.
+        corner = Affine.translation(window.col, window.row)
+        polygons = [part for part in shapely.get_parts(self.in_pixels) if part.area > 0]
+        return geometry_mask(polygons, window.shape, corner, invert=True)
+
+    def area_ha(self) -> float:
+        dense = shapely.segmentize(self.in_pixels, max(self.grid.window.shape) / 100)
+        lonlat = shapely.transform(dense, lambda x, y: self.grid.lonlat(y, x), interleaved=False)
+        return WGS84_ELLIPSOID.geometry_area_perimeter(shapely.orient_polygons(lonlat))[0] / 1e4
+
+    def sample(
+        self, count: int, seed: int = 0, within: Window | None = None
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Rows and columns of a simple random sample of the region's pixels; all, if it has few."""
+        shape = self.part(within) if within else self.in_pixels
+        if shape.area == 0:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        left, top, right, bottom = shape.bounds
+        left, top = int(left), int(top)
+        height, width = int(np.ceil(bottom)) - top, int(np.ceil(right)) - left
+        draws = min(height * width, int(1.2 * count * height * width / shape.area) + 100, 5_000_000)
+        drawn = np.random.default_rng(seed).choice(height * width, draws, replace=False)
+        rows, cols = top + drawn // width, left + drawn % width
+        # A copy, because the test prepares the geometry, which is then unsafe among threads.
+        inside = shapely.contains_xy(shapely.from_wkb(shape.wkb), cols + 0.5, rows + 0.5)
+        return rows[inside][:count], cols[inside][:count]
+
+
+def _window_box(window: Window, inset: float = 0.0) -> shapely.Geometry:
+    row, col, height, width = window
+    corners = [(col + inset, row + inset), (col + width - inset, row + height - inset)]
+    return shapely.multipoints(corners).envelope.convex_hull

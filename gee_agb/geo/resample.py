@@ -1,4 +1,4 @@
-"""Bring a raster's pixels onto the Stack's grid. A pixel's value never depends on the window."""
+"""Read a raster onto a grid. A pixel's value never depends on the window."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_agb.geo.bands import Resampling
+from gee_agb.geo.bands import BandFile, Resampling
 from gee_agb.geo.grid import (
     EDGE_TOLERANCE,
     Coordinates,
@@ -16,7 +16,7 @@ from gee_agb.geo.grid import (
     same_crs,
     transformer,
 )
-from gee_agb.geo.rasters import Floats, Frame, apply_affine
+from gee_agb.geo.rasters import Floats, OpenFiles, grid_of, read_band
 
 # Between projections, points this far apart are transformed and the rest interpolated, which is
 # right to a few centimetres.
@@ -25,12 +25,42 @@ LATTICE_M = 1000
 MAX_SOURCE_PIXELS = 1 << 24  # read at once
 
 
-class Resampler:
-    """How one raster frame lies on one grid."""
+class GridReader:
+    """Reads bands of any files onto one grid. Threads may share it."""
 
-    def __init__(self, frame: Frame, grid: Grid) -> None:
-        self._frame, self._grid = frame, grid
-        self._same_crs = same_crs(frame.crs, grid.crs)
+    def __init__(self, grid: Grid) -> None:
+        self.files = OpenFiles()
+        self._grid = grid
+        self._by_path: dict[str, Resampler] = {}
+        self._by_grid: dict[Grid, Resampler] = {}
+
+    def read(
+        self,
+        band: BandFile,
+        window: Window,
+        resampling: Resampling,
+        before: Callable[[Floats], Floats] = lambda values: values,
+    ) -> Floats:
+        """`before` is applied to the band's own pixels, ahead of any resampling."""
+        return self._resampler(band.path).read(
+            window, resampling, lambda own: before(read_band(self.files[band.path], band, own))
+        )
+
+    def _resampler(self, path: str) -> "Resampler":
+        if path not in self._by_path:
+            source = grid_of(self.files[path])
+            if source not in self._by_grid:
+                self._by_grid[source] = Resampler(source, self._grid)
+            self._by_path[path] = self._by_grid[source]
+        return self._by_path[path]
+
+
+class Resampler:
+    """Brings the pixels of one grid, the source, onto another."""
+
+    def __init__(self, source: Grid, grid: Grid) -> None:
+        self._source, self._grid = source, grid
+        self._same_crs = same_crs(source.crs, grid.crs)
         self._step = 1 if self._same_crs else max(int(LATTICE_M / max(grid.ground_size_m())), 1)
         self._half = self._half_box()
         self._corner = self._shared_corner()
@@ -47,7 +77,7 @@ class Resampler:
             half = max(half[0], 0.5), max(half[1], 0.5)
         top, left = math.floor(rows.min() - half[0]), math.floor(cols.min() - half[1])
         bottom, right = math.ceil(rows.max() + half[0]), math.ceil(cols.max() + half[1])
-        source = self._frame.window.overlap(Window(top, left, bottom - top + 1, right - left + 1))
+        source = self._source.window.overlap(Window(top, left, bottom - top + 1, right - left + 1))
         if source is None:
             return _nothing(window)
         if source.size > MAX_SOURCE_PIXELS and window.size > 1:
@@ -64,10 +94,10 @@ class Resampler:
     def _cut(
         self, window: Window, corner: tuple[int, int], read_source: Callable[[Window], Floats]
     ) -> Floats:
-        south_up = self._frame.transform.e > 0
+        south_up = self._source.pixel_height < 0
         row = corner[0] - window.row - window.height if south_up else corner[0] + window.row
         wanted = Window(row, corner[1] + window.col, window.height, window.width)
-        source = self._frame.window.overlap(wanted)
+        source = self._source.window.overlap(wanted)
         if source is None:
             return _nothing(window)
         values = read_source(source)
@@ -79,12 +109,12 @@ class Resampler:
 
     def _shared_corner(self) -> tuple[int, int] | None:
         """The raster's row and column at the grid's corner, if their pixels coincide."""
-        if not self._same_crs or self._frame.transform.b or self._frame.transform.d:
+        if not self._same_crs or any(self._source.rotation):
             return None
         height, width = self._grid.window.shape
         rows, cols = self._exactly(np.array([0, height]), np.array([0, width]))
         row, col = round(rows[0]), round(cols[0])
-        last_row = row - height if self._frame.transform.e > 0 else row + height
+        last_row = row - height if self._source.pixel_height < 0 else row + height
         error = np.abs([*(rows - [row, last_row]), *(cols - [col, col + width])]).max()
         return (row, col) if error < EDGE_TOLERANCE else None
 
@@ -92,10 +122,10 @@ class Resampler:
         """The raster's fractional rows and columns at positions on the grid."""
         x, y = self._grid.xy(*np.broadcast_arrays(rows, cols))
         if not self._same_crs:
-            x, y = transformer(self._grid.crs, self._frame.crs).transform(x, y)
+            x, y = transformer(self._grid.crs, self._source.crs).transform(x, y)
         # A point that the raster's projection cannot hold is far outside the raster.
-        source_cols, source_rows = np.nan_to_num(
-            apply_affine(~self._frame.transform, x, y), nan=-1e9, posinf=-1e9, neginf=-1e9
+        source_rows, source_cols = np.nan_to_num(
+            self._source.rowcol(x, y), nan=-1e9, posinf=-1e9, neginf=-1e9
         )
         return source_rows, source_cols
 

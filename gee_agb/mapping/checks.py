@@ -2,18 +2,21 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from gee_agb.engines.access import Access
+from gee_agb.engines.base import NoReply
 from gee_agb.errors import ModelError, listing
-from gee_agb.features.catalogue import TEXTURE, Catalogue
-from gee_agb.features.stack import Outline, Stack
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.stack import Stack
 from gee_agb.geo.bands import BandFile
 from gee_agb.models.model import Model
 from gee_agb.sampling.cover import plot_values
+from gee_agb.sources.resolve import source_of
 
 # Other places differ by less, while other units differ by 100 or 10,000.
 GROSS = 20
@@ -135,52 +138,31 @@ class Pair(NamedTuple):
         return bool(gap <= 0.1 * self.spread + 1e-6 * np.abs(self.trained).max())
 
 
-def refuse_unknown_textures(model: Model, own_rasters: list[str]) -> None:
-    """A texture's values depend on its grey levels, which a table from elsewhere does not give."""
-    given = {name.casefold() for name in own_rasters}
-    textures = [n for n in model.features if TEXTURE.fullmatch(n) and n.casefold() not in given]
-    if textures and model.stack is None:
-        raise ModelError(
-            f"The model uses {listing(textures, 3)}, but its table does not say how they were "
-            "made. Give them with --raster, or make the table with `gee-agb sample`."
-        )
-
-
 def check_source(model: Model, stack: Stack, access: Access) -> None:
-    if model.stack and model.stack.footprint.polygons:  # which no one pixel can be held to
-        _check_pixels(model, stack, access)
-    elif model.stack and _is_same_source(model.stack, stack):
-        _refuse_edited_table(model, _at_plots(model, stack, access, OWN_SOURCE_PLOTS))
-    elif _is_same_time(model.stack, stack) and (pairs := _at_plots(model, stack, access)):
-        _compare(model, pairs)
-        if not access.dry_run:
+    """Refuse a source whose values are not those of the model's table."""
+    trained_on = model.stack
+    with suppress(NoReply):
+        if trained_on and trained_on.footprint.polygons:  # a model does not keep their outlines
+            _check_pixels(model, stack, access)
+        elif trained_on and source_of(stack, access).is_same_data(stack, trained_on):
+            _refuse_edited_table(model, _at_plots(model, stack, access, OWN_SOURCE_PLOTS))
+        elif _is_same_time(trained_on, stack) and (pairs := _at_plots(model, stack, access)):
+            _compare(model, pairs)
             log.info("This source matches the model's table at its plots.")
-    else:
-        _check_pixels(model, stack, access)
+        else:
+            _check_pixels(model, stack, access)
 
 
 def _check_pixels(model: Model, stack: Stack, access: Access) -> None:
-    layers, pixels = Catalogue(stack).layers(stack.features), Outline(stack).sample(SCALE_PIXELS)
+    layers, pixels = (
+        Catalogue(stack).layers(stack.features),
+        stack.region_mask().sample(SCALE_PIXELS),
+    )
     values = access.read_pixels("Checking the source", stack, layers, pixels)
-    if not access.dry_run:
-        features = dict(zip(model.features, values, strict=True))
-        check_scale(model, features, "This source")
-        files = [name for name, band in stack.rasters.items() if isinstance(band, BandFile)]
-        check_order(model, {name: features[name] for name in files if name in features})
-
-
-def _is_same_source(trained: Stack, stack: Stack) -> bool:
-    if trained.engine != stack.engine or not stack.rasters.items() <= trained.rasters.items():
-        return False
-    for name, series in stack.series.items():
-        old = trained.series.get(name)
-        if old is None or (old.sensor, old.periods) != (series.sensor, series.periods):
-            return False
-        if stack.engine == "local" and [s.files for s in old.scenes or ()] != [
-            s.files for s in series.scenes or ()
-        ]:
-            return False
-    return True
+    features = dict(zip(model.features, values, strict=True))
+    check_scale(model, features, "This source")
+    files = [name for name, band in stack.rasters.items() if isinstance(band, BandFile)]
+    check_order(model, {name: features[name] for name in files if name in features})
 
 
 def _is_same_time(trained: Stack | None, stack: Stack) -> bool:
@@ -201,14 +183,11 @@ def _at_plots(
     if len(inside) < FEWEST_PAIRS:
         return {}
     chosen = inside[:: -(-len(inside) // most)]
-    if stack.engine == "earthengine" and not access.dry_run:
-        log.info(
-            "Sending %d plots' locations to Earth Engine, to check its features there.", len(chosen)
-        )
+    access.note_plots_sent(stack, len(chosen))
     footprint = model.stack.footprint if model.stack else stack.footprint
     found = plot_values(stack.changed(footprint=footprint), lon[chosen], lat[chosen], access)
     trained = model.values.astype(float)
-    here = trained[:, chosen] if access.dry_run else np.array([*found.features.values()], float)
+    here = np.array([*found.features.values()], float)
     known = ~np.isnan(here).any(axis=0)
     if known.sum() < FEWEST_PAIRS:
         return {}

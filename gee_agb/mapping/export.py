@@ -15,19 +15,18 @@ import numpy as np
 
 from gee_agb.engines.earthengine import tasks
 from gee_agb.engines.earthengine.faults import TransientError, classify, is_too_big
-from gee_agb.engines.earthengine.graph import Classifiers
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.storage import Location, Storage, Stored
 from gee_agb.engines.earthengine.tasks import Task, start_block
 from gee_agb.errors import OutputError, ServiceError, SourceError, listing
-from gee_agb.features.layers import Layer
-from gee_agb.features.stack import Outline, Stack
 from gee_agb.geo.bands import NODATA
-from gee_agb.geo.grid import EDGE_TOLERANCE, Frozen, Pixels, Window, same_crs
-from gee_agb.geo.rasters import OpenFiles, frame_of, open_raster, reading
+from gee_agb.geo.grid import EDGE_TOLERANCE, Pixels, Window, same_crs
+from gee_agb.geo.rasters import OpenFiles, grid_of, open_raster, reading
+from gee_agb.mapping.job import Graph
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.parallel import digest, run_tasks
 from gee_agb.progress import progress
+from gee_agb.stored import Frozen
 
 RECORD = "export.json"
 SHARD_BYTES = 128 << 20  # before compression; a broken download repeats one shard at most
@@ -79,7 +78,7 @@ class Export(Frozen):
 
     def blocks(self, was_split: Callable[[Window], bool] = lambda block: False) -> list[Window]:
         """The blocks that touch the region, with halves in the place of any that proved too big."""
-        outline = Outline(self.manifest.stack)
+        outline = self.manifest.stack.region_mask()
 
         def leaves(block: Window) -> Iterator[Window]:
             if not outline.touches(block):
@@ -120,15 +119,6 @@ def has_smaller_blocks(block: Window, files: Collection[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Graph:
-    """What the server is to compute."""
-
-    stack: Stack
-    layers: Mapping[str, Layer]
-    classifiers: Classifiers
-
-
-@dataclass(frozen=True)
 class ExportStatus:
     """How an export stands."""
 
@@ -150,7 +140,7 @@ class ExportStatus:
     @property
     def eecu_hours_in_all(self) -> float | None:
         """The whole export's cost, if the rest of the region costs what the finished part did."""
-        outline = Outline(self.export.manifest.stack)
+        outline = self.export.manifest.stack.region_mask()
         paid = {
             b: t.eecu_seconds
             for b, t in self.blocks.items()
@@ -169,7 +159,7 @@ class Exporter:
         self._export, self._make_graph = export, graph
         self._started: dict[Window, tuple[int, float]] = {}  # the attempt, and when
 
-    def survey(self, within: Window | None = None) -> ExportStatus:
+    def status(self, within: Window | None = None) -> ExportStatus:
         export = self._export
         # Tasks first: a task that is done by now has its files in the listing that follows.
         known = tasks.latest_tasks(self._session)
@@ -197,30 +187,28 @@ class Exporter:
 
     def start(self, within: Window | None = None) -> ExportStatus:
         """Start every block that is neither done nor under way."""
-        survey = self.survey(within)
-        idle = {b: t for b, t in survey.blocks.items() if not t.is_active and t.state != "done"}
-        if len(idle) < len(survey.blocks):
-            log.info("%d blocks are already done or under way.", len(survey.blocks) - len(idle))
+        status = self.status(within)
+        idle = {b: t for b, t in status.blocks.items() if not t.is_active and t.state != "done"}
+        if len(idle) < len(status.blocks):
+            log.info("%d blocks are already done or under way.", len(status.blocks) - len(idle))
         self._start(idle)
-        if self._session.dry_run:
-            return survey
-        return ExportStatus(self._export, survey.blocks | dict.fromkeys(idle, Task("queued")))
+        return ExportStatus(self._export, status.blocks | dict.fromkeys(idle, Task("queued")))
 
     def follow(self, within: Window | None = None) -> ExportStatus:
         """Wait for the tasks, starting again those that fail in a passing way or were too big."""
         starts = Counter[Window]()
-        survey = self.survey(within)
+        status = self.status(within)
         # Following never widens a trial: a whole block that nobody has started is left alone.
         unasked = {
             block
             for block in self._export.blocks()
-            if survey.blocks.get(block) == Task() and block not in self._started
+            if status.blocks.get(block) == Task() and block not in self._started
         }
         shown = 0.0
         with progress("Exporting", 100) as advance:
             for poll in tasks.polls():
-                survey = self.survey(within) if poll else survey
-                blocks = {b: t for b, t in survey.blocks.items() if b not in unasked}
+                status = self.status(within) if poll else status
+                blocks = {b: t for b, t in status.blocks.items() if b not in unasked}
                 again = {
                     block: task
                     for block, task in blocks.items()
@@ -241,17 +229,17 @@ class Exporter:
                     f"Block {block.name} of export {self._export.id}: {task.state}. {cause} "
                     "The other blocks are kept; `gee-agb tasks --retry` starts this one again."
                 )
-        return survey
+        return status
 
     def cancel(self) -> ExportStatus:
-        for task in self.survey().blocks.values():
+        for task in self.status().blocks.values():
             if task.is_active:
                 tasks.cancel(self._session, task)
-        return self.survey()
+        return self.status()
 
     def trial_block(self) -> Window:
         """The block with most of the region in it."""
-        outline = Outline(self._export.manifest.stack)
+        outline = self._export.manifest.stack.region_mask()
         return max(self._export.blocks(), key=lambda block: outline.part(block).area)
 
     @cached_property
@@ -267,7 +255,7 @@ class Exporter:
             start_block(
                 self._session,
                 graph.stack,
-                graph.layers,
+                graph.bands,
                 graph.classifiers,
                 block,
                 task_id=tasks.next_id(export.task_name(block), blocks[block]),
@@ -338,15 +326,15 @@ class Shards:
         manifest = self._export.manifest
         grid = manifest.stack.grid.part(self._windows[name])
         with open_raster(str(self._paths[name])) as dataset:
-            frame, bands = frame_of(dataset), dataset.count
-        found, wanted = np.array(frame.transform[:6]), np.array(grid.transform)
+            own, bands = grid_of(dataset), dataset.count
+        found, wanted = np.array(own.transform), np.array(grid.transform)
         # An error in the pixel's size adds up across the shard.
         reach = np.array([grid.width, grid.height, 1] * 2)
         drift = np.abs((found - wanted) * reach).max() / grid.pixel_width
-        if not same_crs(frame.crs, grid.crs) or drift > 10 * EDGE_TOLERANCE:
+        if not same_crs(own.crs, grid.crs) or drift > 10 * EDGE_TOLERANCE:
             return "is off the grid"
-        if (frame.height, frame.width) != grid.window.shape:
-            return f"has {frame.width} x {frame.height} pixels, not {grid.width} x {grid.height}"
+        if own.window != grid.window:
+            return f"has {own.width} x {own.height} pixels, not {grid.width} x {grid.height}"
         if bands != len(manifest.bands):
             return f"has {bands} bands, not {len(manifest.bands)}"
         return None

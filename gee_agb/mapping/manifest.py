@@ -8,11 +8,10 @@ from pydantic import ValidationError
 
 from gee_agb import __version__
 from gee_agb.errors import OutputError
-from gee_agb.features.stack import AssetBand, Stack
+from gee_agb.features.stack import ForestMask, Stack
 from gee_agb.files import PathLike
-from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import Frozen
 from gee_agb.parallel import digest
+from gee_agb.stored import Frozen
 
 
 class Status(IntEnum):
@@ -27,19 +26,6 @@ class Status(IntEnum):
 class Band(Frozen):
     name: str
     unit: str = ""
-
-
-class ForestMask(Frozen):
-    name: str
-    source: AssetBand | BandFile
-    values: tuple[int, ...] = ()  # the classes that are forest
-    polygons: bool = False  # the source is a vector file
-    reach: float = 1.0  # the share of the region that a raster's extent covers
-
-    @property
-    def shortfall(self) -> str | None:
-        said = f"{self.name} covers {self.reach:.0%} of the region; the rest counts as non-forest."
-        return said if self.reach < 0.99 else None
 
 
 class MapFacts(Frozen):
@@ -72,6 +58,11 @@ class Manifest(Frozen):
     def status_index(self) -> int | None:
         """Which band of a map holds each pixel's `Status`. A feature may have that name too."""
         return self.band_names.index("status") if self.map and "status" in self.band_names else None
+
+    @property
+    def runs_on_server(self) -> bool:
+        """Whether Earth Engine can compute every band, and so export the raster."""
+        return self.stack.is_on_server and not (self.map and self.map.route == "tiles")
 
     def digest(self) -> str:
         """The same for two rasters only if their pixels are."""

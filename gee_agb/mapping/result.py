@@ -6,7 +6,7 @@ from typing import Any
 
 from gee_agb.errors import OutputError
 from gee_agb.features import dates
-from gee_agb.features.stack import Outline, Stack
+from gee_agb.features.stack import Stack
 from gee_agb.mapping.manifest import Manifest
 
 
@@ -28,7 +28,7 @@ class Plan:
 
     @classmethod
     def of(cls, stack: Stack, bands: int, **work: int) -> "Plan":
-        outline, grid = Outline(stack), stack.grid
+        outline, grid = stack.region_mask(), stack.grid
         series = list(stack.series.values())
         known = all(one.scenes is not None for one in series)
         return cls(

@@ -3,23 +3,20 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from gee_agb.engines.access import Access
+from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.classifiers import SmileForest, push_trees
-from gee_agb.engines.earthengine.engine import EarthEngine
 from gee_agb.engines.earthengine.graph import Classifiers
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.errors import ServiceError
-from gee_agb.features.catalogue import Catalogue
-from gee_agb.features.layers import Constant, Curve, Layer, Position, Trees, apply, walk
-from gee_agb.features.stack import Stack
+from gee_agb.features.layers import Curve, Layer, Position, Trees, apply, walk
 from gee_agb.geo.grid import Window
-from gee_agb.mapping.export import Graph
-from gee_agb.mapping.manifest import Manifest, MapFacts, Status
-from gee_agb.mapping.masks import is_on_server, with_mask
+from gee_agb.mapping.manifest import Manifest, MapFacts
 from gee_agb.models.fitted import Interval
 from gee_agb.models.model import Model
 from gee_agb.models.scores import score
@@ -33,8 +30,7 @@ CHECKED_VALUES = 40_000  # plots times features, which keeps the check's request
 TREE_TOLERANCE, CURVE_TOLERANCE = 2e-6, 1e-3
 
 
-@dataclass(frozen=True)
-class ServerModel:
+class ServerModel(NamedTuple):
     """A model as a formula of its features, ready to be sent."""
 
     predict: Callable[[Mapping[str, Layer]], Layer]
@@ -58,8 +54,9 @@ def server_model(model: Model, manifest: Manifest, access: Access, requests: int
     forests = [step for step in walk([at_plots]) if isinstance(step, Trees)]
     classifiers = push_trees(access.session, [one.ensemble for one in forests], requests + 1)
     row, layers = Window(0, 0, 1, values.shape[1]), [at_plots, *forests]
-    found = EarthEngine(access.session, manifest.stack, layers, None, classifiers).read(row)[:, 0]
-    if not access.dry_run:
+    with suppress(NoReply):
+        engine = access.engine(manifest.stack, layers, classifiers)
+        found = access.read_windows("Checking the model", engine, [row])[0][:, 0]
         _check_agreement(found[0], model.predict_pixels(values), CURVE_TOLERANCE)
         here = LocalEngine(manifest.stack, layers).read(row)[:, 0]
         for on_server, expected in zip(found[1:], here[1:], strict=True):
@@ -68,33 +65,12 @@ def server_model(model: Model, manifest: Manifest, access: Access, requests: int
     return ServerModel(predict, model.interval, classifiers)
 
 
-def export_graph(manifest: Manifest, model: Model | None, access: Access, requests: int) -> Graph:
-    """The bands of a manifest's raster, as the server is to compute them."""
-    stack, catalogue = manifest.stack, Catalogue(manifest.stack)
-    if model is None or manifest.map is None:
-        return Graph(stack, {name: catalogue.layer(name) for name in manifest.band_names}, {})
-    server = server_model(model, manifest, access, requests)
-    stack, forest = forest_on_server(manifest)
-    prediction = server.predict({name: catalogue.layer(name) for name in model.features})
-    prediction = prediction.only_where(forest) if forest else prediction
-    status = Status.NON_FOREST + (forest or Constant(1)) + prediction.has_data()
-    bands = {"prediction": prediction, "status": status} | server.interval.as_layers(prediction)
-    return Graph(stack, {name: bands[name] for name in manifest.band_names}, server.classifiers)
-
-
-def forest_on_server(manifest: Manifest) -> tuple[Stack, Layer | None]:
-    mask = manifest.map.mask if manifest.map else None
-    return (
-        with_mask(manifest.stack, mask) if mask and is_on_server(mask) else (manifest.stack, None)
-    )
-
-
 def with_smile_scores(facts: MapFacts, model: Model, access: Access) -> MapFacts:
     """The refitted forest is another model, so it is validated itself, on the model's folds."""
     is_scored = np.isfinite(model.plots["held_out"])
     folds = np.where(is_scored, model.plots["fold"], -1)
     held_out = _smile(model, access).held_out(folds)
-    if access.dry_run:
+    if np.isnan(held_out).all():  # a dry run
         return facts.model_copy(update={"validation": {}})
     scores = score(model.plots["y"], held_out[None], len(model.features))
     validation = {"scheme": model.validation.scheme} | scores.model_dump(

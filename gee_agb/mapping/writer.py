@@ -23,7 +23,8 @@ from gee_agb.files import PathLike, check_spelling, staged, work_folder
 from gee_agb.geo.bands import NODATA
 from gee_agb.geo.grid import Grid, Indices, Pixels, Window
 from gee_agb.geo.rasters import gdal_cache
-from gee_agb.mapping.manifest import Band, Manifest, Status
+from gee_agb.mapping.job import Tile
+from gee_agb.mapping.manifest import Band, Manifest
 from gee_agb.parallel import checkpoint, run_tasks, run_watched
 
 SMALLEST_OVERVIEW = 512  # pixels along the longer side
@@ -79,7 +80,7 @@ class Parts:
                 count=len(pixels),
                 height=sum(share.height for _, share in stacked),
                 width=tile.width,
-                transform=rasterio.Affine(*self._grid.part(tile).transform),
+                transform=self._grid.part(tile).affine,
                 interleave="band",
                 tiled=True,
                 blockxsize=BLOCK,
@@ -145,7 +146,7 @@ class Parts:
             for path in overviews:
                 _source(element, "Overview", path, index)
         SubElement(root, "SRS").text = self._grid.crs
-        transform = rasterio.Affine(*self._grid.transform).to_gdal()
+        transform = self._grid.affine.to_gdal()
         SubElement(root, "GeoTransform").text = ", ".join(map(repr, transform))
 
 
@@ -184,8 +185,10 @@ class RasterWriter:
         self._tiles: list[Window] = []
         self._counts = Counter[str]()
 
-    def fill(self, shape: tuple[int, int], make: Callable[[Window], Pixels], threads: int) -> None:
-        """Make each tile that an earlier run has not."""
+    def fill(
+        self, shape: tuple[int, int], make: Callable[[Window], Tile], threads: int
+    ) -> list[tuple[Indices, Pixels]]:
+        """Make each tile that an earlier run has not. Returns their shares of a map's sample."""
         self._tiles = list(self._manifest.stack.grid.window.tiles(*shape))
         kept = {t: counts for t in self._tiles if (counts := self._parts.counts(t)) is not None}
         if kept:
@@ -194,11 +197,12 @@ class RasterWriter:
         to_do = [tile for tile in self._tiles if tile not in kept]
         with gdal_cache(threads):
             made = run_tasks(label, to_do, lambda t: self._store(t, make(t)), threads, len(kept))
-        for counts in (*kept.values(), *made):
+        for counts in (*kept.values(), *(tile.counts for tile in made)):
             self._counts.update(counts)
+        return [tile.sample for tile in made if tile.sample]
 
-    def finish(self, threads: int, companions: Callable[[Path], None]) -> Manifest:
-        """Join the tiles. `companions` writes other files beside the raster's temporary path."""
+    def finish(self, threads: int, sidecars: Callable[[Path], None]) -> Manifest:
+        """Join the tiles. `sidecars` writes other files beside the raster's temporary path."""
         manifest = self._manifest.model_copy(update={"pixels": dict(sorted(self._counts.items()))})
         if manifest.map and not self._counts["predicted"]:
             for tile in self._tiles:
@@ -213,22 +217,14 @@ class RasterWriter:
         with staged(self._out, self.folder) as temporary, _writing(self._out):
             self._join(temporary, threads)
             manifest.save_beside(temporary)
-            companions(temporary)
+            sidecars(temporary)
         return manifest
 
-    def _store(self, tile: Window, pixels: Pixels) -> dict[str, int]:
-        counts = self._count(pixels)
-        np.copyto(pixels, NODATA, where=np.isnan(pixels))
-        self._parts.store(tile, pixels, counts)
-        return counts
-
-    def _count(self, pixels: Pixels) -> dict[str, int]:
-        if (status := self._manifest.status_index) is not None:
-            return {
-                s.name.lower(): int(np.count_nonzero(pixels[status] == s.value)) for s in Status
-            }
-        name = "predicted" if self._manifest.map else "with_data"
-        return {name: int(np.count_nonzero(~np.isnan(pixels[0])))}
+    def _store(self, window: Window, tile: Tile) -> Tile:
+        """Returns the tile without its pixels."""
+        np.copyto(tile.pixels, NODATA, where=np.isnan(tile.pixels))
+        self._parts.store(window, tile.pixels, tile.counts)
+        return tile._replace(pixels=np.empty(0, np.float32))
 
     def _join(self, path: Path, threads: int) -> None:
         mosaic = self._parts.mosaic(self._tiles)

@@ -3,6 +3,7 @@
 import io
 import math
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +19,20 @@ MAX_RECORD_BYTES = 2**27
 MAX_MEMBERS = 20_000
 
 
-def members(record: BaseModel) -> dict[str, bytes]:
+Contents = tuple[bytes, list[np.ndarray]]  # the JSON, and the arrays that it numbers
+
+
+def dump(record: BaseModel) -> Contents:
     arrays: list[np.ndarray] = []
-    contents = {RECORD: record.model_dump_json(context=arrays).encode()}
-    for number, array in enumerate(arrays):
+    return record.model_dump_json(context=arrays).encode(), arrays
+
+
+def members(contents: Contents) -> Iterator[tuple[str, bytes]]:
+    yield RECORD, contents[0]
+    for number, array in enumerate(contents[1]):
         buffer = io.BytesIO()
         np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
-        contents[_name(number)] = buffer.getvalue()
-    return contents
+        yield _name(number), buffer.getvalue()
 
 
 def check_model_name(path: PathLike) -> None:
@@ -34,15 +41,15 @@ def check_model_name(path: PathLike) -> None:
         raise OutputError(f"Models are files of their own kind, so give {path} the ending .agb.")
 
 
-def write(record: BaseModel, path: PathLike) -> None:
+def write(contents: Contents, path: PathLike) -> None:
     check_model_name(path)
     with staged(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, content in members(record).items():
+        for name, content in members(contents):
             # A bare ZipInfo has a fixed date, so the same model is the same bytes.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
-def read(path: Path) -> tuple[bytes, list[np.ndarray]]:
+def read(path: Path) -> Contents:
     """The record and the arrays. Sizes are checked before anything is unpacked."""
     with zipfile.ZipFile(path) as archive:
         listed = archive.infolist()

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, FiniteFloat, model_validator
 
 from gee_agb.features.layers import Layer, apply, where
-from gee_agb.geo.grid import Frozen, Pixels
+from gee_agb.geo.grid import Pixels
 from gee_agb.models.arrays import Floats, require
 from gee_agb.models.predictors import (
     AnyPredictor,
@@ -20,6 +20,7 @@ from gee_agb.models.predictors import (
     Predictor,
 )
 from gee_agb.models.settings import FamilyName
+from gee_agb.stored import Frozen
 
 BACK_TRANSFORM_KNOTS = 257
 SHIFT = 0.05  # of the mean; added where some plots are 0, which has no logarithm

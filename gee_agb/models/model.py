@@ -20,13 +20,14 @@ from gee_agb.errors import ModelError
 from gee_agb.features.layers import Layer
 from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike
-from gee_agb.geo.grid import Frozen, Indices, Pixels
+from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.models import archive
 from gee_agb.models.arrays import Array, Floats, place_of, require
 from gee_agb.models.data import TrainingData
 from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.predictors import Gwr
 from gee_agb.models.scores import Compared, Validation
+from gee_agb.stored import Frozen
 
 BATCH_VALUES = 2**21  # pixels times columns at once, which bounds the memory used
 
@@ -59,6 +60,8 @@ class Model(Frozen):
     plot_ids: tuple[str, ...]
     plots: dict[Literal["lon", "lat", "y", "group", "fold", "held_out", "is_plot"], Array]
     values: Array  # (features, plots)
+    # A map knows its model by the digest of these, which no later version may write another way.
+    _as_stored: archive.Contents | None = None
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -195,12 +198,17 @@ class Model(Frozen):
 
     def digest(self) -> str:
         hashed = hashlib.sha256()
-        for content in archive.members(self).values():
+        for _, content in archive.members(self._as_stored or archive.dump(self)):
             hashed.update(content)
         return hashed.hexdigest()
 
     def save(self, path: PathLike) -> None:
-        archive.write(self, path)
+        archive.write(self._as_stored or archive.dump(self), path)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        copy._as_stored = None
+        return copy
 
     @cached_property
     def _batch_size(self) -> int:
@@ -232,7 +240,9 @@ def load_model(path: PathLike) -> Model:
         version = record.get("format") if isinstance(record, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise ModelError(f"{path} is in format {version}, from a newer gee-agb. Upgrade.")
-        return Model.model_validate(record, context=arrays)
+        model = Model.model_validate(record, context=arrays)
+        model._as_stored = text, arrays
+        return model
     except PermissionError:
         raise ModelError(f"You may not read {path}. Check its permissions.") from None
     except ValidationError as error:

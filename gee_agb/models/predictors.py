@@ -10,7 +10,7 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from gee_agb.errors import ModelError
 from gee_agb.features.layers import Curve, Layer, Trees
-from gee_agb.geo.grid import Frozen, Indices, Pixels
+from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.kernels.basis_sum import BASES, basis_sum, curve_sum
 from gee_agb.kernels.kriging import krige_factors
 from gee_agb.kernels.local_regression import local_regression
@@ -18,6 +18,7 @@ from gee_agb.kernels.nearest import nearest_mean
 from gee_agb.kernels.tree_predict import TreePredictor
 from gee_agb.kernels.trees import TreeEnsemble, join
 from gee_agb.models.arrays import Array, Floats, Matrix, Vector, require
+from gee_agb.stored import Frozen
 
 Basis = Literal["gaussian", "cubic", "tanh", "relu"]
 

@@ -120,7 +120,7 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
 def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
     """The models to choose among, then those that are scored only for comparison."""
     asked = tuple(dict.fromkeys(settings.model)) or ("blend",)
-    server = bool(stack and stack.engine == "earthengine")
+    server = bool(stack and stack.is_on_server)
     server = server if settings.server is None else settings.server
     local = {name for name, family in FAMILIES.items() if not family.predictor.runs_on_server}
     usual = tuple(name for name in DEFAULT_BLEND if not (server and name in local))

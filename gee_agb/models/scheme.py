@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 
 from gee_agb.errors import ModelError
-from gee_agb.features.stack import Stack, region_on_map
+from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import WGS84, Indices, transformer
 from gee_agb.models.arrays import Floats, place_of
 from gee_agb.models.data import TrainingData
@@ -43,7 +43,7 @@ def map_points(lon: Floats, lat: Floats, stack: Stack | None) -> Floats:
         lon = (lon - lon[0] + 180) % 360 - 180 + lon[0]  # in one piece across the antimeridian
         area = shapely.multipoints(np.column_stack([lon, lat])).convex_hull.buffer(1e-5)
     else:
-        area = region_on_map(stack)
+        area = stack.outline()
     west, south, east, north = area.bounds
     x, y = np.random.default_rng(0).uniform((west, south), (east, north), (20 * MAP_POINTS, 2)).T
     inside = np.flatnonzero(shapely.contains_xy(area, x, y))[:MAP_POINTS]

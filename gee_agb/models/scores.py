@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gee_agb.geo.grid import Frozen, Indices
+from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Floats
+from gee_agb.stored import Frozen
 
 
 class Scores(Frozen):

@@ -166,7 +166,7 @@ def _inputs(stack: Stack) -> dict[str, Any]:
     }
     crs = pyproj.CRS(grid.crs)
     return {
-        "Engine": "Earth Engine" if stack.engine == "earthengine" else "local files",
+        "Engine": "Earth Engine" if stack.is_on_server else "local files",
         "Region": stack.region and stack.region.name,
         "Coordinate system": f"{crs.name} ({grid.crs})"
         if grid.crs.startswith("EPSG")

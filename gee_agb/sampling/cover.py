@@ -178,7 +178,7 @@ def plot_values(
         stack,
         Catalogue(stack).layers(stack.features),
         np.divmod(pixels, stack.grid.width),
-        resume=(work_folder, stack.digest()) if work_folder else None,
+        work_folder,
     )
     features, shares = {}, []
     for name, at_pixels in zip(stack.features, values, strict=True):

@@ -1,25 +1,48 @@
 """Measure, once for a study, the numbers that its features depend on."""
 
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from gee_agb.engines.access import Access
-from gee_agb.errors import SourceError
+from gee_agb.engines.base import NoReply
+from gee_agb.errors import SettingError, SourceError
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.layers import SceneValue, walk
-from gee_agb.features.stack import RADAR, Outline, Scene, Series, Stack
+from gee_agb.features.stack import RADAR, Scene, Series, Stack
 from gee_agb.features.terrain import NO_CORRECTION
 from gee_agb.files import home
 from gee_agb.geo.grid import Indices
-from gee_agb.parallel import checkpoint, checkpointed, run_tasks
+from gee_agb.parallel import checkpointed, run_tasks
+from gee_agb.sources.request import Request
 
 LIMIT_PIXELS, LIMIT_PERCENTILES = 2000, (1, 99)
 PATCHES, PATCH_OFFSETS, FEWEST_CLEAR = 60, np.arange(-15, 16, 5), 50
 GENTLEST_SLOPE = 5  # degrees; SCS+C is fitted on steeper ground only
 
 
-def with_grey_limits(stack: Stack, given: dict[str, tuple[float, float]], access: Access) -> Stack:
+def calibrated(stack: Stack, request: Request, access: Access) -> Stack:
+    stack = _with_corrections(stack, request.scene_values, access)
+    return _with_grey_limits(stack, _grey_ranges(request.features.range), access)
+
+
+def _grey_ranges(given: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """`--range` by feature name, with "" for all the rest."""
+    ranges = {}
+    for item in given:
+        name, _, numbers = item.rpartition("=")
+        try:
+            low, high = map(float, numbers.split(","))
+        except ValueError:
+            low = high = 0.0
+        if not -1e30 < low < high < 1e30:
+            raise SettingError(f"--range '{item}': give a low and a high value, such as 0,0.6.")
+        ranges[name.strip().casefold()] = low, high
+    return ranges
+
+
+def _with_grey_limits(stack: Stack, given: dict[str, tuple[float, float]], access: Access) -> Stack:
     """Fix the range of every textured feature that has none yet: as given, or from a sample."""
     catalogue = Catalogue(stack)
     catalogue.layers(stack.features)
@@ -28,12 +51,10 @@ def with_grey_limits(stack: Stack, given: dict[str, tuple[float, float]], access
         if chosen := given.get(name.casefold(), given.get("")):
             limits[name] = chosen
     if unknown := {n: layer for n, layer in catalogue.textured.items() if n not in limits}:
-        pixels = Outline(stack).sample(LIMIT_PIXELS)
-        sampled = access.read_pixels("Finding grey levels", stack, list(unknown.values()), pixels)
-        if not access.dry_run:
-            limits |= {
-                name: _span(name, values) for name, values in zip(unknown, sampled, strict=True)
-            }
+        pixels = stack.region_mask().sample(LIMIT_PIXELS)
+        with suppress(NoReply):
+            found = access.read_pixels("Finding grey levels", stack, [*unknown.values()], pixels)
+            limits |= {name: _span(name, one) for name, one in zip(unknown, found, strict=True)}
     return stack.with_recipe(limits=dict(sorted(limits.items())))
 
 
@@ -51,15 +72,12 @@ def _span(name: str, values: np.ndarray) -> tuple[float, float]:
     return round(float(low), digits), round(float(high if high > low else low + 1), digits)
 
 
-def with_corrections(stack: Stack, like: Stack | None, access: Access) -> Stack:
+def _with_corrections(stack: Stack, fitted: dict[str, dict[str, float]], access: Access) -> Stack:
     """Give every scene its coefficients. Scenes that the model was trained on keep theirs."""
     layers = walk(Catalogue(stack).layers(stack.features))
     needed = {step.name for step in layers if isinstance(step, SceneValue)}
     if not needed:
         return stack
-    fitted = {
-        s.id: s.values for one in (like.series if like else {}).values() for s in one.scenes or ()
-    }
     scenes = {
         scene.id: (
             name,
@@ -80,8 +98,7 @@ def with_corrections(stack: Stack, like: Stack | None, access: Access) -> Stack:
     to_fit = [item for item in scenes.values() if not needed <= item[1].values.keys()]
     job = stack.digest()[:16]
     done = {scene.id: scene for _, scene in scenes.values()}
-    is_paid_for = bool(to_fit) and stack.engine == "earthengine" and not access.dry_run
-    with checkpoint(home() / "fitting" / job, job) if is_paid_for else nullcontext() as folder:
+    with access.checkpoint(stack, home() / "fitting" / job if to_fit else None, job) as folder:
 
         def fit(item: tuple[str, Scene]) -> Scene:
             season, scene = item
@@ -123,7 +140,7 @@ def _fit(stack: Stack, season: str, scene: Scene, bands: list[str], access: Acce
 
 def _patches(stack: Stack, scene: Scene) -> tuple[Indices, Indices]:
     """Pixels in clusters, since the server's cost goes by the places that it must open."""
-    rows, cols = Outline(stack).sample(PATCHES, within=stack.grid.covering(scene.bounds))
+    rows, cols = stack.region_mask().sample(PATCHES, within=stack.grid.covering(scene.bounds))
     rows = (rows[:, None, None] + PATCH_OFFSETS[:, None]).clip(0, stack.grid.height - 1)
     cols = (cols[:, None, None] + PATCH_OFFSETS).clip(0, stack.grid.width - 1)
     return np.divmod(np.unique(rows * stack.grid.width + cols), stack.grid.width)

@@ -16,19 +16,17 @@ from rasterio.enums import ColorInterp
 from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features.sensors import OPTICAL_BANDS
 from gee_agb.files import matching
-from gee_agb.geo.bands import BandFile
+from gee_agb.geo.bands import CODES, HOLES, BandFile
 from gee_agb.geo.rasters import (
-    HOLES,
     JOIN_TILES,
     existing_files,
-    frame_of,
+    grid_of,
     open_raster,
     peek_at,
     reading,
     stamp,
 )
 
-CODES = (-99, -999, -99999, -999999, 9999, 32767)  # that no quantity keeps over a whole corner
 MOST_WITNESSES = 4  # enough to reach the near infrared
 CORNER_PIXELS, ROWS = 3, 9
 MOST_CLASSES = 32
@@ -143,7 +141,7 @@ def find_rasters(
             label, pattern = "", item
         for path in existing_files(pattern):
             with open_raster(str(path)) as dataset:
-                frame_of(dataset)
+                grid_of(dataset)
                 kinds = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
                 indexes = [index for index, kind in kinds.items() if kind != ColorInterp.alpha]
                 described = [(dataset.descriptions[index - 1] or "").strip() for index in indexes]

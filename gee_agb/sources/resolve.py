@@ -1,93 +1,117 @@
-"""Turn settings into a Stack, asking the engine once for whatever depends on the data."""
+"""From settings to a frozen Stack: choose the source, and keep what the features need of it."""
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-import shapely
-from pydantic import ValidationError
 
 from gee_agb.engines.access import Access
-from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
-from gee_agb.errors import SettingError, SourceError
-from gee_agb.features import dates
-from gee_agb.features.catalogue import Catalogue
+from gee_agb.errors import ModelError, SettingError, SourceError, listing
+from gee_agb.features.catalogue import TEXTURE, Catalogue, UnknownFeature
 from gee_agb.features.layers import OverScenes, walk
 from gee_agb.features.names import default_features, expand
-from gee_agb.features.optical import products_in
-from gee_agb.features.sensors import DATASETS, L2A_IS_GLOBAL_FROM, OPTICAL_BANDS, PRODUCTS, SENSORS
+from gee_agb.features.sensors import OPTICAL_BANDS
 from gee_agb.features.settings import FeatureSettings, SourceSettings
-from gee_agb.features.stack import AssetBand, Outline, Series, Stack
-from gee_agb.files import home, staged
+from gee_agb.features.stack import Stack
 from gee_agb.formula import Formula
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.rasters import peek
-from gee_agb.geo.regions import Area, find_area
-from gee_agb.parallel import digest
-from gee_agb.sources.calibrate import with_corrections, with_grey_limits
-from gee_agb.sources.draft import local_draft, server_draft
-from gee_agb.sources.recipe import grey_ranges
+from gee_agb.sources.base import Source
+from gee_agb.sources.earthengine import EarthEngineSource
+from gee_agb.sources.files import FileSource, clipped
+from gee_agb.sources.request import Request, inherit, make_request
 
 log = logging.getLogger(__name__)
-
-# Longer than a task can live, so that running a command again finds the same job.
-CACHE_DAYS = 14
 
 Choose = Callable[[Catalogue], list[str]]
 
 
-def draft(source: SourceSettings, features: FeatureSettings, like: Stack | None = None) -> Stack:
-    """A Stack with all that the source offers. It needs no account."""
-    if source.raster or source.scenes:
-        return local_draft(source, features, like)
-    return server_draft(source, features, like, _area(source, like))
+def source_for(settings: SourceSettings, access: Access) -> Source:
+    """The source that the settings name."""
+    return FileSource(access) if settings.raster or settings.scenes else EarthEngineSource(access)
 
 
-def resolve(
-    source: SourceSettings,
-    features: FeatureSettings,
+def source_of(stack: Stack, access: Access) -> Source:
+    """The source that made a Stack."""
+    return EarthEngineSource(access) if stack.is_on_server else FileSource(access)
+
+
+def resolve(request: Request, access: Access, default: Choose = default_features) -> Stack:
+    source = source_for(request.settings, access)
+    whole = source.offer(request)
+    return source.freeze(narrowed(whole, feature_names(whole, request, default)), request)
+
+
+def feature_names(whole: Stack, request: Request, default: Choose = default_features) -> list[str]:
+    catalogue, patterns = Catalogue(whole), request.features.features
+    if not (names := expand(patterns, catalogue) if patterns else default(catalogue)):
+        raise SettingError("Give the imagery's dates with --start and --end, or name --features.")
+    return names
+
+
+def stack_to_map(
+    trained_on: Stack | None,
+    features: tuple[str, ...],
+    classes: tuple[str, ...],
+    settings: SourceSettings,
     access: Access,
-    *,
-    like: Stack | None = None,
-    default: Choose = default_features,
+    near: Path,
 ) -> Stack:
-    """`like` is a model's Stack, whose recipe and pixel size are kept."""
+    """The Stack of a model's features: the one it was trained on, or one like it from the source
+    in the settings. Local files that have moved are looked for around the folder `near`."""
+    request = make_request(settings, FeatureSettings(features=features))
+    if trained_on and _is_own_source(trained_on, request, access):
+        own = source_of(trained_on, access).refresh(narrowed(trained_on, features), near)
+        return clipped(own, settings.region) if settings.region else own
+    request = inherit(request, trained_on) if trained_on else request
+    source = source_for(settings, access)
+    whole = source.offer(request)
+    if trained_on is None:
+        _refuse_unknown_textures(features, whole)
+    _require(features, Catalogue(whole))
+    whole = whole.changed(classes=(*whole.classes, *(c for c in classes if c in whole.rasters)))
+    return source.freeze(narrowed(whole, features), request)
 
-    def narrow(whole: Stack) -> Stack:
-        catalogue = Catalogue(whole)
-        names = expand(features.features, catalogue) if features.features else default(catalogue)
-        if not names:
-            raise SettingError(
-                "Give the imagery's dates with --start and --end, or name --features."
-            )
-        return narrowed(whole, names)
 
-    def calibrate(stack: Stack) -> Stack:
-        stack = with_corrections(stack, like, access)
-        return with_grey_limits(stack, grey_ranges(features.range), access)
-
-    stack = narrow(draft(source, features, like))
-    if stack.engine == "local":
-        return calibrate(stack)
-    key = digest(
-        stack.digest(),
-        features.range,
-        like and like.digest(),
-        emulator(EMULATOR_VARIABLE),
+def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:
+    """Whether the settings name no other data than the model's. A region may clip its files."""
+    settings = request.settings
+    if settings == SourceSettings():
+        return True
+    if trained_on.is_on_server or settings.raster or settings.scenes:
+        return False
+    if not settings.region:
+        raise SettingError("The model was trained on local files: give --scenes or --raster too.")
+    anywhere = SourceSettings(region="hunan", year=2020, asset=settings.asset)
+    offered = EarthEngineSource(access).offer(
+        inherit(replace(request, settings=anywhere), trained_on)
     )
-    if not source.refresh and (cached := _cached(key)):
-        return cached
-    area = _area(source, like)
-    if area.province and (outline := _province(area.province, access)):
-        stack = narrow(server_draft(source, features, like, replace(area, outline=outline)))
-    stack = calibrate(_with_server_facts(stack, access))
-    if access.dry_run:
-        return stack.changed(provisional=True)
-    with staged(home() / "stacks" / f"{key}.json") as temporary:
-        temporary.write_text(stack.model_dump_json(), encoding="utf-8")
-    return stack
+    if not all(map(Catalogue(offered).has, request.features.features)):
+        return True
+    log.info("--region alone means Earth Engine. To clip local files, give them too.")
+    return False
+
+
+def _require(features: Sequence[str], catalogue: Catalogue) -> None:
+    if absent := [name for name in features if not catalogue.has(name)]:
+        try:
+            catalogue.layer(absent[0])
+        except UnknownFeature as error:
+            more = f" It also lacks {', '.join(absent[1:])}." if absent[1:] else ""
+            raise ModelError(f"The model needs '{absent[0]}'. {error}{more}") from None
+
+
+def _refuse_unknown_textures(features: Sequence[str], whole: Stack) -> None:
+    """A texture's values depend on its grey levels, which a table from elsewhere does not give."""
+    given = {name.casefold() for name in whole.rasters}
+    textures = [n for n in features if TEXTURE.fullmatch(n) and n.casefold() not in given]
+    if textures:
+        raise ModelError(
+            f"The model uses {listing(textures, 3)}, but its table does not say how they were "
+            "made. Give them with --raster, or make the table with `gee-agb sample`."
+        )
 
 
 def narrowed(stack: Stack, names: Sequence[str]) -> Stack:
@@ -105,72 +129,6 @@ def narrowed(stack: Stack, names: Sequence[str]) -> Stack:
         series={name: one for name, one in stack.series.items() if name in series},
         rasters=catalogue.rasters,
     ).with_recipe(formulas=stack.recipe.formulas | catalogue.formulas)
-
-
-def _area(source: SourceSettings, like: Stack | None) -> Area:
-    if source.region:
-        return find_area(source.region)
-    if like and like.region and like.engine == "earthengine":
-        return Area(like.region.name, shapely.from_wkt(like.region.outline), like.grid.crs)
-    raise SettingError(
-        "Say where the pixels come from: --region for Earth Engine, "
-        "or --scenes or --raster for your own files."
-    )
-
-
-def _cached(key: str) -> Stack | None:
-    path = home() / "stacks" / f"{key}.json"
-    try:
-        if time.time() - path.stat().st_mtime < CACHE_DAYS * 86400:
-            return Stack.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError):
-        log.debug("No usable Stack at %s.", path)
-    return None
-
-
-def _province(name: str, access: Access) -> shapely.Geometry | None:
-    from gee_agb.engines.earthengine.catalog import province_outline
-
-    return province_outline(access.session, name)
-
-
-def _with_server_facts(stack: Stack, access: Access) -> Stack:
-    """List the scenes, and check that every layer is there."""
-    from gee_agb.engines.earthengine import catalog as lookup
-
-    rasters = dict(stack.rasters)
-    checked = set()
-    for name, band in stack.rasters.items():
-        assert isinstance(band, AssetBand)
-        if name not in DATASETS and not band.collection:
-            is_collection = lookup.is_collection(access.session, band.asset)
-            rasters[name] = band.model_copy(update={"collection": is_collection})
-        elif (band.asset, band.period) not in checked:
-            checked.add((band.asset, band.period))
-            lookup.check_year(access.session, name, band)
-    outline = Outline(stack)
-    series: dict[str, Series] = {}
-    for name, one in stack.series.items():
-        scenes = lookup.list_scenes(access.session, one, stack.grid)
-        if scenes is not None:
-            scenes = tuple(s for s in scenes if outline.touches(stack.grid.covering(s.bounds)))
-        series[name] = one.model_copy(update={"scenes": scenes})
-        _check_not_empty(series[name])
-    return stack.changed(rasters=rasters, series=series)
-
-
-def _check_not_empty(series: Series) -> None:
-    if series.scenes or (series.scenes is None and products_in(series)):
-        return
-    products = [PRODUCTS[name] for name in SENSORS[series.sensor].products]
-    first, last = min(p.first_day for p in products), max(p.last_day for p in products)
-    span = f"It has scenes from {first}" + (f" to {last}." if last.year < 9999 else ".")
-    if series.sensor == "s2-l2a" and series.periods[0][0] < L2A_IS_GLOBAL_FROM:
-        span = "Outside Europe it begins in December 2018: before that, use --sensor s2-l1c."
-    raise SourceError(
-        f"Earth Engine has no {series.sensor} scene of this region from "
-        f"{dates.describe(series.periods)}. {span}"
-    )
 
 
 def _check_reflectance(catalogue: Catalogue) -> None:

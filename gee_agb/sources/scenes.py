@@ -19,8 +19,8 @@ from gee_agb.features.sensors import OPTICAL_BANDS, PRODUCTS, SENSORS, sensor_na
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import Scene
 from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import Bounds
-from gee_agb.geo.rasters import Frame, frame_at, frame_of, open_raster, peek, stamp
+from gee_agb.geo.grid import Bounds, Grid
+from gee_agb.geo.rasters import grid_at, grid_of, open_raster, peek, stamp
 from gee_agb.sources.downloads import (
     LANDSAT_FILE,
     NO_BOUNDS,
@@ -47,7 +47,7 @@ SCL_VEGETATION, ENOUGH_VEGETATION = 4, 500
 class _File:
     path: str
     day: date
-    frame: Frame
+    grid: Grid
     labels: list[str]
     tags: dict[str, str]
     dtype: str
@@ -58,18 +58,18 @@ def geotiff_scenes(files: list[Entry], settings: SourceSettings) -> Iterator[Sce
     groups: dict[tuple[date, str, Bounds], list[_File]] = {}
     for file in map(_describe, (entry.path for entry in files)):
         # Files of one date and place are one scene, whatever their pixel sizes.
-        size = file.frame.bounds[2] - file.frame.bounds[0]
+        size = file.grid.bounds()[2] - file.grid.bounds()[0]
         for (day, crs, bounds), group in groups.items():
-            if (day, crs) == (file.day, file.frame.crs) and np.allclose(
+            if (day, crs) == (file.day, file.grid.crs) and np.allclose(
                 bounds,
-                file.frame.bounds,
+                file.grid.bounds(),
                 rtol=0,
                 atol=size / 20,
             ):
                 group.append(file)
                 break
         else:
-            groups[file.day, file.frame.crs, file.frame.bounds] = [file]
+            groups[file.day, file.grid.crs, file.grid.bounds()] = [file]
     for group in groups.values():
         yield _scene(group, settings)
 
@@ -99,7 +99,7 @@ def _describe(path: str) -> _File:
                 "or move the file out of the --scenes folder."
             )
         scaling = dataset.scales[0], dataset.offsets[0]
-        return _File(path, day, frame_of(dataset), labels, tags, dataset.dtypes[0], scaling)
+        return _File(path, day, grid_of(dataset), labels, tags, dataset.dtypes[0], scaling)
 
 
 def _scene(group: list[_File], settings: SourceSettings) -> Scene:
@@ -107,7 +107,7 @@ def _scene(group: list[_File], settings: SourceSettings) -> Scene:
     product = _product(group, settings)
     names = _band_names(product)
     files = {}
-    for file in sorted(group, key=lambda file: -abs(file.frame.transform.a)):  # finest last
+    for file in sorted(group, key=lambda file: -abs(file.grid.pixel_width)):  # finest last
         found = {
             name: index
             for index, label in enumerate(file.labels, start=1)
@@ -277,7 +277,7 @@ def find_scenes(settings: SourceSettings) -> tuple[str, list[Scene]]:
     )
 
 
-def finest_frame(scene: Scene) -> Frame:
-    """The frame of the scene's sharpest band: red or near infrared, for every sensor here."""
+def finest_grid(scene: Scene) -> Grid:
+    """The grid of the scene's sharpest band: red or near infrared, for every sensor here."""
     name = next(band for band in ("red", "nir", *OPTICAL_BANDS) if band in scene.files)
-    return frame_at(scene.files[name].path)
+    return grid_at(scene.files[name].path)

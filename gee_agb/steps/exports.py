@@ -15,16 +15,16 @@ from gee_agb.engines.earthengine.storage import Location, Missing
 from gee_agb.engines.settings import AccountSettings, RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing
 from gee_agb.files import PathLike, home, staged
-from gee_agb.mapping.deliver import companions, picture_path
-from gee_agb.mapping.export import RECORD, Export, Exporter, ExportStatus, Graph, Shards
-from gee_agb.mapping.manifest import Manifest, sample_path
+from gee_agb.mapping.export import RECORD, Export, Exporter, ExportStatus, Shards
+from gee_agb.mapping.job import Graph, RasterJob
+from gee_agb.mapping.manifest import sample_path
 from gee_agb.mapping.result import Plan, RasterResult
-from gee_agb.mapping.routes import export_graph
-from gee_agb.mapping.tiles import Tiles
 from gee_agb.mapping.writer import check_raster_name, raster_writer
 from gee_agb.models.model import Model, load_model
 from gee_agb.progress import confirm
 from gee_agb.settings import check_keys, read
+from gee_agb.steps.deliver import draw, picture_path
+from gee_agb.tables.write import write_table
 
 log = logging.getLogger(__name__)
 
@@ -33,24 +33,18 @@ FETCH_TILE = 1024, 1024
 MODEL, SAMPLE = "model.agb", sample_path("map.tif").name
 
 
-def start_export(
-    manifest: Manifest,
-    out: PathLike | None,
-    access: Access,
-    settings: RasterSettings,
-    model: Model | None = None,
-    beside: Callable[[Path], None] | None = None,
-) -> RasterResult:
+def start_export(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
     """Start the blocks that are not yet done or under way. With `out`, wait and fetch them."""
+    manifest, model, access = job.manifest, job.model, job.access
     export = Export.of(manifest, str(settings.bucket), settings.block_size, access.session.project)
     blocks = len(export.blocks())
     plan = Plan.of(manifest.stack, len(manifest.bands), blocks=blocks)
     result = RasterResult(plan, manifest, url=export.url, export=export.id)
     exporter = _exporter(export, access, lambda: model)
     folder = _records() / export.id
-    if access.dry_run:
+    if settings.dry_run:
         exporter.start(exporter.trial_block() if settings.trial else None)
-        return replace(result, requests=access.planned)
+        return replace(result, requests=access.recorded)
     log.info("%s", plan)
     is_new = RECORD not in access.storage.files(export.folder)
     offer = "This is a large export. Try one block first, to learn its cost?"
@@ -60,17 +54,17 @@ def start_export(
     with staged(folder / RECORD) as temporary:
         temporary.write_text(export.model_dump_json(), encoding="utf-8")
     if is_new:
-        if beside:
-            beside(folder / "map.tif")
+        if manifest.map:
+            write_table(job.sample(), folder / SAMPLE)
             access.storage.upload(folder / SAMPLE, export.folder / SAMPLE)
         access.storage.upload(folder / RECORD, export.folder / RECORD)
     within = exporter.trial_block() if is_trial else None
-    survey = exporter.start(within)
+    status = exporter.start(within)
     if is_trial or out:
-        survey = exporter.follow(within)
+        status = exporter.follow(within)
     if out:
         result = _fetch(export, out, access)
-    return replace(result, tasks=survey.counts, eecu_hours=survey.eecu_hours_in_all)
+    return replace(result, tasks=status.counts, eecu_hours=status.eecu_hours_in_all)
 
 
 def tasks(
@@ -91,15 +85,15 @@ def tasks(
         raise SettingError("--cancel cannot go with --follow or --retry.")
     given = Access(read(RunSettings, settings))
     chosen = [_find(export, given)] if export or follow or retry or cancel else _recent()[:10]
-    surveys, by_project = [], {}
+    statuses, by_project = [], {}
     for one in chosen:
         project = given.settings.project or one.project
         if project not in by_project:
             by_project = {project: Access(RunSettings(project=project))}  # the client holds one
         exporter = _exporter(one, by_project[project], lambda one=one: _stored_model(one))  # type: ignore[misc]
-        survey = exporter.cancel() if cancel else exporter.start() if retry else exporter.survey()
-        surveys.append(exporter.follow() if follow else survey)
-    return surveys
+        status = exporter.cancel() if cancel else exporter.start() if retry else exporter.status()
+        statuses.append(exporter.follow() if follow else status)
+    return statuses
 
 
 def fetch(export: str | None = None, *, out: PathLike, **settings: Any) -> RasterResult:
@@ -114,26 +108,28 @@ def fetch(export: str | None = None, *, out: PathLike, **settings: Any) -> Raste
 
 def _fetch(export: Export, out: PathLike, access: Access) -> RasterResult:
     manifest, shards = export.manifest, Shards(access.storage, export)
-    tiles = Tiles(manifest)
+    job = RasterJob(manifest, None, access)
 
-    def beside(raster: Path) -> None:
+    def sidecars(raster: Path) -> None:
         if manifest.map:
             with suppress(Missing):
                 access.storage.download(export.folder / SAMPLE, sample_path(raster))
+        draw(raster)
 
     with raster_writer(out, manifest) as writer:
         shards.download(writer.folder)
-        writer.fill(FETCH_TILE, lambda window: tiles.copied(window, shards.read), access.cores)
-        manifest = writer.finish(access.cores, companions(beside))
+        writer.fill(FETCH_TILE, lambda window: job.clipped(window, shards.read), access.cores)
+        manifest = writer.finish(access.cores, sidecars)
     plan = Plan.of(manifest.stack, len(manifest.bands))
     return RasterResult(plan, manifest, Path(out), picture_path(out), export.url, export.id)
 
 
 def _exporter(export: Export, access: Access, model: Callable[[], Model | None]) -> Exporter:
     def graph() -> Graph:
-        return export_graph(export.manifest, model(), access, len(export.blocks()))
+        return RasterJob(export.manifest, model(), access, len(export.blocks())).graph
 
-    return Exporter(access.session, None if access.dry_run else access.storage, export, graph)
+    storage = None if access.settings.dry_run else access.storage
+    return Exporter(access.session, storage, export, graph)
 
 
 def _stored_model(export: Export) -> Model | None:

@@ -39,7 +39,8 @@ from gee_agb.features.stack import OPTICAL, AssetBand, Recipe, Series, Stack
 from gee_agb.features.terrain import Terrain
 from gee_agb.geo.grid import WGS84, Grid, transform_bounds
 from gee_agb.kernels.trees import LEAF, TreeEnsemble
-from gee_agb.mapping.export import Export, Exporter, Graph, Shards
+from gee_agb.mapping.export import Export, Exporter, Shards
+from gee_agb.mapping.job import Graph
 from gee_agb.mapping.manifest import Band, Manifest
 
 Check = tuple[str, Callable[[], str]]
@@ -261,7 +262,9 @@ def _export(access: Access) -> str:
         kind="features", bands=tuple(Band(name=name) for name in layers), stack=stack
     )
     export = Export.of(manifest, str(access.settings.bucket), 8192, access.session.project)
-    exporter = Exporter(access.session, access.storage, export, lambda: Graph(stack, layers, {}))
+    exporter = Exporter(
+        access.session, access.storage, export, lambda: Graph(stack, layers, {}, [])
+    )
     exporter.start()
     exporter.follow()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, rasterio.Env():

@@ -16,13 +16,10 @@ from gee_agb.errors import SettingError
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.names import composite_bands
 from gee_agb.features.settings import FeatureSettings, SourceSettings
-from gee_agb.features.stack import Outline
 from gee_agb.files import PathLike
 from gee_agb.geo.grid import WGS84, transform_bounds
-from gee_agb.mapping.export import Graph
+from gee_agb.mapping.job import Graph, RasterJob
 from gee_agb.mapping.manifest import Band, Manifest
-from gee_agb.mapping.masks import is_on_server
-from gee_agb.mapping.routes import export_graph
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.model import Model, as_model
 from gee_agb.plots.plots import read_plots
@@ -31,6 +28,7 @@ from gee_agb.report.raster_picture import pictured_bands, value_range
 from gee_agb.report.style import BIOMASS_COLOURS, ORANGE
 from gee_agb.sampling.table import SampleTable
 from gee_agb.settings import check_keys, only, read
+from gee_agb.sources.request import make_request
 from gee_agb.sources.resolve import resolve
 from gee_agb.steps.map import map_manifest
 from gee_agb.tables.read import Table
@@ -49,7 +47,7 @@ class _Shown:
 
     def image(self, names: list[str]) -> Any:
         stack = self.graph.stack
-        layers = valid_names({name: self.graph.layers[name] for name in names})
+        layers = valid_names({name: self.graph.bands[name] for name in names})
         image = lower(stack, layers, stack.grid.window, self.graph.classifiers)
         image = image.setDefaultProjection(projection(stack.grid))
         return clipped(image, stack, stack.grid.window.padded(1))
@@ -98,7 +96,9 @@ def _prepare(model: Model | PathLike | None, settings: dict[str, Any]) -> _Shown
     source, wanted = read(SourceSettings, settings), read(FeatureSettings, settings)
     access = Access(read(RunSettings, settings))
     if model is None:
-        stack = resolve(source, wanted, access, default=lambda c: composite_bands(c, "n_clear"))
+        stack = resolve(
+            make_request(source, wanted), access, lambda c: composite_bands(c, "n_clear")
+        )
         bands = tuple(Band(name=name) for name in stack.features)
         manifest = Manifest(
             kind="features" if wanted.features else "composite", bands=bands, stack=stack
@@ -107,15 +107,15 @@ def _prepare(model: Model | PathLike | None, settings: dict[str, Any]) -> _Shown
         model = as_model(model)
         manifest = map_manifest(model, source, read(MapSettings, settings), access)
     facts = manifest.map
-    if manifest.stack.engine == "local" or (facts and facts.route == "tiles"):
+    if not manifest.runs_on_server:
         raise SettingError(
             "This is computed on your machine, so make it with `out=` and open that."
         )
-    if facts and facts.mask and not is_on_server(facts.mask):
+    if facts and facts.mask and not facts.mask.is_on_server:
         raise SettingError(
             "Earth Engine cannot see your own mask. Use one of its masks, or 'none'."
         )
-    return _Shown(manifest, export_graph(manifest, model, access, requests=2), access)
+    return _Shown(manifest, RasterJob(manifest, model, access, requests=2).graph, access)
 
 
 def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
@@ -128,7 +128,7 @@ def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
         )
         return
     stack, names = manifest.stack, pictured_bands(manifest)[:MOST_LAYERS]
-    layers, pixels = Catalogue(stack).layers(names), Outline(stack).sample(STRETCH_PIXELS)
+    layers, pixels = Catalogue(stack).layers(names), stack.region_mask().sample(STRETCH_PIXELS)
     values = shown.access.read_pixels("Choosing a stretch", stack, layers, pixels)
     if manifest.kind == "composite" and len(names) == MOST_LAYERS:
         views.add_image(

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from gee_agb.engines.earthengine import catalog
+from gee_agb.engines.earthengine.session import Session
 from gee_agb.errors import PlotError, listing
 from gee_agb.features import dates
 from gee_agb.files import PathLike, refuse_overwrite, staged
 from gee_agb.geo.grid import WGS84
-from gee_agb.geo.regions import find_area, region_outline
+from gee_agb.geo.regions import find_region, region_outline
 from gee_agb.parallel import run_tasks
 from gee_agb.plots.coordinates import OUTSIDE_REGION, SWAPPED, NoCoordinatesError
 from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints
@@ -132,7 +134,7 @@ def picture_path(out: PathLike) -> Path:
 def _outline(region: str | None, lidar: LidarSettings) -> shapely.Geometry | None:
     if region is None:
         return None
-    if str(lidar.gedi).lower() == EARTH_ENGINE and find_area(region).outline is None:
+    if str(lidar.gedi).lower() == EARTH_ENGINE and not find_region(region).outline:
         return None  # a province that only Earth Engine knows
     outline = region_outline(region)
     shapely.prepare(outline)
@@ -234,17 +236,12 @@ def fetch_gedi(
     region: str, start: str, end: str, *, limit: int, seed: int, project: str | None
 ) -> pd.DataFrame:
     """At most `limit` footprints, drawn at random from random cells of the region."""
-    from gee_agb.engines.earthengine import catalog
-    from gee_agb.engines.earthengine.engine import THREADS
-    from gee_agb.engines.earthengine.session import Session
 
     first, last = dates.span(start, "--gedi-start")[0], dates.span(end, "--gedi-end")[1]
     (period,) = dates.periods(first, last, set())
-    area, session = find_area(region), Session(project)
+    area, session = find_region(region), Session(project)
     outline = (
-        catalog.province_outline(session, area.province)
-        if area.province
-        else area.outline_in(WGS84)
+        catalog.province_outline(session, area.province) if area.province else area.shape_in(WGS84)
     )
     assert outline is not None
     west, south, east, north = outline.bounds
@@ -259,7 +256,7 @@ def fetch_gedi(
     cells = np.random.default_rng(seed).permutation(cells[shapely.intersects(outline, cells)])
     boxes = [cell.bounds for cell in cells[:MOST_CELLS]]
     found = run_tasks(
-        "Reading GEDI", boxes, lambda box: catalog.footprints(session, box, period), THREADS
+        "Reading GEDI", boxes, lambda box: catalog.footprints(session, box, period), session.threads
     )
     table = pd.DataFrame(
         [row for rows in found for row in rows], columns=["lon", "lat", *catalog.BANDS]

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from gee_agb.engines.access import Access
+from gee_agb.engines.access import open_access
+from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RunSettings
 from gee_agb.errors import PlotError, SettingError, SourceError
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.forest_type import fit_classes
-from gee_agb.features.names import default_features, expand, land_bands
+from gee_agb.features.names import land_bands
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.features.stack import Footprint, Stack
 from gee_agb.files import PathLike, check_writable, home, refuse_overwrite, stack_path, work_folder
@@ -28,7 +30,8 @@ from gee_agb.plots.targets import target_candidates
 from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
 from gee_agb.sampling.table import SampleTable
 from gee_agb.settings import check_keys, read
-from gee_agb.sources.resolve import draft, narrowed, resolve
+from gee_agb.sources.request import make_request
+from gee_agb.sources.resolve import feature_names, narrowed, source_for
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, read_table
@@ -46,8 +49,8 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     `plots` is a file, a DataFrame or a GeoDataFrame. The settings are those of `gee-agb sample`.
     """
     check_keys(settings, *GROUPS)
-    source, wanted = read(SourceSettings, settings), read(FeatureSettings, settings)
-    how, access = read(SampleSettings, settings), Access(read(RunSettings, settings))
+    request = make_request(read(SourceSettings, settings), read(FeatureSettings, settings))
+    how, access = read(SampleSettings, settings), open_access(read(RunSettings, settings))
     if how.plot_radius and how.plot_side:
         raise SettingError("A plot has --plot-radius or --plot-side, not both.")
     if out is not None:
@@ -56,16 +59,16 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
         refuse_overwrite(out, plots)
     if bucket := access.settings.bucket:
         Location.parse(bucket)
-    whole = draft(source, wanted)
+    source = source_for(request.settings, access)
+    whole = source.offer(request)
     reading = read(PlotSettings, settings)
     _check_datum(whole, reading)
     field = _field_plots(plots, reading, _box(whole))
-    catalogue = Catalogue(whole)
-    names = expand(wanted.features, catalogue) if wanted.features else default_features(catalogue)
+    names = feature_names(whole, request)
     type_column = _type_column(field, how.type_column)
-    type_bands = land_bands(catalogue) if type_column else []
+    type_bands = land_bands(Catalogue(whole)) if type_column else []
     needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
-    stack = resolve(source, replace(wanted, features=tuple(dict.fromkeys(needed))), access)
+    stack = source.freeze(narrowed(whole, list(dict.fromkeys(needed))), request)
     has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
     footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
     stack = stack.changed(footprint=footprint)
@@ -73,7 +76,6 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
 
     def values_of(stack: Stack) -> PlotValues:
         lon, lat = (field.frame[name].to_numpy(float) for name in ("lon", "lat"))
-        resume = folder if stack.engine == "earthengine" else None
         return plot_values(
             stack,
             lon,
@@ -81,20 +83,21 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             access,
             polygons=field.polygons,
             min_valid=how.min_valid,
-            work_folder=resume,
+            work_folder=folder,
         )
 
-    if stack.engine == "earthengine" and not access.dry_run:
-        log.info("Sending the plots' locations to Earth Engine. Their measurements stay here.")
-    if type_column and not access.dry_run:
-        stack = _with_forest_types(
-            stack, field, type_column, values_of(narrowed(stack, type_bands))
-        )
-        stack = narrowed(stack, list(dict.fromkeys([*names, "forest_type"])))
-    values = values_of(stack)
-    table = SampleTable(_frame(field, values), stack, requests=access.planned)
-    if access.dry_run:
-        return table
+    access.note_plots_sent(stack, len(field.frame))
+    if type_column:
+        with suppress(NoReply):
+            bands = values_of(narrowed(stack, type_bands))
+            stack = _with_forest_types(stack, field, type_column, bands)
+            stack = narrowed(stack, list(dict.fromkeys([*names, "forest_type"])))
+    try:
+        values = values_of(stack)
+    except NoReply:
+        unread = field.frame.reset_index(drop=True).assign(**dict.fromkeys(stack.features, np.nan))
+        return SampleTable(unread, stack, requests=access.recorded or [])
+    table = SampleTable(_frame(field, values), stack)
     _check_any_sampled(table, values)
     if out is not None:
         table.save(out)

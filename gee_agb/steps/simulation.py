@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,8 @@ import rasterio
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from gee_agb.features.stack import pixel_areas_ha
 from gee_agb.files import staged
-from gee_agb.geo.grid import Grid
+from gee_agb.geo.grid import Grid, pixel_areas_ha
 
 Floats = NDArray[np.float64]
 
@@ -65,7 +65,12 @@ class Landscape:
         kind[relief + 0.35 * field(5) < -0.85] = 0  # the valleys are farmed
         vigour = 0.42 * field(9) + 0.22 * field(2) + 0.12 * relief
         agb = np.array([0, 120, 100, 48])[kind] * np.exp(vigour)
-        size = {"pixel_width": PIXEL_M, "pixel_height": PIXEL_M, "width": side, "height": side}
+        size: dict[str, Any] = {
+            "pixel_width": PIXEL_M,
+            "pixel_height": PIXEL_M,
+            "width": side,
+            "height": side,
+        }
         grid = Grid(crs="EPSG:32649", west=560_000, north=3_060_000, **size)
         return cls(grid, elevation, kind.astype(np.uint8), np.minimum(agb, 420), seed, reach)
 
@@ -137,7 +142,7 @@ class Landscape:
         pixels = np.array(list(bands.values()))
         count, height, width = pixels.shape
         grid = self.grid.part(self.grid.window.padded((width - self.grid.width) // 2))
-        place = {"crs": grid.crs, "transform": rasterio.Affine(*grid.transform)}
+        place = {"crs": grid.crs, "transform": grid.affine}
         with (
             staged(path) as temporary,
             rasterio.open(

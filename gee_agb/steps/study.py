@@ -29,7 +29,7 @@ from gee_agb.files import (
     stack_path,
     staged,
 )
-from gee_agb.geo.regions import find_area
+from gee_agb.geo.regions import find_region
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.settings import CompareSettings, TrainSettings
@@ -130,7 +130,7 @@ class _Study:
         if (
             "region" in settings
             and "gedi" not in settings
-            and not find_area(str(settings["region"])).outline
+            and not find_region(str(settings["region"])).outline
         ):
             del settings["region"]  # a province, whose outline comes with the imagery
 

@@ -105,14 +105,13 @@ def _zones(
     if typed.lower() == COUNTIES:
         from gee_agb.engines.earthengine import catalog as counties
 
-        table = counties.counties_in(access.session, source.frame.bounds, source.frame.crs)
-        return polygon_zones(table, counties.COUNTIES, "name", flag, source.frame)
+        table = counties.counties_in(access.session, source.grid.bounds(), source.grid.crs)
+        return polygon_zones(table, counties.COUNTIES, "name", flag, source.grid)
     if stack and typed in classes:
         from gee_agb.features.catalogue import Catalogue
-        from gee_agb.sources.draft import with_current_files
-        from gee_agb.sources.resolve import narrowed
+        from gee_agb.sources.resolve import narrowed, source_of
 
-        stack = with_current_files(narrowed(stack, [typed]), source.path.parent)
+        stack = source_of(stack, access).refresh(narrowed(stack, [typed]), source.path.parent)
         engine = access.engine(stack, [Catalogue(stack).layer(typed)])
         types = stack.recipe.forest_type
         own = dict(enumerate(types.labels, 1)) if types and typed == "forest_type" else {}
@@ -125,17 +124,17 @@ def _zones(
         )
     path = one_file(typed)
     if path.suffix.lower() not in VECTOR_SUFFIXES:
-        return raster_zones(path, names, source.frame)
+        return raster_zones(path, names, source.grid)
     from gee_agb.geo.vectors import read_vector
 
-    return polygon_zones(read_vector(path), path.name, column, flag, source.frame)
+    return polygon_zones(read_vector(path), path.name, column, flag, source.grid)
 
 
 def _with_second_mask(
     pixels: pd.DataFrame | None, source: MapFile, how: TotalsSettings, access: Access
 ) -> pd.DataFrame:
-    from gee_agb.mapping.masks import OwnMask, choose_mask, is_on_server, with_mask
-    from gee_agb.mapping.settings import MapSettings
+    from gee_agb.mapping.masks import OwnMask, with_mask
+    from gee_agb.sources.resolve import source_of
 
     if pixels is None or source.manifest is None:
         raise SettingError(
@@ -143,14 +142,12 @@ def _with_second_mask(
         )
     stack, at = source.manifest.stack, source.pixels_at(pixels["lon"], pixels["lat"])
     try:
-        mask = choose_mask(
-            MapSettings(mask=how.second_mask, mask_values=how.second_mask_values), stack
-        )
+        mask = source_of(stack, access).forest_mask(how.second_mask, how.second_mask_values, stack)
     except SettingError as error:
         raise SettingError(str(error).replace("--mask", "--second-mask")) from None
     if mask is None:
         return pixels.assign(**{OTHER_MASK + "none": 1.0})
-    if is_on_server(mask):
+    if mask.is_on_server:
         stack, layer = with_mask(stack, mask)
         forest = access.read_pixels("Sampling the second mask", stack, [layer], at)[0]
     else:

@@ -276,6 +276,6 @@ def against_official(
 
 
 def _north_up(preview: MapValues, source: MapFile) -> MapValues:
-    affine = source.frame.transform
+    affine = source.grid.affine
     down, across = -1 if affine.e > 0 else 1, -1 if affine.a < 0 else 1
     return preview[::down, ::across]

@@ -9,28 +9,15 @@ from numpy.typing import ArrayLike
 from pyproj.exceptions import ProjError
 
 from gee_agb.errors import OutputError, SettingError, SourceError
-from gee_agb.features.stack import Outline
 from gee_agb.files import PathLike
-from gee_agb.geo.bands import NODATA, BandFile
+from gee_agb.geo.bands import FILLS, NODATA, BandFile
 from gee_agb.geo.grid import (
-    WGS84,
-    Coordinates,
-    Grid,
     Indices,
     Pixels,
     Window,
     same_crs,
-    transformer,
 )
-from gee_agb.geo.rasters import (
-    Frame,
-    OpenFiles,
-    apply_affine,
-    frame_of,
-    open_raster,
-    read_band,
-    reading,
-)
+from gee_agb.geo.rasters import OpenFiles, grid_of, open_raster, read_band, reading
 from gee_agb.kernels.run_sums import blank
 from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
 from gee_agb.models.predictors import Lookup
@@ -40,35 +27,6 @@ from gee_agb.totals.settings import TotalsSettings
 
 TILE_PIXELS = 1 << 20
 WIDEST_TILE_M = 1_000_000  # pixel areas are interpolated across a tile
-FILLS = (-999.0, 9999.0, 32767.0, 99999.0)  # no data, on top of those that `read_band` knows
-
-
-class TiltedGrid(Grid):
-    """A grid that may be south-up or rotated. Only its pixel positions have a meaning."""
-
-    affine: tuple[float, ...]
-
-    @classmethod
-    def of(cls, frame: Frame) -> "TiltedGrid":
-        affine = frame.transform
-        return cls(
-            crs=frame.crs,
-            height=frame.height,
-            width=frame.width,
-            affine=affine[:6],
-            west=affine.c,
-            north=affine.f,
-            pixel_width=math.hypot(affine.a, affine.d),
-            pixel_height=math.hypot(affine.b, affine.e),
-        )
-
-    def xy(self, rows: ArrayLike, cols: ArrayLike) -> Coordinates:
-        rows, cols = np.asarray(rows, np.float64), np.asarray(cols, np.float64)
-        return apply_affine(rasterio.Affine(*self.affine), cols, rows)
-
-    def locate(self, lon: ArrayLike, lat: ArrayLike) -> Coordinates:
-        x, y = transformer(WGS84, self.crs).transform(np.asarray(lon), np.asarray(lat))
-        return apply_affine(~rasterio.Affine(*self.affine), x, y)[::-1]
 
 
 class MapFile:
@@ -81,7 +39,7 @@ class MapFile:
     def __init__(self, path: PathLike, settings: TotalsSettings) -> None:
         self.path = Path(path)
         with open_raster(str(path)) as dataset:
-            self.frame = frame = frame_of(dataset)
+            self.grid = grid_of(dataset)
             self.manifest = manifest = manifest_beside(path)
             names = list(dataset.descriptions)
             self._check_manifest(names)
@@ -106,11 +64,10 @@ class MapFile:
         self._own_bands = [1] if is_ours else []
         if self.has_status:
             self._own_bands.append(names.index("status") + 1)
-        self._outline = Outline(manifest.stack) if manifest else None
+        self._outline = manifest.stack.region_mask() if manifest else None
         self._files = OpenFiles()
         self.unstretch: Lookup | None = None  # for values that were matched to the plots' spread
 
-        self.grid = TiltedGrid.of(frame)
         try:
             self._pixel_m = max(self.grid.ground_size_m())
         except ProjError:
@@ -124,19 +81,18 @@ class MapFile:
     def tiles(self) -> list[Window]:
         """Whole blocks of the file, so that none is unpacked twice."""
         rows, cols = self._block
-        cols *= max(1, min(2048, self.frame.width) // cols)
+        cols *= max(1, min(2048, self.grid.width) // cols)
         rows *= max(1, TILE_PIXELS // (rows * cols))
         rows = min(rows, max(1, 4 * TILE_PIXELS // cols))  # a file may be one huge block
         most = max(1, int(WIDEST_TILE_M / self._pixel_m))
-        tiles = self.frame.window.tiles(min(rows, most), min(cols, most))
+        tiles = self.grid.window.tiles(min(rows, most), min(cols, most))
         return [tile for tile in tiles if not self._outline or self._outline.touches(tile)]
 
     def read(self, window: Window) -> tuple[Pixels, Pixels]:
         dataset = self._files[str(self.path)]
         if self._own_bands:  # they lie in the same blocks, and hold no fill but ours
-            area = (window.row, window.row + window.height), (window.col, window.col + window.width)
             with reading(dataset):
-                bands = dataset.read(self._own_bands, window=area, out_dtype="float32")
+                bands = dataset.read(self._own_bands, window=window.ranges, out_dtype="float32")
             blank(bands[0].reshape(-1), np.float32(NODATA))
         else:
             bands = read_band(dataset, self._band, window).astype(np.float32, copy=False)[None]
@@ -155,7 +111,7 @@ class MapFile:
         with np.errstate(invalid="ignore"):
             rows, cols = self.grid.pixels_under(lon, lat)
         on_grid = np.isfinite(self.grid.locate(lon, lat)).all(axis=0)
-        on_grid &= self.frame.window.holds(rows, cols)
+        on_grid &= self.grid.window.holds(rows, cols)
         return np.where(on_grid, rows, -1), np.where(on_grid, cols, -1)
 
     def adopt_nodata_code(self, seen: Pixels) -> bool:
@@ -183,9 +139,9 @@ class MapFile:
             return
         if self.manifest.map is None:
             raise SourceError(f"{self.path} holds {self.manifest.kind} bands, and is not a map.")
-        grid, frame = self.manifest.stack.grid, self.frame
-        same_place = np.allclose(frame.transform[:6], grid.transform, 0, grid.pixel_width / 1e3)
-        if not (frame.window == grid.window and same_place and same_crs(frame.crs, grid.crs)):
+        grid, own = self.manifest.stack.grid, self.grid
+        same_place = np.allclose(own.transform, grid.transform, 0, grid.pixel_width / 1e3)
+        if not (own.window == grid.window and same_place and same_crs(own.crs, grid.crs)):
             raise self.stale("their grids differ")
         if band_names != self.manifest.band_names:
             raise self.stale("their bands differ")

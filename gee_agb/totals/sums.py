@@ -10,8 +10,7 @@ import numpy as np
 import rasterio
 
 from gee_agb.errors import SourceError
-from gee_agb.features.stack import pixel_areas_ha
-from gee_agb.geo.grid import Indices, Pixels, Window
+from gee_agb.geo.grid import Indices, Pixels, Window, pixel_areas_ha
 from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
@@ -82,8 +81,8 @@ def sum_map(
     source: MapFile, zonings: Sequence[Zones], points: tuple[Indices, Indices], threads: int
 ) -> Sums:
     """No result depends on the number of threads."""
-    step = math.ceil(max(source.frame.window.shape) / PREVIEW_SIDE)
-    small = tuple(math.ceil(length / step) for length in source.frame.window.shape)
+    step = math.ceil(max(source.grid.window.shape) / PREVIEW_SIDE)
+    small = tuple(math.ceil(length / step) for length in source.grid.window.shape)
     preview = MapValues.empty(small, source.has_status)
     at_points = MapValues.empty(points[0].shape, source.has_status)
     point_areas = np.zeros(len(points[0]))

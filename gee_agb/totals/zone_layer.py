@@ -10,7 +10,6 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from gee_agb.errors import OutputError, listing
-from gee_agb.features.stack import Outline
 from gee_agb.files import PathLike, check_spelling, staged
 from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest
@@ -23,7 +22,7 @@ def zone_layer(
 ) -> gpd.GeoDataFrame:
     """`shapes` are in columns and rows. Each is cut to the map, since its figures are."""
     whole = shapely.box(0, 0, grid.width, grid.height)
-    region = Outline(manifest.stack).in_pixels if manifest else whole
+    region = manifest.stack.region_mask().in_pixels if manifest else whole
     shapely.prepare(region)
     shapes, is_cut = shapes.copy(), ~shapely.contains(region, shapes)
     # A buffer of 0 drops the lines and points that are left where two borders touch.

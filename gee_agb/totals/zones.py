@@ -1,7 +1,6 @@
 """Zones as runs of a map's pixels. A pixel belongs to the zones that hold its centre."""
 
 import re
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -9,12 +8,21 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 import pandas as pd
 import shapely
-from rasterio.vrt import WarpedVRT
 
 from gee_agb.errors import SettingError, SourceError
 from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import WGS84, Bounds, Indices, Window, same_crs, transform_bounds, transformer
-from gee_agb.geo.rasters import Frame, apply_affine, frame_at, open_raster, read_band
+from gee_agb.geo.grid import (
+    WGS84,
+    Bounds,
+    Grid,
+    Indices,
+    Window,
+    same_crs,
+    transform_bounds,
+    transformer,
+)
+from gee_agb.geo.rasters import grid_at
+from gee_agb.geo.resample import GridReader
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.read import find_column
 
@@ -144,7 +152,7 @@ def _scan(shapes: np.ndarray, grid: Window) -> Indices:
 
 
 def polygon_zones(
-    table: "gpd.GeoDataFrame", label: str, column: str | None, flag: str, frame: Frame
+    table: "gpd.GeoDataFrame", label: str, column: str | None, flag: str, grid: Grid
 ) -> PolygonZones:
     """`flag` is the one that gives `column`."""
     if len(table) > MAX_POLYGONS:
@@ -154,23 +162,22 @@ def polygon_zones(
     shapes, crs = table.geometry.to_numpy(), table.crs.to_string()
     if not (shapely.area(shapely.convex_hull(shapes)) > 0).any():
         raise SourceError(f"{label} has no polygons, so it cannot outline zones.")
-    west, south, east, north = _common_bounds(table, frame)
+    west, south, east, north = _common_bounds(table, grid)
     is_near = shapely.intersects(shapely.envelope(shapes), shapely.box(west, south, east, north))
     # A zone's far parts are needed only to say how much of it the map covers.
     wanted = pd.Series(names).isin(names[is_near]).to_numpy() & ~shapely.is_missing(shapes)
     shapes, names = shapes[wanted], names[wanted]
-    if not same_crs(crs, frame.crs):
+    if not same_crs(crs, grid.crs):
         # Straight edges curve in another projection. Adding points to a border that crosses
         # itself would silently drop some of what it encloses.
         dense = shapely.segmentize(_repaired(shapes), max(east - west, north - south) / 100)
-        shapes = shapely.transform(dense, transformer(crs, frame.crs).transform, interleaved=False)
-    inverse = ~frame.transform
-    shapes = shapely.transform(shapes, lambda x, y: apply_affine(inverse, x, y), interleaved=False)
+        shapes = shapely.transform(dense, transformer(crs, grid.crs).transform, interleaved=False)
+    shapes = grid.to_pixels(shapes)
     placed = np.isfinite(shapely.bounds(shapes)).all(axis=1)
     shapes, names = _repaired(shapes[placed]), names[placed]
     has_area = shapely.area(shapes) > 0
     zone, distinct = pd.factorize(names[has_area])
-    return PolygonZones(label, list(distinct), _joined(shapes[has_area], zone), frame.window)
+    return PolygonZones(label, list(distinct), _joined(shapes[has_area], zone), grid.window)
 
 
 def _repaired(shapes: np.ndarray) -> np.ndarray:
@@ -179,32 +186,23 @@ def _repaired(shapes: np.ndarray) -> np.ndarray:
     return shapes
 
 
-def _common_bounds(table: "gpd.GeoDataFrame", frame: Frame) -> Bounds:
+def _common_bounds(table: "gpd.GeoDataFrame", grid: Grid) -> Bounds:
     """Where the two meet, in the table's system, which may not reach all of the map."""
     crs, own = table.crs.to_string(), tuple(table.total_bounds)
-    if same_crs(crs, frame.crs):
-        return frame.bounds
+    if same_crs(crs, grid.crs):
+        return grid.bounds()
     boxes = np.array(
-        [transform_bounds(own, crs, WGS84), transform_bounds(frame.bounds, frame.crs, WGS84)]
+        [transform_bounds(own, crs, WGS84), transform_bounds(grid.bounds(), grid.crs, WGS84)]
     )
     (west, south), (east, north) = boxes[:, :2].max(axis=0), boxes[:, 2:].min(axis=0)
     is_box = west < east and south < north  # it is not across the antimeridian
     return transform_bounds((west, south, east, north), WGS84, crs) if is_box else own
 
 
-def raster_zones(path: Path, names: Mapping[int, str], frame: Frame) -> ClassZones:
-    band, own = BandFile(path=str(path)), frame_at(str(path))
-    opened = threading.local()
-
-    def read(window: Window) -> np.ndarray:
-        if not hasattr(opened, "classes"):
-            opened.classes = source = open_raster(band.path)
-            if own != frame:
-                grid = frame._asdict() | {"dtype": "float64", "nodata": np.nan}
-                opened.classes = WarpedVRT(source, tolerance=0.01, **grid)
-        return read_band(opened.classes, band, window)
-
-    return ClassZones(path.name, read, names)
+def raster_zones(path: Path, names: Mapping[int, str], grid: Grid) -> ClassZones:
+    band, reader = BandFile(path=str(path)), GridReader(grid)
+    grid_at(band.path)  # a file that is no raster is refused before the map is read
+    return ClassZones(path.name, lambda window: reader.read(band, window, "nearest"), names)
 
 
 def class_names(pairs: tuple[str, ...]) -> dict[int, str]:

@@ -18,8 +18,7 @@ from forests import simulated_pixels, simulated_plots
 from harness import simulated_fields
 
 import gee_agb
-from gee_agb.features.stack import Outline, Region
-from gee_agb.geo.regions import find_area
+from gee_agb.geo.regions import Region, find_region
 from gee_agb.parallel import run_tasks
 
 FOREST_PIXELS, BLOCK = 143e6, 1024
@@ -30,8 +29,8 @@ NAMES = [f"b{n}" for n in range(8)]
 def simulate(outline_file: str, folder: Path) -> None:
     """Eight bands and a mask, each a simulated square repeated over the province."""
     stack = gee_agb.composite(region="hunan", dry_run=True).manifest.stack
-    grid, shape = stack.grid, find_area(outline_file).outline_in(stack.grid.crs)
-    outline = Outline(stack.changed(region=Region(name="hunan", outline=shape.wkt)))
+    grid, shape = stack.grid, find_region(outline_file).shape_in(stack.grid.crs)
+    outline = stack.changed(region=Region(name="hunan", outline=shape.wkt)).region_mask()
     values = (simulated_pixels(8, BLOCK, 2).reshape(8, BLOCK, BLOCK) * 1e4).clip(1).astype("uint16")
     patches = simulated_fields(1, BLOCK // 8, BLOCK // 8)[0].repeat(8, 0).repeat(8, 1)
     forest = patches < np.quantile(patches, FOREST_PIXELS / outline.in_pixels.area)

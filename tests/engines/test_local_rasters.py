@@ -14,10 +14,8 @@ import gee_agb
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.errors import SourceError
 from gee_agb.features.catalogue import Catalogue
-from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.geo.grid import Window
 from gee_agb.sources.rasters import find_rasters
-from gee_agb.sources.resolve import draft
 from tests import rasters
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -123,7 +121,7 @@ def engine(tmp_path_factory):
         rasters.write(folder / "v.tif", np.where(noise < 0.05, np.nan, noise)),
         eastings(folder / "other.tif", "EPSG:4326", 0.0004, 150),
     )
-    stack = draft(SourceSettings(raster=tuple(map(str, files))), FeatureSettings())
+    stack = rasters.offered(raster=files)
     names = ["v", "elevation", "aspect", "v_mean_5_glcm_entropy_7", "slope_mean_3"]
     engine = LocalEngine(stack, Catalogue(stack).layers(names))
     return engine, engine.read(stack.grid.window)
@@ -150,7 +148,7 @@ def test_scattered_pixels_equal_the_tiles(engine, pixels):
 def test_files_stored_in_rows_are_read_in_rows():
     values = np.random.default_rng(0).random((70, 1100), "float32")
     rasters.write("v.tif", values, compress="lzw")
-    stack = draft(SourceSettings(raster=("v.tif",)), FeatureSettings())
+    stack = rasters.offered(raster="v.tif")
     assert LocalEngine(stack, Catalogue(stack).layers(["v"])).tile_shape[1] == 1100
     rasters.same(stacked("v.tif"), {"v": values})
 

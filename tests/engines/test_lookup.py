@@ -10,7 +10,7 @@ import gee_agb
 from gee_agb.engines.earthengine.catalog import PROVINCES, list_scenes, province_outline
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.features.stack import Series
-from gee_agb.geo.regions import find_area
+from gee_agb.geo.regions import find_region
 from tests import rasters
 from tests.standin import Band
 
@@ -29,7 +29,7 @@ def test_a_province_is_found_in_either_spelling(service, typed, listed):
     ours, other = shapely.box(100, 30, 101, 31), shapely.box(0, 0, 2, 2)
     unnamed = other, {"GAUL0_NAME": "Aland"}
     service.add_table(PROVINCES, [unnamed, (ours, {"GAUL1_NAME": listed, "GAUL0_NAME": "China"})])
-    assert province_outline(Session(), find_area(typed).province).equals(ours)
+    assert province_outline(Session(), find_region(typed).province).equals(ours)
 
 
 def test_a_footprint_that_wraps_round_the_world_still_covers_the_grid(world, service):

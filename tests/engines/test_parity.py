@@ -10,7 +10,8 @@ from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.indices import awesome_indices
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.settings import read
-from gee_agb.sources.resolve import draft, resolve
+from gee_agb.sources.request import make_request
+from gee_agb.sources.resolve import resolve
 from tests import rasters
 from tests.standin import switch_variants
 from tests.world import flags
@@ -20,7 +21,9 @@ def compute(source, **settings):
     """The Stack, and its features over the whole grid."""
     settings = source | settings
     access = Access(RunSettings())
-    stack = resolve(read(SourceSettings, settings), read(FeatureSettings, settings), access)
+    stack = resolve(
+        make_request(read(SourceSettings, settings), read(FeatureSettings, settings)), access
+    )
     engine = access.engine(stack, Catalogue(stack).layers(stack.features))
     return stack, dict(zip(stack.features, engine.read(stack.grid.window), strict=True))
 
@@ -47,7 +50,7 @@ def test_every_listed_feature(world):
 
 
 def test_every_awesome_index(world):
-    catalogue = Catalogue(draft(read(SourceSettings, world.server), FeatureSettings()))
+    catalogue = Catalogue(rasters.offered(**world.server))
     names = [name for name in awesome_indices("Sentinel-2 L2A") if catalogue.has(name)]
     assert len(names) > 230
     _, here = compute(world.local, features=names)

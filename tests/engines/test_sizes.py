@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gee_agb
-from gee_agb.engines.access import Access
+from gee_agb.engines.access import DryRun
 from gee_agb.engines.earthengine import engine as sizes
 from gee_agb.engines.settings import RunSettings
 from gee_agb.features import layers as p
@@ -52,8 +52,8 @@ def test_hunans_samples_name_their_grid_and_hold_each_scenes_values_once(here):
         id="lone", product=product, day=date(2018, 6, 1), bounds=stack.grid.bounds(), values=values
     )
     series = stack.series[OPTICAL].model_copy(update={"scenes": (scene,)})
-    stack, access = stack.changed(series={OPTICAL: series}), Access(RunSettings(dry_run=True))
+    stack, access = stack.changed(series={OPTICAL: series}), DryRun(RunSettings())
     access.read_pixels("", stack, Catalogue(stack).layers(stack.features), PROVINCE[:, :50])
-    (sent,) = map(json.dumps, access.planned)
+    (sent,) = map(json.dumps, access.recorded)
     assert '"tileScale": {"constantValue": 16}' in sent and "Image.setDefaultProjection" in sent
     assert sent.count('"lone":') == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from gee_agb.geo.regions import find_area
+from gee_agb.geo.regions import find_region
 
 
 @pytest.mark.parametrize(
@@ -17,4 +17,4 @@ from gee_agb.geo.regions import find_area
     ],
 )
 def test_a_place_named_after_a_province_is_not_taken_for_it(typed, looked_up):
-    assert find_area(typed).province == looked_up
+    assert find_region(typed).province == looked_up

@@ -9,7 +9,7 @@ import shapely
 
 import gee_agb
 from gee_agb.errors import AgbError
-from gee_agb.geo.regions import find_area, reproject
+from gee_agb.geo.regions import find_region, reproject
 from gee_agb.steps.plots import fetch_gedi
 from tests import rasters
 from tests.standin import Band
@@ -167,7 +167,7 @@ def test_gedi_footprints_come_from_earth_engine(world, service, cli):
 
 def test_a_box_may_be_typed_loosely():
     for text in ("111,27,112,28", "111，27，112，28", "[111, 27, 112, 28]", "111 27 112 28"):
-        assert find_area(text).outline == shapely.box(111, 27, 112, 28)
+        assert find_region(text).shape_in("EPSG:4326") == shapely.box(111, 27, 112, 28)
 
 
 @pytest.mark.parametrize("features", ["summer_nir", "vh", "bio1"])

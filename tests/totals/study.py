@@ -8,7 +8,7 @@ import pandas as pd
 import rasterio
 import shapely
 
-from gee_agb.features.stack import pixel_areas_ha
+from gee_agb.geo.grid import pixel_areas_ha
 from gee_agb.steps.map import make_map
 from gee_agb.steps.models import train
 from gee_agb.steps.sample import sample

@@ -98,14 +98,15 @@ def list_scenes(session: Session, series: Series, grid: Grid) -> tuple[Scene, ..
             image.geometry().bounds(100), about | {key: image.get(key) for key in sun}
         )
 
-    scenes = []
+    scenes, is_answered = [], True
     area = sources.rectangle(grid.bounds(), grid.crs)
     # Some footprints wrap round the world, where the grid's CRS has no coordinates.
     near = shapely.box(*transform_bounds(grid.bounds(), grid.crs, WGS84)).buffer(SCENE_REACH)
     lowest, highest = near.bounds[:2] * 2, near.bounds[2:] * 2
     for product in products_in(series):
         found = sources.candidates(product, series.periods, area).limit(MAX_SCENES + 1)
-        rows = session.rows(ee.FeatureCollection(found.map(summary))) or []
+        rows = session.rows(ee.FeatureCollection(found.map(summary)))
+        is_answered, rows = rows is not None, rows or []
         if len(rows) > MAX_SCENES:
             raise SourceError(
                 f"That is more than {MAX_SCENES:,} scenes. Choose a smaller region or fewer dates."
@@ -129,7 +130,7 @@ def list_scenes(session: Session, series: Series, grid: Grid) -> tuple[Scene, ..
                     values=values,
                 )
             )
-    return None if session.dry_run else tuple(sorted(scenes, key=lambda s: (s.day, s.id)))
+    return tuple(sorted(scenes, key=lambda s: (s.day, s.id))) if is_answered else None
 
 
 def is_collection(session: Session, asset: str) -> bool:

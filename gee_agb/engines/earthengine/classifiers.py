@@ -80,10 +80,10 @@ def _upload(session: Session, folder: str, parts: dict[str, str]) -> None:
         cells = enumerate(_cut(text, CELL_CHARACTERS))
         table = ee.FeatureCollection([ee.Feature(nowhere, {"n": n, "text": t}) for n, t in cells])
         export = ee.batch.Export.table.toAsset(table, tasks.next_id(name, last), f"{folder}/{name}")
-        tasks.start(session, export)
         attempts[name] += 1
-    if not session.dry_run:
-        _wait(session, attempts)
+        if not tasks.start(session, export):
+            del attempts[name]
+    _wait(session, attempts)
 
 
 def _wait(session: Session, attempts: dict[str, int]) -> None:

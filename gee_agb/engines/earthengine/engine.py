@@ -39,7 +39,6 @@ BATCH_PIXELS, BATCH_VALUES = 1000, 100_000
 BATCH_PLACES = 100  # server tiles; each means opening every scene over it
 BATCH_CELL = 2048  # pixels of one batch are near each other, and so need few scenes
 
-THREADS = 8
 SMALLEST_TILE = 16 * 16
 CELL_M = 32_000  # tiles this near each other need nearly the same scenes
 # A failed request is paid for too, so a size that fails so much more than it succeeds is given up.
@@ -116,7 +115,7 @@ class EarthEngine:
         classifiers: Classifiers | None = None,
     ) -> None:
         self.stack, self.layer_count = stack, len(layers)
-        self.threads = 1 if session.dry_run else threads or THREADS
+        self.threads = threads or session.threads
         self._widest = widest_image(layers)
         self.tile_shape = tile_shape(len(layers), self._widest)
         self._cell_side = min(LARGEST_TILE, int(CELL_M / stack.grid.ground_size_m()[1]) + 1)
@@ -147,15 +146,15 @@ class EarthEngine:
             "affineTransform": dict(zip(affine, grid.transform, strict=True)),
         }
         cell = self._cell(window)
-        if like := self._planned.get(cell):  # the client takes far longer to write it again
-            self._session.planned.append(like | {"body": like["body"] | {"grid": pixels}})
+        if noted := self._planned.get(cell):  # the client takes far longer to write it again
+            self._session.requests.append(noted | {"body": noted["body"] | {"grid": pixels}})
         else:
             request = {"expression": self._image(cell), "fileFormat": "NPY", "grid": pixels}
             request["bandIds"] = list(self._layers)
             if (reply := self._session.call(lambda: ee.data.computePixels(request))) is not None:
                 table = np.load(io.BytesIO(reply), max_header_size=1 << 20)
                 return _masked([table[name] for name in self._layers])
-            self._planned[cell] = self._session.planned[-1]
+            self._planned[cell] = self._session.requests[-1]
         return np.broadcast_to(np.float32("nan"), (len(self._layers), *window.shape))
 
     def _cell(self, window: Window) -> Window:

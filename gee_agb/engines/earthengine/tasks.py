@@ -20,7 +20,7 @@ from gee_agb.engines.earthengine.graph import Classifiers, lower, with_nodata
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.storage import Location
 from gee_agb.features.layers import Layer
-from gee_agb.features.stack import Outline, Stack
+from gee_agb.features.stack import Stack
 from gee_agb.geo.bands import NODATA
 from gee_agb.geo.grid import Window
 from gee_agb.parallel import digest
@@ -60,7 +60,7 @@ class Task:
 def latest_tasks(session: Session) -> dict[str, Task]:
     """The project's tasks that we started, by name."""
     tasks: dict[str, Task] = {}
-    for operation in [] if session.dry_run else session.call(ee.data.listOperations) or []:
+    for operation in session.operations():
         about = operation.get("metadata", {})
         found = re.fullmatch(r"(gee-agb-.+)-a(\d+)", about.get("description", ""))
         if found and int(found[2]) > tasks.get(found[1], Task()).attempt:
@@ -79,8 +79,8 @@ def next_id(name: str, last: Task) -> str:
     return f"{name}-a{last.attempt + 1}"
 
 
-def start(session: Session, export: ee.batch.Task) -> None:
-    """Start an export whose description is its `next_id`."""
+def start(session: Session, export: ee.batch.Task) -> bool:
+    """Start an export whose description is its `next_id`. False in a dry run."""
     config = export.config
     assert config is not None
     is_image = export.task_type == ee.batch.Task.Type.EXPORT_IMAGE
@@ -88,7 +88,8 @@ def start(session: Session, export: ee.batch.Task) -> None:
     # A job may move to another project when a quota is spent, and must be able to start there.
     request_id = f"gee-agb-{digest(session.project, config['description'])}"
     with suppress(AlreadyStarted):  # an earlier request got through, but not its reply
-        session.call(lambda: send(request_id, dict(config)))
+        return session.call(lambda: send(request_id, dict(config))) is not None
+    return True
 
 
 def cancel(session: Session, task: Task) -> None:
@@ -149,7 +150,7 @@ def valid_names(layers: Mapping[str, Layer]) -> dict[str, Layer]:
 def clipped(image: ee.Image, stack: Stack, block: Window) -> ee.Image:
     """Spare the server the land outside the region. The exact outline is applied here, later."""
     grid = stack.grid
-    part = Outline(stack).part(block)
+    part = stack.region_mask().part(block)
     if part.area > 0.999 * block.size:
         return image
     slack = 1.0  # pixels; more than simplifying takes away, so no pixel of the region is lost

@@ -11,10 +11,10 @@ import numpy as np
 from gee_agb.features import layers as p
 from gee_agb.features.layers import Array, Program, evaluate, pixelwise
 from gee_agb.features.stack import Scene, Stack
-from gee_agb.geo.bands import BandFile, Resampling
+from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Indices, Pixels, Window, join_halves
-from gee_agb.geo.rasters import Floats, Frame, OpenFiles, frame_of, read_band
-from gee_agb.geo.resample import Resampler
+from gee_agb.geo.rasters import Floats
+from gee_agb.geo.resample import GridReader
 
 CELL = 256  # scattered pixels within one cell of this side are read together
 
@@ -206,10 +206,10 @@ class LocalEngine:
                 statistics[step.series].append(step)
             elif isinstance(step, p.Glcm):
                 self.measures[step.grey, step.window].append(step.measure)
-        self.composites = {name: Compositor(of, self.read_file) for name, of in statistics.items()}
-        self._files = OpenFiles()
-        self._placements: dict[Frame, Resampler] = {}
-        self._frames: dict[str, Frame] = {}
+        self.reader = GridReader(stack.grid)
+        self.composites = {
+            name: Compositor(of, self.reader.read) for name, of in statistics.items()
+        }
         self.tile_shape = self._tile_shape()
 
     def read(self, window: Window) -> Pixels:
@@ -234,23 +234,6 @@ class LocalEngine:
             return np.hstack([self.read_pixels(rows[half], cols[half]) for half in halves])
         return _Pass(self, view).results()
 
-    def read_file(
-        self,
-        band: BandFile,
-        window: Window,
-        resampling: Resampling,
-        before: Callable[[Floats], Floats] = lambda values: values,
-    ) -> Floats:
-        """A band on the grid. `before` is applied to its own pixels, ahead of any resampling."""
-        if band.path not in self._frames:
-            self._frames[band.path] = frame_of(self._files[band.path])
-        frame = self._frames[band.path]
-        if frame not in self._placements:
-            self._placements[frame] = Resampler(frame, self.stack.grid)
-        return self._placements[frame].read(
-            window, resampling, lambda own: before(read_band(self._files[band.path], band, own))
-        )
-
     def scenes(self, series: str, view: View) -> list[Scene]:
         return self.stack.series[series].touching(self.stack.grid.bounds(view.extent.padded(1)))
 
@@ -272,7 +255,7 @@ class LocalEngine:
             ]
         for file in files:
             assert isinstance(file, BandFile)
-            dataset = self._files[file.path]
+            dataset = self.reader.files[file.path]
             if dataset.block_shapes[0][1] == dataset.width > side:
                 # Stored in rows: square tiles would decode each row once for every tile across.
                 return max(
@@ -299,7 +282,7 @@ class _Pass:
                 band = self._engine.stack.rasters[layer.name]
                 assert isinstance(band, BandFile)
                 return self._view.gather(
-                    lambda w: self._engine.read_file(band, w, layer.resampling)
+                    lambda w: self._engine.reader.read(band, w, layer.resampling)
                 )
             case p.Position():
                 return self._view.positions()[layer.axis == "x"] + 0.5

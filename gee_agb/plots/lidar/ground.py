@@ -1,15 +1,17 @@
 """Elevation and slope of the ground in lidar footprints, from the user's DEM."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
-import rasterio
-from pyproj import Transformer
-from rasterio.errors import RasterioError
-from rasterio.windows import Window
 
 from gee_agb.errors import PlotError
 from gee_agb.files import PathLike
-from gee_agb.geo.grid import WGS84_ELLIPSOID
+from gee_agb.geo.bands import BandFile
+from gee_agb.geo.grid import WGS84_ELLIPSOID, Grid, Window
+from gee_agb.geo.rasters import grid_of, open_raster
+from gee_agb.geo.resample import GridReader
 from gee_agb.progress import progress
 
 _TILE = 512
@@ -35,34 +37,31 @@ def footprint_terrain(dem: PathLike, footprints: pd.DataFrame) -> pd.DataFrame:
     `footprints` has `lon`, `lat`, the semi-axes `major` and `minor` in metres, and `azimuth`.
     """
     result = pd.DataFrame(np.nan, index=footprints.index, columns=["elevation", "slope"])
-    try:
-        with rasterio.open(dem) as raster:
-            if raster.crs is None:
-                raise PlotError(f"{dem} does not state its coordinate system. Assign it in a GIS.")
-            shots = _in_pixels(raster, footprints.dropna(subset=["lon", "lat"]))
-            with progress("Reading the DEM", len(shots)) as advance:
-                for _, tile in shots.groupby([shots["col"] // _TILE, shots["row"] // _TILE]):
-                    result.loc[tile.index] = _tile_terrain(raster, tile.rename_axis(None))
-                    advance(len(tile))
-    except RasterioError as error:
-        raise PlotError(f"Cannot read --dem {dem} as a raster ({error}).") from None
+    with open_raster(str(dem)) as raster:
+        grid = grid_of(raster)
+        band = BandFile(path=str(dem), scale=raster.scales[0], offset=raster.offsets[0])
+    read = partial(GridReader(grid).read, band, resampling="nearest")
+    shots = _in_pixels(grid, footprints.dropna(subset=["lon", "lat"]))
+    with progress("Reading the DEM", len(shots)) as advance:
+        for _, tile in shots.groupby([shots["col"] // _TILE, shots["row"] // _TILE]):
+            result.loc[tile.index] = _tile_terrain(read, tile.rename_axis(None))
+            advance(len(tile))
     if result["elevation"].isna().all():
         raise PlotError(f"No footprint lies on the data of {dem}. Check that it covers them.")
     return result
 
 
-def _in_pixels(raster: rasterio.DatasetReader, footprints: pd.DataFrame) -> pd.DataFrame:
+def _in_pixels(grid: Grid, footprints: pd.DataFrame) -> pd.DataFrame:
     """The footprints on the raster, each with the pixels that a metre east and north spans there.
 
     Measuring that on the ground serves degrees, Web Mercator and south-up rasters alike.
     """
-    to_raster = Transformer.from_crs("EPSG:4326", raster.crs, always_xy=True)
     lon, lat = footprints["lon"].to_numpy(), footprints["lat"].to_numpy()
 
     def pixel(azimuth: float, metres: float) -> np.ndarray:
         steps = np.full(len(lon), azimuth), np.full(len(lon), metres)
         moved = WGS84_ELLIPSOID.fwd(lon, lat, *steps)[:2]
-        return np.array(~raster.transform * to_raster.transform(*moved))
+        return np.array(grid.locate(*moved)[::-1])
 
     with np.errstate(invalid="ignore"):
         centre = pixel(0, 0)
@@ -70,21 +69,15 @@ def _in_pixels(raster: rasterio.DatasetReader, footprints: pd.DataFrame) -> pd.D
     col, row = centre
     shots = footprints.assign(col=col, row=row, col_e=col_e, row_e=row_e, col_n=col_n, row_n=row_n)
     shots = shots.rename_axis(None)
-    return shots[(col >= 0) & (col < raster.width) & (row >= 0) & (row < raster.height)]
+    return shots[grid.window.holds(row, col)]
 
 
-def _tile_terrain(raster: rasterio.DatasetReader, shots: pd.DataFrame) -> np.ndarray:
+def _tile_terrain(read: Callable[[Window], np.ndarray], shots: pd.DataFrame) -> np.ndarray:
     per_metre = np.maximum(np.hypot(shots.col_e, shots.col_n), np.hypot(shots.row_e, shots.row_n))
     reach = int(np.ceil((shots["major"] * per_metre).max())) + 1
     left, top = int(shots["col"].min()) - reach, int(shots["row"].min()) - reach
     right, bottom = int(shots["col"].max()) + reach + 1, int(shots["row"].max()) + reach + 1
-    window = Window(left, top, right - left, bottom - top)
-    inside = window.intersection(Window(0, 0, raster.width, raster.height))
-    values = raster.read(1, window=inside, masked=True).astype(float).filled(np.nan)
-    values = values * raster.scales[0] + raster.offsets[0]
-    ground = np.full((window.height, window.width), np.nan)
-    rows, cols = inside.row_off - top, inside.col_off - left
-    ground[rows : rows + inside.height, cols : cols + inside.width] = values
+    ground = read(Window(top, left, bottom - top, right - left)).astype(float)
     ground[(ground < _LAND_M[0]) | (ground > _LAND_M[1])] = np.nan
 
     shots = shots.assign(col=shots["col"] - left, row=shots["row"] - top)

@@ -2,23 +2,23 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gee_agb.engines.access import Access
-from gee_agb.engines.base import Engine
+from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RasterSettings
 from gee_agb.errors import SettingError
-from gee_agb.features.stack import Outline, Stack
+from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
 from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import Pixels, Window
+from gee_agb.geo.grid import Window
+from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Manifest, manifest_path, sample_path
 from gee_agb.mapping.result import Plan, RasterResult
 from gee_agb.mapping.writer import check_raster_name, raster_writer
-from gee_agb.parallel import run_tasks
+from gee_agb.tables.write import write_table
 
 log = logging.getLogger(__name__)
 
@@ -33,31 +33,36 @@ def check_destination(out: PathLike | None, settings: RasterSettings) -> None:
         raise SettingError("--trial exports one block to a bucket: give --bucket, and no --out.")
 
 
-def tiles_of(stack: Stack, shape: tuple[int, int]) -> list[Window]:
-    outline = Outline(stack)
-    return [tile for tile in stack.grid.window.tiles(*shape) if outline.touches(tile)]
+def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
+    if job.manifest.map and settings.dry_run:
+        with suppress(NoReply):
+            job.sample()
+    if not job.manifest.stack.is_on_server:
+        return _by_tiles(job, out, settings)
+    if settings.bucket and job.manifest.runs_on_server:
+        from gee_agb.steps.exports import start_export
+
+        return start_export(job, out, settings)
+    from gee_agb.engines.earthengine.engine import tile_shape
+
+    shape = tile_shape(2, len(job.manifest.stack.features))
+    return _by_tiles(replace(job, requests=len(_tiles(job.manifest.stack, shape))), out, settings)
 
 
-def by_tiles(
-    manifest: Manifest,
-    engine: Engine,
-    make_tile: Callable[[Window], Pixels],
-    out: PathLike | None,
-    access: Access,
-    settings: RasterSettings,
-    beside: Callable[[Path], None] = lambda raster: None,
-) -> RasterResult:
-    """`beside` writes further files beside the raster. With a bucket, all are then uploaded."""
-    stack = manifest.stack
+def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
+    """Compute the raster here. With a bucket, it is then uploaded with its sidecars."""
+    if settings.trial and job.manifest.map:
+        raise SettingError("--trial is for exports, and --via tiles predicts on this machine.")
+    manifest, access, engine = job.manifest, job.access, job.engine
     refuse_overwrite(out, *_input_files(manifest))
     shape = (settings.tile_size,) * 2 if settings.tile_size else engine.tile_shape
-    tiles = tiles_of(stack, shape)
-    download = 4 * engine.layer_count * sum(t.size for t in tiles) * (stack.engine == "earthengine")
-    plan = Plan.of(stack, len(manifest.bands), tiles=len(tiles), download_bytes=download)
-    if access.dry_run:
-        if stack.engine == "earthengine":
-            run_tasks("Planning", tiles, lambda tile: engine.read(tile).shape, threads=1)
-        return RasterResult(plan, manifest, requests=access.planned)
+    tiles = _tiles(manifest.stack, shape)
+    download = 4 * engine.layer_count * sum(t.size for t in tiles) * manifest.stack.is_on_server
+    plan = Plan.of(manifest.stack, len(manifest.bands), tiles=len(tiles), download_bytes=download)
+    if settings.dry_run:
+        with suppress(NoReply):
+            access.read_windows("Planning", engine, tiles)
+        return RasterResult(plan, manifest, requests=access.recorded)
     log.info("%s", plan)
     if settings.bucket:
         access.storage.files(Location.parse(settings.bucket) / "gee-agb-check")  # fail early
@@ -65,9 +70,16 @@ def by_tiles(
     scratch = Path(tempfile.gettempdir(), f"gee-agb-{manifest.digest()}", f"{manifest.kind}.tif")
     path = Path(out or scratch)
     with raster_writer(path, manifest) as writer:
-        writer.fill(shape, make_tile, engine.threads)
-        manifest = writer.finish(access.cores, companions(beside, settings.picture))
-    result = RasterResult(plan, manifest, path, picture_path(path) if settings.picture else None)
+        shares = writer.fill(shape, job, engine.threads)
+
+        def sidecars(raster: Path) -> None:
+            if manifest.map:
+                write_table(job.sample(shares), sample_path(raster))
+            if settings.picture:
+                draw(raster)
+
+        finished = writer.finish(access.cores, sidecars)
+    result = RasterResult(plan, finished, path, picture_path(path) if settings.picture else None)
     if settings.bucket:
         files = [path, manifest_path(path), sample_path(path), picture_path(path)]
         result = replace(result, url=upload(access.storage, settings.bucket, *files))
@@ -83,15 +95,14 @@ def picture_path(raster: PathLike) -> Path:
     return Path(raster).with_suffix(".png")
 
 
-def companions(beside: Callable[[Path], None], picture: bool = True) -> Callable[[Path], None]:
-    def write(raster: Path) -> None:
-        beside(raster)
-        if picture:
-            from gee_agb.report.raster_picture import draw_raster
+def draw(raster: Path) -> None:
+    from gee_agb.report.raster_picture import draw_raster
 
-            draw_raster(raster, picture_path(raster))
+    draw_raster(raster, picture_path(raster))
 
-    return write
+
+def _tiles(stack: Stack, shape: tuple[int, int]) -> list[Window]:
+    return list(filter(stack.region_mask().touches, stack.grid.window.tiles(*shape)))
 
 
 def _input_files(manifest: Manifest) -> set[str]:

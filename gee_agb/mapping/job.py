@@ -1,0 +1,231 @@
+"""A raster that is to be made: a composite, features or a map.
+
+`RasterJob.layers` defines its bands, once for every route. An export hands those layers to Earth
+Engine. A tile has an engine compute some of them, and works out the rest here.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gee_agb.engines.access import Access
+from gee_agb.engines.base import Engine
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.layers import Constant, Layer, evaluate
+from gee_agb.features.stack import Stack
+from gee_agb.geo.grid import Indices, Pixels, Window
+from gee_agb.geo.regions import RegionMask
+from gee_agb.mapping.manifest import Manifest, Status
+from gee_agb.mapping.masks import OwnMask, with_mask
+from gee_agb.mapping.routes import server_model
+from gee_agb.models.applicability import Applicability
+from gee_agb.models.model import Model
+from gee_agb.sources.masks import forest_layers
+
+if TYPE_CHECKING:
+    from gee_agb.engines.earthengine.graph import Classifiers
+
+SAMPLE_PIXELS = 2000
+
+
+class Tile(NamedTuple):
+    pixels: Pixels
+    counts: dict[str, int]  # of its pixels, by status
+    # The tile's share of a map's sample of pixels: their numbers in it, and their features.
+    sample: tuple[Indices, Pixels] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted(Layer):
+    """A band that the model itself computes from its features, and so only on this machine."""
+
+    name: str
+    features: tuple[Layer, ...]
+
+
+class Graph(NamedTuple):
+    """A raster's bands, and what an engine needs to compute them."""
+
+    stack: Stack
+    bands: dict[str, Layer]
+    classifiers: "Classifiers"
+    inputs: list[Layer]  # the layers that a tile asks its engine for
+
+
+@dataclass(frozen=True)
+class RasterJob:
+    """Plain data, so it can be sent to another process. Calling it makes a tile, and no more."""
+
+    manifest: Manifest
+    model: Model | None
+    access: Access
+    requests: int = 1  # about how many will carry the model's trees to Earth Engine
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Open files and connections stay behind."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def layers(self) -> dict[str, Layer]:
+        return self.graph.bands
+
+    @cached_property
+    def graph(self) -> Graph:
+        stack, facts, names = self.manifest.stack, self.manifest.map, self.manifest.band_names
+        if self.model is None or facts is None:
+            layers = Catalogue(stack).layers(names)
+            return Graph(stack, dict(zip(names, layers, strict=True)), {}, layers)
+        features, interval = self._features, self.model.interval
+        classifiers: Classifiers = {}
+        forest = None
+        if facts.mask and facts.mask.is_on_server:
+            stack, forest = with_mask(stack, facts.mask)
+        if facts.route == "tiles":
+            inputs = [one.only_where(forest) if forest else one for one in features.values()]
+            prediction: Layer = Predicted("prediction", tuple(inputs))
+        else:
+            predict, interval, classifiers = server_model(
+                self.model, self.manifest, self.access, self.requests
+            )
+            prediction = predict(features).only_where(forest) if forest else predict(features)
+            inputs = [prediction]  # its bounds are a look-up, and need not be downloaded
+        status = Status.NON_FOREST + (forest or Constant(1)) + prediction.has_data()
+        known = {"prediction": prediction, "status": status} | interval.as_layers(prediction)
+        bands = {name: known.get(name) or Predicted(name, tuple(inputs)) for name in names}
+        return Graph(stack, bands, classifiers, [*inputs, forest] if forest else inputs)
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.access.engine(self.graph.stack, self.graph.inputs, self.graph.classifiers)
+
+    def __call__(self, window: Window) -> Tile:
+        if self.manifest.map is None:
+            return self.clipped(window, self.engine.read)
+        pixels, wanted = self._blank(window)
+        if not wanted.any():
+            return self._tile(pixels)
+        inputs = self.engine.read(window)
+        chosen = np.flatnonzero(wanted)
+        where = slice(None) if len(chosen) == window.size else chosen
+        values = np.ascontiguousarray(inputs.reshape(len(inputs), -1)[:, where])
+        known = dict(zip(self.graph.inputs, values, strict=True))
+        known |= self._predict(values, window, chosen)
+        for plane, band in zip(pixels, evaluate([*self.layers().values()], known), strict=True):
+            plane.reshape(-1)[where] = band
+        return self._tile(pixels, self._share_of_sample(window, inputs))
+
+    def clipped(self, window: Window, read: Callable[[Window], Pixels]) -> Tile:
+        """A tile from finished bands, such as an export's, cut to the region and the own mask."""
+        pixels, wanted = self._blank(window)
+        if wanted.any():
+            np.copyto(pixels, read(window), where=wanted)
+        return self._tile(pixels)
+
+    def sample(self, shares: Iterable[tuple[Indices, Pixels]] = ()) -> pd.DataFrame:
+        """Features and masks at random pixels of a map's region, which `totals` needs.
+
+        `shares` are those that came with tiles. Only the other pixels are read now.
+        """
+        assert self.manifest.map is not None
+        stack, mask, layers = self.manifest.stack, self.manifest.map.mask, dict(self._features)
+        if mask and mask.is_on_server:
+            stack, layers["in_forest"] = with_mask(stack, mask)
+            # A second opinion, from another sensor's map.
+            others = ["fnf4", "fnf"] if mask.name.startswith("worldcover") else ["worldcover"]
+            second = forest_layers(stack.year, others)[0]
+            stack, layers[f"in_forest by {second.name}"] = with_mask(stack, second)
+        rows, cols = self._sampled_pixels
+        values, rest = np.empty((len(layers), len(rows)), np.float32), np.ones(len(rows), bool)
+        for numbers, features in shares:
+            values[:, numbers], rest[numbers] = features, False
+        values[:, rest] = self.access.read_pixels(
+            "Sampling the region", stack, list(layers.values()), (rows[rest], cols[rest])
+        )
+        lon, lat = stack.grid.lonlat(rows + 0.5, cols + 0.5)
+        columns = {"lon": lon, "lat": lat} | dict(zip(layers, values, strict=True))
+        if self._own_mask:
+            columns["in_forest"] = self._own_mask.read_pixels(rows, cols).astype(np.float32)
+        return pd.DataFrame(columns).rename(
+            columns=dict(zip(self._features, stack.features, strict=True))
+        )
+
+    @cached_property
+    def _features(self) -> dict[str, Layer]:
+        """By the model's own names, which may be spelled otherwise than the Stack's."""
+        assert self.model is not None
+        stack = self.manifest.stack
+        return dict(zip(self.model.features, Catalogue(stack).layers(stack.features), strict=True))
+
+    @cached_property
+    def _region(self) -> RegionMask:
+        return self.manifest.stack.region_mask()
+
+    @cached_property
+    def _own_mask(self) -> OwnMask | None:
+        mask = self.manifest.map.mask if self.manifest.map else None
+        return OwnMask(mask, self.manifest.stack) if mask and not mask.is_on_server else None
+
+    @cached_property
+    def _sampled_pixels(self) -> tuple[Indices, Indices]:
+        return self._region.sample(SAMPLE_PIXELS, seed=1)
+
+    @cached_property
+    def _applicability(self) -> Applicability:
+        assert self.model is not None
+        return Applicability(self.model)
+
+    def _blank(self, window: Window) -> tuple[Pixels, NDArray[np.bool_]]:
+        """A tile with no values yet, and which of its pixels may get one."""
+        pixels = np.full((len(self.manifest.bands), *window.shape), np.nan, dtype=np.float32)
+        wanted = self._region.inside(window)
+        if (status := self.manifest.status_index) is not None:
+            pixels[status] = np.where(wanted, Status.NON_FOREST, Status.OUTSIDE)
+        if self._own_mask and wanted.any():
+            wanted &= self._own_mask.read(window)
+        return pixels, wanted
+
+    def _predict(self, inputs: Pixels, window: Window, chosen: Indices) -> dict[Layer, Pixels]:
+        """Each `Predicted` band at the chosen pixels of a window, NaN where a feature is."""
+        layers = [layer for layer in self.layers().values() if isinstance(layer, Predicted)]
+        if not layers or (model := self.model) is None:
+            return {}
+        features = inputs[: len(model.features)]
+        is_whole = ~np.isnan(features).any(axis=0)
+        whole = slice(None) if is_whole.all() else np.flatnonzero(is_whole)
+        features = np.ascontiguousarray(features[:, whole])
+        place: tuple[np.ndarray, ...] = ()
+        results = np.full((len(layers), len(chosen)), np.nan, np.float32)
+        if is_whole.any():
+            if model.needs_location:
+                rows, cols = np.divmod(chosen[whole], window.width)
+                grid = self.manifest.stack.grid
+                place = grid.lonlat(window.row + rows + 0.5, window.col + cols + 0.5)
+            bands, names = {"prediction": model.predict_pixels(features, *place)}, self.layers()
+            if "applicability" in names:
+                index = self._applicability.index(features)
+                bands["applicability"] = index / np.float32(self._applicability.threshold)
+            if local := [name for name in names if name.startswith("coefficient_")]:
+                bands |= dict(zip(local, model.coefficients(*place), strict=True))
+            for result, layer in zip(results, layers, strict=True):
+                result[whole] = bands[layer.name]
+        return dict(zip(layers, results, strict=True))
+
+    def _share_of_sample(self, window: Window, inputs: Pixels) -> tuple[Indices, Pixels] | None:
+        """To read the sample's pixels afterwards would unpack most of the files a second time."""
+        if self.graph.inputs != [*self._features.values()]:
+            return None
+        rows, cols = self._sampled_pixels
+        inside = np.flatnonzero(window.holds(rows, cols))
+        return inside, inputs[:, rows[inside] - window.row, cols[inside] - window.col]
+
+    def _tile(self, pixels: Pixels, sample: tuple[Indices, Pixels] | None = None) -> Tile:
+        if (index := self.manifest.status_index) is not None:
+            counts = {s.name.lower(): np.count_nonzero(pixels[index] == s.value) for s in Status}
+        else:
+            name = "predicted" if self.manifest.map else "with_data"
+            counts = {name: np.count_nonzero(~np.isnan(pixels[0]))}
+        return Tile(pixels, {name: int(count) for name, count in counts.items()}, sample)

@@ -1,0 +1,237 @@
+"""What is asked of a source: the settings, and what a model needs to stay as it was."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Any
+
+from gee_agb.errors import SettingError, SourceError, listing, suggest
+from gee_agb.features import dates
+from gee_agb.features.optical import bands_in, check_mask, usable_masks
+from gee_agb.features.sensors import DATASETS, OPTICAL_BANDS, SENSORS
+from gee_agb.features.settings import FeatureSettings, SourceSettings
+from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Period, Recipe, Series, Stack
+from gee_agb.formula import Formula
+from gee_agb.geo.grid import Bounds, Grid, in_map_units, same_crs, same_pixel_size
+from gee_agb.geo.regions import BuiltIn, Region
+
+
+@dataclass(frozen=True)
+class Request:
+    """The fields after `recipe` are empty unless they are inherited from a model."""
+
+    settings: SourceSettings
+    features: FeatureSettings
+    recipe: Recipe
+    trained_grid: Grid | None = None  # whose pixel size must be kept
+    trained_region: Region | None = None  # on Earth Engine, where a map needs no --region
+    periods: dict[str, tuple[Period, ...]] = field(default_factory=dict)  # by season
+    year: int | None = None
+    classes: tuple[str, ...] = ()
+    assets: dict[str, AssetBand] = field(default_factory=dict)
+    scene_values: dict[str, dict[str, float]] = field(default_factory=dict)  # by scene id
+
+
+def make_request(settings: SourceSettings, features: FeatureSettings) -> Request:
+    recipe = Recipe(**_recipe_settings(settings, features))
+    return Request(settings, features, _with_raster_scaling(recipe, settings))
+
+
+def inherit(request: Request, trained_on: Stack) -> Request:
+    """The request for more pixels like those that a model was trained on.
+
+    The recipe and the pixel size cannot change. The rest fills in what the settings leave out.
+    """
+    settings, recipe = request.settings, trained_on.recipe
+    for key, value in _recipe_settings(settings, request.features).items():
+        if value != getattr(recipe, key):
+            raise SettingError(
+                f"The model was trained with {key} = {getattr(recipe, key)}, so its map cannot "
+                f"use {value}. To change that, sample and train again."
+            )
+    region = trained_on.region if trained_on.is_on_server else None
+    return replace(
+        request,
+        recipe=_with_raster_scaling(recipe, settings),
+        trained_grid=trained_on.grid,
+        trained_region=region and region.model_copy(update={"crs": trained_on.grid.crs}),
+        periods=_trained_periods(trained_on.series),
+        year=None if settings.year or settings.start or settings.end else trained_on.year,
+        classes=trained_on.classes,
+        assets={
+            name: band
+            for name, band in trained_on.rasters.items()
+            # A yearly layer follows the year; any other stays what the model knew.
+            if isinstance(band, AssetBand) and not (name in DATASETS and band.period)
+        },
+        scene_values={
+            scene.id: scene.values
+            for series in trained_on.series.values()
+            for scene in series.scenes or ()
+        },
+    )
+
+
+def _with_raster_scaling(recipe: Recipe, settings: SourceSettings) -> Recipe:
+    if settings.raster and not settings.scenes and settings.reflectance_scale:
+        scaling = settings.reflectance_scale, settings.reflectance_offset or 0.0
+        return recipe.model_copy(update={"raster_reflectance": scaling})
+    return recipe
+
+
+def _recipe_settings(source: SourceSettings, features: FeatureSettings) -> dict[str, Any]:
+    """The parts of a recipe that the user gave."""
+    given: dict[str, Any] = {
+        "cloud_score": source.cloud_score,
+        "topographic": source.topographic,
+        "indices": features.indices,
+        "levels": features.levels,
+        "lee_window": features.lee_window,
+        "lee_looks": features.lee_looks,
+        "formulas": assignments(features.formula, "--formula") or None,
+    }
+    given = {key: value for key, value in given.items() if value is not None}
+    for name, text in given.get("formulas", {}).items():
+        Formula(text)
+        if name.lower() in OPTICAL_BANDS:
+            raise SettingError(f"--formula {name}=...: that is a band's name. Choose another.")
+    if given.get("lee_window", 1) % 2 == 0:
+        raise SettingError("lee_window must be odd, so that the window has a middle pixel.")
+    return given
+
+
+def recipe_for(request: Request, series: dict[str, Series]) -> Recipe:
+    """The request's recipe, with the sensor and the cloud mask that these scenes allow."""
+    recipe = request.recipe
+    if not series:
+        return recipe
+    sensor = series[OPTICAL].sensor
+    if recipe.sensor and SENSORS[recipe.sensor].level != SENSORS[sensor].level:
+        raise SourceError(
+            f"The model was trained on {SENSORS[recipe.sensor].level}, and this is "
+            f"{SENSORS[sensor].level}, whose values differ. Sample and train on this imagery."
+        )
+    bands = set.intersection(*map(bands_in, series.values()))
+    usable = usable_masks(sensor, bands)
+    known = recipe.sensor and recipe.cloud_mask in (*usable, "none")
+    # Brightness alone finds little cloud, so it is never chosen unasked.
+    best = next((mask for mask in usable if mask != "thresholds"), None)
+    mask = request.settings.cloud_mask or (recipe.cloud_mask if known else best)
+    if mask is None:
+        raise SourceError(
+            "Not every scene has a cloud band (SCL, QA60 or QA_PIXEL). Add the missing files, or "
+            "use --cloud-mask none if the scenes are clear or already masked."
+        )
+    days = [(scene.day, scene.day) for one in series.values() for scene in one.scenes or ()]
+    check_mask(mask, sensor, bands, days or [run for one in series.values() for run in one.periods])
+    return recipe.model_copy(update={"sensor": sensor, "cloud_mask": mask})
+
+
+def class_rasters(request: Request, names: list[str]) -> tuple[str, ...]:
+    """Which of these rasters hold class codes."""
+    spelling = {name.casefold(): name for name in names}
+    for name in request.settings.classes:
+        if name.casefold() not in spelling:
+            raise SettingError(
+                f"--classes names '{name}', which is not a raster or asset here."
+                f"{suggest(name, names)} They are {listing(names) or 'none'}."
+            )
+    named = [*request.settings.classes, *request.classes]
+    return tuple(spelling[name.casefold()] for name in named if name.casefold() in spelling)
+
+
+def periods_by_season(
+    request: Request, study: BuiltIn | None, days: Sequence[date] = ()
+) -> dict[str, tuple[Period, ...]]:
+    """The dates of the main composite and of each season; none if nothing says what they are.
+
+    `days` are those of local scenes. What the settings leave out comes from the model's own
+    Stack, else from the built-in region's study, else from those days.
+    """
+    source, old = request.settings, request.periods
+    start, end = source.start, source.end
+    if source.year and not (start or end):
+        start = end = str(source.year)
+    sees_old = bool(old) and (not days or any(a <= d <= b for d in days for a, b in old[OPTICAL]))
+    if sees_old and not (start or end or source.months or source.season):
+        return old
+    if sees_old:
+        days = [day for run in old[OPTICAL] for day in run]
+    elif study and not (start or end):
+        start, end = study.start, study.end
+    if not (start or end or days):
+        return {}
+    if not days and not (start and end):
+        raise SettingError("Give both --start and --end, or --year for one whole year.")
+    first = dates.span(start, "--start")[0] if start else min(days)
+    last = dates.span(end, "--end")[1] if end else max(days)
+    months = dates.months(source.months)
+    if not months and all(len(text or "") <= len("2020") for text in (source.start, source.end)):
+        # Other years, in the season that the model or the study knows.
+        months = _months_of(old[OPTICAL]) if old else dates.months(study.months if study else ())
+        if days and not sees_old and not months & {day.month for day in days}:
+            months = set()
+    seasons = {name: _months_of(runs) for name, runs in old.items()} | {OPTICAL: months}
+    return {
+        name: dates.periods(first, last, chosen)
+        for name, chosen in (seasons | _seasons(source.season)).items()
+    }
+
+
+def _trained_periods(series: dict[str, Series]) -> dict[str, tuple[Period, ...]]:
+    """A model that kept only radar or seasonal features has no main composite, so one is made."""
+    runs = {run for one in series.values() for run in one.periods}
+    own = {name: one.periods for name, one in series.items() if name != RADAR}
+    return (
+        {OPTICAL: series[RADAR].periods if RADAR in series else tuple(sorted(runs))} | own
+        if runs
+        else {}
+    )
+
+
+def _seasons(given: Sequence[str]) -> dict[str, set[int]]:
+    seasons = {name.lower(): text for name, text in assignments(given, "--season").items()}
+    for name in seasons:
+        if not re.fullmatch("[a-z][a-z0-9]*", name) or name in (OPTICAL, RADAR, *OPTICAL_BANDS):
+            raise SettingError(f"--season {name}=...: name it with a word such as summer.")
+    return {name: dates.months(text.split(",")) for name, text in seasons.items()}
+
+
+def _months_of(runs: Sequence[Period]) -> set[int]:
+    return {
+        number % 12 + 1
+        for start, end in runs
+        for number in range(start.year * 12 + start.month - 1, end.year * 12 + end.month)
+    }
+
+
+def assignments(items: Sequence[str], flag: str) -> dict[str, str]:
+    pairs = {}
+    for item in items:
+        name, _, value = (part.strip() for part in item.partition("="))
+        if not (name.isidentifier() and value):
+            raise SettingError(f"{flag} '{item}': write a one-word name, then =, then its value.")
+        pairs[name] = value
+    return pairs
+
+
+def pixel_size(request: Request, crs: str, bounds: Bounds, metres: float) -> tuple[float, float]:
+    """In the units of a CRS: the size that the model was trained on, or else so many metres."""
+    if (trained := request.trained_grid) is None:
+        return in_map_units(crs, bounds, (metres, metres))
+    own = trained.pixel_width, trained.pixel_height
+    ground = trained.ground_size_m()
+    in_metres = own if abs(own[0] / ground[0] - 1) < 0.01 else ground
+    return own if same_crs(crs, trained.crs) else in_map_units(crs, bounds, in_metres)
+
+
+def check_pixel_size(request: Request, grid: Grid) -> None:
+    if (trained := request.trained_grid) is None:
+        return
+    metres, scale = trained.ground_size_m()[1], request.settings.scale
+    if (scale and abs(scale / metres - 1) > 0.02) or not same_pixel_size(trained, grid):
+        raise SettingError(
+            f"The model was trained on {metres:.3g} m pixels, and its map must have the same, "
+            "since features change with pixel size. To change it, sample and train again."
+        )
