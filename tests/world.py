@@ -28,7 +28,7 @@ class World:
     def __init__(self, folder, side=40):
         self.folder, self.land = folder, Landscape.simulate(side, seed=3, reach=0.25)
         self.transform = rasterio.Affine(*self.land.grid.transform)
-        self._wide = rasterio.Affine(
+        self.wide = rasterio.Affine(
             *self.land.grid.part(self.land.grid.window.padded(MARGIN)).transform
         )
         self._random = np.random.default_rng(0)
@@ -38,7 +38,7 @@ class World:
             kept = {name: band for name, band in bands.items() if name != "B10"}
             rasters.write(folder / "scenes" / f"S2_L2A_{day}.tif", kept, self.transform, tags=sun)
         for name, values in self.layers.items():
-            rasters.write(folder / "layers" / f"{name}.tif", values, self._wide)
+            rasters.write(folder / "layers" / f"{name}.tif", values, self.wide)
         self.grid_file = folder / "scenes" / f"S2_L2A_{DAYS[0]}.tif"
         self.region = folder / "region.geojson"
         self.outline = shapely.box(*self.land.grid.bounds())
@@ -65,7 +65,7 @@ class World:
         """Scenes of every optical sensor in `year`, and every single-date layer."""
         for day, (bands, sun) in self.scenes.items():
             self.load_scene(service, day.replace(year=year), bands, sun)
-        layer = {name: self._band(values, self._wide) for name, values in self.layers.items()}
+        layer = {name: self.wide_band(values) for name, values in self.layers.items()}
         for asset in ("NASA/NASADEM_HGT/001", "USGS/SRTMGL1_003"):
             service.add_image(asset, {"elevation": layer["elevation"]})
         service.add_scene(
@@ -78,9 +78,7 @@ class World:
             f"bio{n:02}": np.round(self.layers[f"bio{n}"] * k).astype("int16")
             for n, k in scale.items()
         }
-        service.add_image(
-            "WORLDCLIM/V1/BIO", {n: self._band(v, self._wide) for n, v in stored.items()}
-        )
+        service.add_image("WORLDCLIM/V1/BIO", {n: self.wide_band(v) for n, v in stored.items()})
         service.add_image(
             "OpenLandMap/SOL/SOL_TEXTURE-CLASS_USDA-TT_M/v02", {"b0": layer["soil_texture"]}
         )
@@ -115,8 +113,7 @@ class World:
         radar = {"instrumentMode": "IW", "transmitterReceiverPolarisation": ["VV", "VH"]}
         for number, shift in enumerate((-1, 0, 2)):  # whose median is the layer itself
             bands = {
-                name.upper(): self._band(self.layers[name] + shift, self._wide)
-                for name in ("vv", "vh")
+                name.upper(): self.wide_band(self.layers[name] + shift) for name in ("vv", "vh")
             }
             service.add_scene(
                 "COPERNICUS/S1_GRD", f"s{number}", date(year, 6, 1 + number), bands, radar
@@ -206,8 +203,12 @@ class World:
             "forest_type_modis": np.where(kind > 0, kind, 12).astype("uint8"),
         }
 
+    def wide_band(self, values):
+        """A band on the grid of the single-date layers."""
+        return self._band(values, self.wide)
+
     def _classes(self, is_forest, forest, other):
-        return self._band(np.where(is_forest, forest, other).astype("uint8"), self._wide)
+        return self.wide_band(np.where(is_forest, forest, other).astype("uint8"))
 
     def _band(self, values, transform=None, nodata=None, discrete=None):
         discrete = values.dtype == np.uint8 if discrete is None else discrete

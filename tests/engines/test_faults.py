@@ -55,8 +55,10 @@ def features(world):
 @pytest.mark.parametrize("kind", TRANSIENT_KINDS)
 def test_passing_faults_are_ridden_out(features, service, kind):
     clean = features("clean.tif")
+    del service.requests[:]
     service.fail_next(kind, times=7, method="image:computePixels")
     rasters.same(features("rough.tif"), clean)
+    assert [r.fault for r in sent(service, "image:computePixels")] == [kind] * 7 + [None]
 
 
 def test_a_request_that_is_too_big_is_split_and_never_repeated(world, features, service):
@@ -112,9 +114,15 @@ def test_a_stalled_request_is_given_up_and_sent_again(features, service, monkeyp
     clean = features("clean.tif")
     limit = "REPLY_TIMEOUT_S" if ":" in method else "START_UP_TIMEOUT_S"
     monkeypatch.setattr(f"gee_agb.engines.earthengine.session.{limit}", 1.5)
+    del service.requests[:]
     service.stall_seconds = 60
     service.fail_next("stall", method=method)
+    started = time.monotonic()
     rasters.same(features("late.tif"), clean)
+    # The stand-in hangs up in the end, which would free even a client with no time limit.
+    assert time.monotonic() - started < service.stall_seconds
+    stalled, *_, answered = sent(service, method)
+    assert (stalled.fault, answered.status) == ("stall", 200)
 
 
 def test_with_no_credentials_the_next_step_is_given(cli, here):

@@ -1,5 +1,7 @@
 """Both engines give the same features, whatever the service does where its documents are silent."""
 
+from datetime import date
+
 import numpy as np
 import pytest
 
@@ -13,8 +15,12 @@ from gee_agb.settings import read
 from gee_agb.sources.request import make_request
 from gee_agb.sources.resolve import resolve
 from tests import rasters
-from tests.standin import switch_variants
+from tests.standin import WatchedSwitches, switch_variants
 from tests.world import flags
+
+# The switches that reading features can meet. The others are about trees and exports.
+MET = ("default_max", "count", "integer", "negative", "nonpositive", "resampled", "glcm")
+SWITCHES = switch_variants(*MET)
 
 
 def compute(source, **settings):
@@ -53,9 +59,7 @@ def test_every_awesome_index(world):
     catalogue = Catalogue(rasters.offered(**world.server))
     names = [name for name in awesome_indices("Sentinel-2 L2A") if catalogue.has(name)]
     assert len(names) > 230
-    _, here = compute(world.local, features=names)
-    _, there = compute(world.server, features=names)
-    rasters.same(there, here, rtol=1e-5, atol=1e-5)
+    agree(world, features=names)
 
 
 def test_every_texture_and_window(world):
@@ -85,8 +89,17 @@ def test_seasons_formulas_and_indices_of_each_scene(world):
 
 
 @pytest.mark.parametrize("dem", ["glo30", "srtm"])
-def test_other_elevation_models(world, dem):
-    agree(world, server={"elevation_model": dem}, features="elevation,slope")
+def test_other_elevation_models(world, service, dem):
+    # Each model gets heights of its own, so that reading the wrong one shows.
+    nasadem = world.layers["elevation"]
+    heights = {"srtm": nasadem[::-1] + 100, "glo30": nasadem[:, ::-1] + 200}
+    bands = {name: world.wide_band(values) for name, values in heights.items()}
+    service.add_image("USGS/SRTMGL1_003", {"elevation": bands["srtm"]})
+    service.add_scene(
+        "COPERNICUS/DEM/GLO30_2024_1", "tile", date(2012, 1, 1), {"DEM": bands["glo30"]}
+    )
+    local = {"raster": rasters.write("elevation.tif", heights[dem], world.wide)}
+    agree(world, local, {"elevation_model": dem}, features="elevation,slope")
 
 
 def test_cloud_score_finds_what_scl_does_in_this_world(world):
@@ -96,14 +109,15 @@ def test_cloud_score_finds_what_scl_does_in_this_world(world):
     assert found["n_clear"].max() > 3
 
 
-@pytest.mark.parametrize("switches", switch_variants().values(), ids=switch_variants())
+@pytest.mark.parametrize("switches", SWITCHES.values(), ids=SWITCHES)
 def test_nothing_rests_on_an_uncertain_behaviour(world, service, switches):
-    service.switches = switches
+    service.switches = WatchedSwitches(switches)
     formulas = ["root=sqrt(ndvi - 0.5)", "logged=log(n_clear - 3)", "halves=n_clear / 2"]
     names = "nir,n_clear,root,logged,halves,hv,slope,aspect,elevation_glcm_*_3,logged_glcm_*_3"
     found = agree(world, features=names, formula=formulas, levels=8)
     assert (found["elevation_glcm_correlation_3"] == 1).any() and (found["n_clear"] == 0).any()
     assert np.isnan(found["root"]).any()
+    assert all(name.startswith(MET) for name in service.switches.consulted), "add it to MET"
 
 
 def test_the_bamboo_studys_353_variables_keep_within_the_limits(world, service, cli):

@@ -1,4 +1,6 @@
 import math
+import re
+from itertools import product
 
 import geopandas as gpd
 import numpy as np
@@ -55,12 +57,25 @@ def test_any_written_angle_reads_back(form, letter, degrees, minutes, hundredths
     assert parse_angle(text)[0] == pytest.approx(-size if sign else size, abs=1e-12)
 
 
-@given(st.text("0123456789 .,°'\"′度分NSEWdms:-+x²", max_size=14))
-def test_any_text_is_an_angle_of_the_right_sign_or_nothing(text):
-    value, letter = parse_angle(text)
-    assert math.isnan(value) or (
-        value <= 0 if letter in ("S", "W") or text[:1] == "-" else "x" not in text
-    )
+@given(
+    st.text("0123456789 .,°'\"′度分NSEWdms:-+x²", max_size=14)
+    # Random text is seldom an angle, so these are drawn too.
+    | st.from_regex(r"[1-9][0-9]?(\.[0-9]|[°:-][1-5][0-9])?", fullmatch=True)
+)
+def test_any_text_is_an_angle_of_the_right_sign_or_nothing(middle):
+    for before, sign, after in product(["", *"NSEW"], ["", *"+-"], ["", *"NSEW"]):
+        text = before + sign + middle + after
+        value, letter = parse_angle(text)
+        if math.isnan(value):
+            continue
+        assert "x" not in text
+        # A small s is south, unless it marks the seconds of 27d30m15s.
+        written = re.findall("[NSEW]", re.sub(r"(m ?[\d.]+)s", r"\1", text).upper())
+        assert letter == "".join(written), text
+        signs = re.match(r"\D*", text)[0] + letter
+        says_negative, says_positive = (bool(set(signs) & set(marks)) for marks in ("-SW", "+NE"))
+        assert not (says_negative and says_positive), text
+        assert value <= 0 if says_negative else value >= 0, text
 
 
 @pytest.mark.parametrize(

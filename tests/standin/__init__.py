@@ -7,7 +7,7 @@ from .algorithms import ALGORITHMS
 from .catalog import Band
 from .faults import FAULT_KINDS, TRANSIENT_KINDS
 from .server import Request, StandIn
-from .switches import Switches, switch_variants
+from .switches import Switches, WatchedSwitches, switch_variants
 
 __all__ = [
     "ALGORITHMS",
@@ -17,5 +17,6 @@ __all__ = [
     "Request",
     "StandIn",
     "Switches",
+    "WatchedSwitches",
     "switch_variants",
 ]

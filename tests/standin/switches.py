@@ -56,6 +56,17 @@ class Switches:
                 raise ValueError(f"{switch.name} must be one of {settings}, not {value!r}")
 
 
+class WatchedSwitches:
+    """Takes the place of `Switches`, and notes the names of those that the stand-in consults."""
+
+    def __init__(self, switches: Switches):
+        self._switches, self.consulted = switches, set()
+
+    def __getattr__(self, name: str):
+        self.consulted.add(name)
+        return getattr(self._switches, name)
+
+
 def switch_variants(*prefixes: str) -> dict[str, Switches]:
     """One `Switches` for each non-default setting, keyed by "name=setting".
 
