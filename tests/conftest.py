@@ -49,6 +49,27 @@ def own_home(tmp_path_factory, monkeypatch):
     return home
 
 
+@pytest.fixture
+def pictures():
+    """Ask for this to have pictures drawn. Other tests get blank files in their place."""
+
+
+@pytest.fixture(autouse=True)
+def _blank_pictures(request, monkeypatch):
+    """Drawing takes longer than all else in most tests that write a raster or a report."""
+    if "pictures" in request.fixturenames:
+        return
+
+    def save_blank(figure, to, **_):
+        if hasattr(to, "write"):
+            to.write("<svg/>")
+        else:
+            Path(to).touch()
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_blank)
+    monkeypatch.setattr("gee_agb.report.raster_picture.draw_raster", save_blank)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real plots and scenes, which are not part of the repository."""

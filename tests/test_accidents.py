@@ -23,6 +23,9 @@ from gee_agb.files import staged, work_folder
 from gee_agb.steps.study import read_study
 from tests import rasters
 
+# Odd input must not break a picture either.
+pytestmark = pytest.mark.usefixtures("pictures")
+
 ROWS, COLS = np.mgrid[:40, :40]
 BORDER = abs(ROWS - 19.5) + abs(COLS - 19.5) > 24  # around a scene turned by 45 degrees
 HOLE = np.hypot(ROWS - 20, COLS - 20) < 8

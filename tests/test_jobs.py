@@ -64,6 +64,7 @@ def test_a_provincial_inventory(world, cli):
     assert set(totals.total_unit) == {"m3"}
 
 
+@pytest.mark.usefixtures("pictures")
 def test_a_paper(_world, here, cli):
     layers = _world.folder / "layers"
     source = ["--scenes", _world.folder / "scenes", "--raster", layers / "v?.tif"]
@@ -85,6 +86,7 @@ def test_a_paper(_world, here, cli):
     assert (here / "figures" / "observed-predicted.png").exists()
 
 
+@pytest.mark.usefixtures("pictures")
 def test_a_notebook(world):
     points = gpd.points_from_xy(world.plots.lon, world.plots.lat, crs=4326)
     plots = gpd.GeoDataFrame(world.plots[["plot_id", "agb_mg_ha"]], geometry=points).to_crs(4525)

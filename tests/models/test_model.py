@@ -186,6 +186,7 @@ def test_a_changed_or_cut_file_is_refused_or_unharmed(where, flip, cut):
 @pytest.mark.parametrize(
     "family, own", [("linear", "residuals"), ("cokriging", "variograms"), ("gwr", "bandwidth")]
 )
+@pytest.mark.usefixtures("pictures")
 def test_pictures(family, own, tmp_path):
     paths = save_model_pictures(trained(family), tmp_path)
     assert [path.stem for path in paths] == ["observed-predicted", "importance", own]

@@ -19,6 +19,8 @@ from gee_agb.steps.report import make_report
 from gee_agb.steps.totals import make_totals
 from tests.totals.study import SIDE, box, write_zones
 
+pytestmark = pytest.mark.usefixtures("pictures")
+
 MARKUP = "<b id=x>$a_1$ & co"
 NAMES = ["安化县", MARKUP, "=1+1"]
 

@@ -65,6 +65,7 @@ def test_the_glas_chain_recovers_known_coefficients(tmp_path):
     assert result.accounts[1].kept == len(truth)
 
 
+@pytest.mark.usefixtures("pictures")
 def test_glas_with_noise_through_the_command(tmp_path, cli):
     field, glas, settings, truth = simulate(tmp_path, noise_m=1.0)
     glas.loc[570, "i_satNdx"], glas.loc[571, "i_FRir_qaFlag"] = 3, 12

@@ -21,6 +21,7 @@ def path(tmp_path):
     return tmp_path / "样地.csv"
 
 
+@pytest.mark.usefixtures("pictures")
 def test_the_account_statistics_and_picture(cli, path, tmp_path):
     text = cli("plots", path, "--region", "hunan", "--out", tmp_path / "out.csv").out
     assert "Kept 3 of 5 plots." in text
@@ -58,6 +59,7 @@ def test_no_usable_plot_is_an_error():
         clean_plots(pd.DataFrame({"lon": [111], "lat": [27], "agb_mg_ha": [-9999]}))
 
 
+@pytest.mark.usefixtures("pictures")
 def test_labels_are_never_formulas(tmp_path):
     figure, axes = new_figure()
     axes.bar([r"$\notacommand$", "杉木"], [1, 1000])

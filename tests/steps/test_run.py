@@ -181,6 +181,7 @@ def test_mount_tais_types_have_their_own_models_in_the_folds_too():
     assert len(rmse) == 3 and (rmse[True] < 0.9 * rmse[False]).all()
 
 
+@pytest.mark.usefixtures("pictures")
 def test_the_demo_says_it_is_simulated_and_its_interval_holds_the_truth(here, cli):
     found = cli("demo", "--json").json
     assert found["simulated"] and found["lower"] < found["true_total"] < found["upper"]

@@ -30,6 +30,7 @@ def provinces(world, service):
     service.add_table("FAO/GAUL/2025/level1", rows)
 
 
+@pytest.mark.usefixtures("pictures")
 def test_hunan_with_no_other_flag_is_the_studys_imagery(world, provinces, service, cli):
     world.load_scene(service, date(2017, 4, 30), *world.scenes[date(2020, 5, 15)])
     for day in (date(2017, 5, 1), date(2017, 10, 31), date(2018, 7, 1), date(2018, 11, 1)):
