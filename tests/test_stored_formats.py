@@ -14,7 +14,9 @@ import pytest
 import rasterio
 
 import gee_agb
+from gee_agb.models import archive
 from gee_agb.models.settings import FamilyName
+from gee_agb.stored import added
 from tests import rasters
 from tests.fixtures.write_stored_formats import EXPORT, FULL_STACK, digests_of, request_ids
 from tests.world import flags
@@ -225,3 +227,26 @@ def test_each_file_is_small_and_holds_no_machines_path(name):
     assert not re.search(r'(^|[",\s])(/\w+/|[A-Z]:\\)', text)
     # A map's sample has a row for each pixel of so small a map.
     assert path.stat().st_size < (210_000 if name.endswith(".sample.csv") else 80_000)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.agb")), ids=lambda path: path.stem)
+def test_a_stored_model_is_saved_again_as_it_was(path, here):
+    model = gee_agb.load_model(path)
+    model.save("again.agb")
+    assert Path("again.agb").read_bytes() == path.read_bytes()
+    # A field that was not declared with `added` would show in a fresh dump.
+    stored = json.loads(zipfile.Path(path, "model.json").read_bytes())
+    assert json.loads(archive.dump(model)[0]) == stored
+    assert model.model_copy(update={"target": "other"}).digest() != model.digest()
+
+
+def test_an_added_field_changes_a_digest_only_where_it_is_used():
+    class Later(gee_agb.Stack):
+        novelty: int = added(0)
+
+    text = (FOLDER / "table.stack.json").read_bytes()
+    stack = Later.model_validate_json(text)
+    assert stack.digest() == hashlib.sha256(text).hexdigest()
+    changed = stack.changed(novelty=1)
+    assert changed.digest() != stack.digest()
+    assert Later.model_validate_json(changed.model_dump_json()) == changed
