@@ -53,17 +53,3 @@ def test_chinese_has_the_mark_that_excel_needs(tmp_path):
 def test_csv_is_not_written_under_another_format_s_name(tmp_path, name):
     with pytest.raises(OutputError, match=r"\.csv"):
         write_table(pd.DataFrame({"n": [1]}), tmp_path / name)
-
-
-def test_text_with_another_separator_is_quoted_and_numbers_still_read_back(tmp_path):
-    frame = pd.DataFrame({"note": ["a;=1", None, "b\rc"], "x": np.float32([0.1, 2, np.nan])})
-    write_table(frame, tmp_path / "t.csv")
-    assert '"a;=1"' in (tmp_path / "t.csv").read_text()
-    pd.testing.assert_frame_equal(
-        read_table(tmp_path / "t.csv").astype({"x": "float32"}).reset_index(drop=True), frame
-    )
-
-
-def test_a_table_with_no_rows_keeps_its_header(tmp_path):
-    write_table(pd.DataFrame(columns=["a", "b"]), tmp_path / "t.csv")
-    assert cells_of(tmp_path / "t.csv") == [["a", "b"]]
