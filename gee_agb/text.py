@@ -6,9 +6,14 @@ from collections.abc import Container, Sequence
 from rich.cells import cell_len
 
 from gee_agb.features.stack import Stack
-from gee_agb.tables.units import BIOMASS, VOLUME
+from gee_agb.tables.units import BIOMASS, CARBON, CO2E, OWN_COLUMNS, VOLUME
 
-TARGET_NAMES = {BIOMASS: "Aboveground biomass", VOLUME: "Stock volume"}
+_STOCKS = {BIOMASS: "aboveground biomass", VOLUME: "stock volume", CARBON: "carbon", CO2E: "CO₂e"}
+# As they are written within a sentence.
+TARGET_NAMES = {
+    name: "change in " * signed + _STOCKS[unit.target]
+    for name, (unit, signed) in OWN_COLUMNS.items()
+}
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
@@ -37,7 +42,7 @@ def percent(share: float | None) -> str:
 
 
 def unit_text(unit: str | None) -> str:
-    return (unit or "").replace("m3", "m³").replace("m2", "m²")
+    return (unit or "").replace("m3", "m³").replace("m2", "m²").replace("CO2", "CO₂")
 
 
 def amount(value: float | None, unit: str | None) -> str:
@@ -56,7 +61,8 @@ def in_millions(value: float) -> tuple[float, str]:
 
 
 def target_name(target: str) -> str:
-    return TARGET_NAMES.get(target, target)
+    name = TARGET_NAMES.get(target)
+    return name[0].upper() + name[1:] if name else target
 
 
 def region_name(stack: Stack | None) -> str | None:

@@ -14,7 +14,7 @@ from gee_agb.features.settings import IndicesOf, Topographic
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Bounds, Grid
 from gee_agb.geo.regions import Region, RegionMask
-from gee_agb.stored import Frozen
+from gee_agb.stored import Frozen, added
 
 Period = tuple[date, date]  # both days included
 
@@ -94,6 +94,15 @@ class Footprint(Frozen):
     polygons: bool = False  # some plots had outlines of their own, which a model does not keep
 
 
+class PlotFacts(Frozen):
+    """What `sample` knew of its plots, so that later steps need not be told again."""
+
+    target: str | None = added(None)  # its column in the table
+    quantity: str | None = added(None)  # a key of `tables.units.UNITS`, or None for any other
+    unit: str | None = added(None)  # None if the values were kept as they came
+    signed: bool = added(False)  # the target is a change, and its negative values are losses
+
+
 class Stack(Frozen):
     """The features of a study, the grid that they lie on, and the data that they come from."""
 
@@ -108,6 +117,7 @@ class Stack(Frozen):
     year: int | None = None  # of the annual layers and the forest mask
     series: dict[str, Series] = {}  # OPTICAL, RADAR, and a season by its name
     rasters: dict[str, BandFile | AssetBand] = {}
+    plots: PlotFacts = added(PlotFacts())
     provisional: bool = False  # made for a dry run, with placeholders
 
     @property

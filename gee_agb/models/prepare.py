@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 FEWEST_PLOTS = 10
 MAX_ROWS = 200_000
 MAX_FEATURES = 2000
-NEVER_FEATURES = {"plot_id", "lon", "lat", "status", "kind", "polygon_wkt"}  # unless named in full
+# These are predictors only if they are named in full.
+NEVER_FEATURES = {"plot_id", "lon", "lat", "status", "kind", "survey_year", "polygon_wkt"}
 USUAL_BREAKDOWNS = ("forest_type", "elevation")
 
 

@@ -12,14 +12,15 @@ from gee_agb.plots.coordinates import POLYGON_COLUMN, Locations, NoCoordinatesEr
 from gee_agb.plots.crs import NoSystemError, is_gcj02
 from gee_agb.plots.lidar.quality import field, gedi_quality
 from gee_agb.plots.settings import LidarSettings, PlotSettings
-from gee_agb.plots.targets import Target, areas_ha, find_target, read_target
+from gee_agb.plots.targets import Target, areas_ha, find_target, read_target, stated_unit
+from gee_agb.plots.years import YEAR, survey_years, with_years
 from gee_agb.tables import cells
 from gee_agb.tables import status as checks
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.columns import candidates, plain, split_list
 from gee_agb.tables.read import Table, find_columns, read_table
 from gee_agb.tables.status import OK, REPEAT, first_reason, flag, rows_text
-from gee_agb.tables.units import UNITS, parse_unit
+from gee_agb.tables.units import OWN_COLUMNS
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,9 @@ ALL = "all plots"
 
 @dataclass(frozen=True)
 class Plots:
-    """`frame` has `plot_id`, `lon`, `lat`, the target, `status`, perhaps `kind`, then the rest.
+    """`frame` has `plot_id`, `lon`, `lat`, the target, `status`, then the rest.
+
+    The rest start with `kind` if there are footprints, and `survey_year` if it is known.
 
     Its index is the row number in the file. Polygons are also in its column `polygon_wkt`, so that
     they survive a CSV file. `source_columns` maps "id", "x", "y", "geometry" and "target" to the
@@ -45,6 +48,7 @@ class Plots:
     unit: str | None
     polygons: np.ndarray | None  # in WGS84; None for each row that is a point or has no place
     source_columns: dict[str, tuple[str, ...]]
+    signed: bool = False  # the target is a change, and its negative values are losses
 
     @property
     def kept(self) -> pd.DataFrame:
@@ -101,7 +105,9 @@ def plots_in(
     stored = _stored_status(table)
     status = checks.all_ok(table.index) if stored is None else stored
     status = flag(status, checks.summary_rows(table), checks.SUMMARY)
-    id_columns = unique_id_columns(table[status == OK], settings, need_location)
+    years, year_column = survey_years(table[status != checks.SUMMARY], settings)
+    years = None if years is None else years.reindex(table.index)
+    id_columns = unique_id_columns(table[status == OK], years, settings, need_location)
     ids = plot_ids(table, id_columns)
     # A row number stands in for a missing id, and must not be taken for another row's id.
     ids = ids.fillna(table.index.to_series().map("row {}".format if id_columns else str))
@@ -114,10 +120,12 @@ def plots_in(
         status = first_reason(status, places.status)
     used = {"id": tuple(id_columns)} if id_columns else {}
     used |= places.columns
+    if year_column:
+        used[YEAR] = (year_column,)
 
     target = None
     if name:
-        if stored is not None and name in UNITS and settings.unit:
+        if stored is not None and name in OWN_COLUMNS and settings.unit:
             _refuse_second_conversion(name, settings.unit)
         target = read_target(
             table[name].mask(status == checks.SUMMARY),
@@ -132,19 +140,21 @@ def plots_in(
             if plain(name) == "agbd" and field(table, "l4_quality_flag") is not None:
                 status = first_reason(status, gedi_quality(table, target.values, LidarSettings()))
 
-    facts = {"id": ids, "lon": places.lon, "lat": places.lat, "value": target and target.values}
+    facts = {"lon": places.lon, "lat": places.lat, "value": target and target.values}
+    facts["id"] = with_years(ids, years)
     repeats = check_repeats(pd.DataFrame(facts), status)
     status = first_reason(status, repeats)
     if target:
         target = replace(target, values=target.values.where(repeats == OK))
     read = [*places.column_names, *used.get("target", ())]
+    read += [YEAR] * (year_column == YEAR)
     if len(id_columns) == 1:  # several that make up an id are often groups too, so they stay
         read += id_columns
     others = pd.DataFrame(table).drop(columns=read + ["status"] * (stored is not None))
     others = others.drop(columns=others.columns[others.dtypes.astype(str) == "geometry"])
-    frame = assemble(ids, places, target, status, _without_nodata(others))
+    frame = assemble(ids, places, target, status, years, _without_nodata(others))
     name, unit = (target.name, target.unit) if target else (None, None)
-    return Plots(frame, name, unit, places.polygons, used)
+    return Plots(frame, name, unit, places.polygons, used, bool(target and target.signed))
 
 
 def assemble(
@@ -152,6 +162,7 @@ def assemble(
     places: Locations,
     target: Target | None,
     status: pd.Series,
+    years: pd.Series | None,
     others: pd.DataFrame,
 ) -> pd.DataFrame:
     """The frame of `Plots`. A user's column that has one of our names is renamed, not lost."""
@@ -163,13 +174,15 @@ def assemble(
         kind = others.pop("kind")
         if (kind == FOOTPRINT).any():
             ours["kind"] = kind
+    if years is not None:
+        ours[YEAR] = years if years.hasnans else years.astype(int)
     last = {}
     if places.polygons is not None:
         texts = shapely.to_wkt(places.polygons, rounding_precision=-1)
         last[POLYGON_COLUMN] = pd.Series(texts, index=ids.index, dtype="str")
     # An empty `lon` is our own, from a table that had no coordinates.
     empty = [name for name in ("lon", "lat") if name in others and others[name].isna().all()]
-    taken = {*ours, *last, "kind"}
+    taken = {*ours, *last, "kind", YEAR}
     others = others.drop(columns=empty).rename(columns={name: f"{name}_in_file" for name in taken})
     return pd.concat([pd.DataFrame(ours), others, pd.DataFrame(last, index=ids.index)], axis=1)
 
@@ -189,8 +202,9 @@ def _stored_status(table: pd.DataFrame) -> pd.Series | None:
 
 
 def _refuse_second_conversion(name: str, unit: str) -> None:
-    if plain(unit) != "none" and parse_unit(unit) != parse_unit(UNITS[name]):
-        raise PlotError(f"This table's '{name}' is already in {UNITS[name]}. Leave --unit out.")
+    own, _ = OWN_COLUMNS[name]
+    if plain(unit) != "none" and stated_unit(name, PlotSettings(unit=unit)) != own:
+        raise PlotError(f"This table's '{name}' is already in {own.label}. Leave --unit out.")
 
 
 def _refuse_second_shift(settings: PlotSettings) -> None:
@@ -259,10 +273,12 @@ def plot_ids(table: pd.DataFrame, columns: list[str]) -> pd.Series:
     return first.str.cat(rest, sep="-") if rest else first
 
 
-def unique_id_columns(table: pd.DataFrame, settings: PlotSettings, is_strict: bool) -> list[str]:
+def unique_id_columns(
+    table: pd.DataFrame, years: pd.Series | None, settings: PlotSettings, is_strict: bool
+) -> list[str]:
     """The id's columns. A column whose values mostly repeat does not name the rows."""
     columns = id_columns_of(table, settings)
-    ids = plot_ids(table, columns)
+    ids = with_years(plot_ids(table, columns), None if years is None else years[table.index])
     if ids.count() < 4 or ids.nunique() > ids.count() * 0.5:
         return columns
     if len(table.astype(str).drop_duplicates()) == ids.nunique():  # a table pasted in twice
@@ -272,7 +288,8 @@ def unique_id_columns(table: pd.DataFrame, settings: PlotSettings, is_strict: bo
     raise PlotError(
         f"Column {listing(columns)} has only {ids.nunique():,} different ids in {len(ids):,} rows. "
         "If the rows are trees, sum them with `gee-agb plots --tree-list`. If they are plots, name "
-        "the columns that tell them apart, as in --id site,plot."
+        "the columns that tell them apart, as in --id site,plot, or the column of their years "
+        "with --survey-year."
     )
 
 

@@ -9,12 +9,20 @@ from gee_agb.tables.settings import TableSettings
 
 @dataclass(frozen=True)
 class PlotSettings(TableSettings):
-    target: str | None = setting(None, "The column of biomass or volume.", metavar="COL")
+    target: str | None = setting(None, "The column of biomass, volume or carbon.", metavar="COL")
     unit: str | None = setting(
         None,
-        "The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu; g, kg, t or m3 for a whole plot or "
-        "a tree; none to keep its name and values.",
+        "The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for "
+        "a whole plot or a tree; none to keep its name and values.",
         metavar="UNIT",
+    )
+    signed: bool | None = setting(
+        None, "Whether the target is a change, so that negative values are losses and are kept."
+    )
+    survey_year: str | None = setting(
+        None,
+        "When the plots were measured: a column of years or dates, one year, or none.",
+        metavar="COL|N",
     )
     x: str | None = setting(
         None, "The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].", metavar="COL"

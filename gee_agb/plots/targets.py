@@ -1,9 +1,9 @@
-"""Find the column of biomass or volume, and bring it to Mg/ha or m³/ha."""
+"""Find the column of biomass, volume or carbon, and bring it to Mg/ha or m³/ha."""
 
 import logging
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,12 @@ from gee_agb.plots.settings import PlotSettings
 from gee_agb.tables.cells import numbers
 from gee_agb.tables.columns import plain, words
 from gee_agb.tables.read import find_column, given_or_found, matching_columns
-from gee_agb.tables.status import FILL, OK, check_cells, flag, is_fill
+from gee_agb.tables.status import FILL, OK, check_cells, flag, is_fill, rows_text
 from gee_agb.tables.units import (
     BIOMASS,
+    CARBON,
+    CO2E,
+    OWN_COLUMNS,
     UNITS,
     VOLUME,
     Unit,
@@ -31,20 +34,24 @@ from gee_agb.tables.units import (
 
 log = logging.getLogger(__name__)
 
-_QUANTITIES = {
+_QUANTITIES = {  # the first that fits, since "biomass carbon" is carbon
+    CO2E: r"co ?2|二氧化碳",
+    CARBON: r"[ck]arbon|kohlenstoff|碳|\b(agc|acd|c)\b",
     BIOMASS: r"\bagbd?(\b|\d)|biomas|allbio|生物量",
     VOLUME: r"\b(vol|volume|volumen|fsv|gsv)(\b|\d)|蓄积|材积",
 }
 _NOT_THE_TARGET = (
     r"\b(se|sd|std|err|error|var|cv|lower|upper|pred\w*"
-    r"|bgb|below|root|carbon|co2|soil|litter|dead)\b|地下|碳"
+    r"|bgb|below|root|soil|litter|dead)\b|地下"
 )
-_OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?|(mg|t) ?c|carbon)(?![a-z])"
+_CHANGE = r"change|delta|diff|\bd ?agb|δ|增量|变化"
+_OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?)(?![a-z])"
 # Per hectare, a survey's largest value is above this. Per plot, mu or m², it is mostly below.
-_LEAST_TOP = {BIOMASS: 10, VOLUME: 20}
+_LEAST_TOP = {BIOMASS: 10, VOLUME: 20, CARBON: 5, CO2E: 20}
 _MOST_FOR_A_PLOT = 25  # a median below this, beside a column of areas, may be for the whole plot
 
 _SMALLEST_PLOT_M2 = 20  # a bare number below this is more likely hectares or mu
+_MOST_NEGATIVE = 0.05  # a larger share of negative values is no slip of the pen
 
 
 @dataclass(frozen=True)
@@ -53,20 +60,36 @@ class Target:
     unit: str | None
     values: pd.Series
     status: pd.Series
+    signed: bool = False
 
 
 def target_candidates(table: pd.DataFrame) -> list[str]:
     """The columns that could be the target: ours, else named as one, else with a fitting unit."""
     names = [name for name in table if not re.search(_NOT_THE_TARGET, words(name))]
+    named = {name: quantity_in_name(name) for name in names}
+    rates = [name for name in names if (unit := unit_in_name(name)) and unit.per_area]
     return (
-        [name for name in names if plain(name) in UNITS]
-        or [name for name in names if quantity_in_name(name)]
-        or [name for name in names if (unit := unit_in_name(name)) and unit.per_area]
+        [name for name in names if plain(name) in (BIOMASS, VOLUME)]
+        or [name for name in names if plain(name) in OWN_COLUMNS]
+        or [name for name in names if named[name] in (BIOMASS, VOLUME)]
+        or [name for name in rates if not named[name]]
+        or rates
     )
 
 
 def quantity_in_name(name: str) -> str | None:
-    return next((key for key, form in _QUANTITIES.items() if re.search(form, words(name))), None)
+    """What a name says that its column holds, in its words or in its unit."""
+    unit = unit_in_name(name)
+    if unit and unit.target in (CARBON, CO2E):
+        return unit.target
+    text = f"{words(name)} {plain(name)}"
+    found = [key for key, form in _QUANTITIES.items() if re.search(form, text)]
+    # A lone C is carbon only beside a mass: it is also a plot's letter, or degrees Celsius.
+    if not re.search(_QUANTITIES[CARBON].replace("|c)", ")"), text) and not (
+        unit and unit.target == BIOMASS
+    ):
+        found = [key for key in found if key != CARBON]
+    return next(iter(found), None)
 
 
 def find_target(table: pd.DataFrame, settings: PlotSettings, needed: bool) -> str | None:
@@ -89,7 +112,14 @@ def find_target(table: pd.DataFrame, settings: PlotSettings, needed: bool) -> st
 
 
 def stated_unit(name: str, settings: PlotSettings) -> Unit | None:
-    """The unit from --unit, else from the column's name."""
+    """The unit from --unit, else from the column's name. A mass is of what the name says."""
+    unit, quantity = _written_unit(name, settings), quantity_in_name(name)
+    if unit and unit.target == BIOMASS and quantity in (CARBON, CO2E):
+        return replace(unit, target=quantity)
+    return unit
+
+
+def _written_unit(name: str, settings: PlotSettings) -> Unit | None:
     in_name = unit_in_name(name)
     if settings.unit is None:
         if in_name and is_multiple(name):
@@ -101,7 +131,7 @@ def stated_unit(name: str, settings: PlotSettings) -> Unit | None:
     if plain(settings.unit) == "none":
         return None
     unit = parse_unit(settings.unit)
-    if in_name and in_name != unit:
+    if in_name and (in_name.factor, in_name.per_area) != (unit.factor, unit.per_area):
         log.warning("Column '%s' names another unit; --unit %s is used.", name, settings.unit)
     return unit
 
@@ -125,10 +155,13 @@ def read_target(
         )
     values = values.where(status == OK)
     unit = stated_unit(name, settings)
+    signed = _is_signed(name, unit, settings)
     if unit is None and settings.unit is None and assume_unit:
-        unit = _assumed_unit(name, values, settings, has_areas)
+        unit = _assumed_unit(name, values.abs() if signed else values, settings, has_areas)
     if unit is None:
-        return Target(name, None, values, status)
+        return Target(name, None, values, status, signed)
+    if not signed and settings.signed is None:
+        _ask_about_negatives(name, values)
 
     is_nines = values.isin((999, 999.9, 999.99))  # a fill value only if far above the rest
     rivals = values.between(800, settings.max_value) & ~is_nines
@@ -143,14 +176,32 @@ def read_target(
             )
         status = flag(status, areas.isna(), "no plot area")
         values = values / areas
-    label = UNITS[unit.target]
-    if (typical := values[(status == OK) & (values > 0)].median()) > settings.max_value:
+    label = unit.label
+    most = settings.max_value * (2 if unit.target == CO2E else 1)  # 1 Mg of wood holds 1.7 of CO₂
+    if (typical := values[(status == OK) & (values > 0)].median()) > most:
         raise PlotError(
             f"Column '{name}' comes to {typical:,.0f} {label} on a typical plot, more than a "
             f"forest holds. Give its true --unit{'' if unit.per_area else ' and --plot-area'}."
         )
-    status = check_magnitudes(status, values, settings)
-    return Target(unit.target, label, values.where(status == OK), status)
+    sizes = values.abs() if signed else values
+    status = check_magnitudes(status, sizes, replace(settings, max_value=most))
+    return Target(unit.column(signed), label, values.where(status == OK), status, signed)
+
+
+def _is_signed(name: str, unit: Unit | None, settings: PlotSettings) -> bool:
+    if settings.signed is not None:
+        return settings.signed
+    return bool((unit and unit.yearly) or re.search(_CHANGE, words(name)))
+
+
+def _ask_about_negatives(name: str, values: pd.Series) -> None:
+    negative = values < 0
+    if negative.sum() > max(1, _MOST_NEGATIVE * values.count()):
+        raise PlotError(
+            f"Column '{name}' is negative in {negative.sum():,} of {values.count():,} plots: "
+            f"{rows_text(negative)}. If it is a change, give --signed to keep these losses. If "
+            "they are mistakes or codes, give --no-signed to leave those plots out."
+        )
 
 
 def check_magnitudes(status: pd.Series, values: pd.Series, settings: PlotSettings) -> pd.Series:

@@ -46,7 +46,7 @@ def observed_against_predicted(model: Model) -> Figure:
     """Predictions run along the bottom, since only so do unbiased ones lie about the 1:1 line."""
     predicted, observed = model.plots["held_out"], model.plots["y"]
     scores = model.validation
-    measure = TARGET_NAMES[model.target].lower() if model.target in TARGET_NAMES else model.target
+    measure = TARGET_NAMES.get(model.target, model.target)
     figure, axes = new_figure(size=(5, 5))
     steps = np.linspace(np.nanmin(predicted), np.nanmax(predicted), 200)
     axes.fill_between(

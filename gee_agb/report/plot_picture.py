@@ -10,16 +10,15 @@ from gee_agb.plots.lidar.glas import GlasFit
 from gee_agb.plots.plots import FOOTPRINT, Plots
 from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, as_plain_text, new_figure, styled
 from gee_agb.tables.status import OK
-from gee_agb.tables.units import BIOMASS, VOLUME
+from gee_agb.text import target_name, with_unit
 
-_LABELS = {BIOMASS: "Biomass (Mg/ha)", VOLUME: "Stock volume (m³/ha)"}
 _MOST_POINTS = 20_000  # more only hide each other
 
 
 def plot_picture(
     plots: Plots, outline: shapely.Geometry | None = None, glas: GlasFit | None = None
 ) -> Figure:
-    frame, label = plots.frame, _LABELS.get(str(plots.target), plots.target or "")
+    frame, label = plots.frame, with_unit(target_name(plots.target or ""), plots.unit)
     is_footprint = frame.get("kind", pd.Series(index=frame.index)) == FOOTPRINT
     field, footprints = frame[~is_footprint], frame[is_footprint & (frame["status"] == OK)]
     has_map = bool(frame["lon"].notna().any())

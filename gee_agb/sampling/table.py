@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from gee_agb.engines.earthengine.storage import local_copy
 from gee_agb.errors import PlotError, listing
-from gee_agb.features.stack import Stack
+from gee_agb.features.stack import PlotFacts, Stack
 from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path, staged
 from gee_agb.geo.grid import WGS84
 from gee_agb.plots.plots import Plots, id_names, read_plots
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.tables.read import read_table
+from gee_agb.tables.read import matching_columns, read_table
 from gee_agb.tables.write import write_table
 
 if TYPE_CHECKING:
@@ -114,10 +114,26 @@ def open_plots(source: TableSource, settings: PlotSettings) -> tuple[Plots, Stac
     """The plots, still with the columns that their ids and places were read from, since flags
     such as --group may name those."""
     table, stack = open_table(source, settings)
+    if stack:
+        settings = _as_sampled(settings, stack.plots, table)
     plots = read_plots(table, settings, need_location=False, need_target=True)
     read = {name for names in plots.source_columns.values() for name in names}
     restored = [name for name in table if name in read and name not in plots.frame]
     return replace(plots, frame=plots.frame.join(pd.DataFrame(table)[restored])), stack
+
+
+def _as_sampled(settings: PlotSettings, facts: PlotFacts, table: pd.DataFrame) -> PlotSettings:
+    """The settings, with what `sample` was told of the target wherever they are silent."""
+    if not facts.target or matching_columns(table, settings.target or facts.target) != [
+        facts.target
+    ]:
+        return settings
+    return replace(
+        settings,
+        target=facts.target,
+        unit=settings.unit or facts.unit or "none",
+        signed=facts.signed if settings.signed is None else settings.signed,
+    )
 
 
 def check_output(out: PathLike | None, table: TableSource, *others: object) -> None:

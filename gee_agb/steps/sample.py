@@ -20,7 +20,7 @@ from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.forest_type import fit_classes
 from gee_agb.features.names import land_bands
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
-from gee_agb.features.stack import Footprint, Stack
+from gee_agb.features.stack import Footprint, PlotFacts, Stack
 from gee_agb.files import PathLike, check_writable, home, refuse_overwrite, stack_path, work_folder
 from gee_agb.geo.datums import unlinked_datum
 from gee_agb.geo.grid import WGS84, transform_bounds
@@ -36,6 +36,7 @@ from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, read_table
 from gee_agb.tables.status import OK
+from gee_agb.tables.units import parse_unit
 from gee_agb.tables.write import check_table_name
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     except NoReply:
         unread = field.frame.reset_index(drop=True).assign(**dict.fromkeys(stack.features, np.nan))
         return SampleTable(unread, stack, requests=access.recorded or [])
-    table = SampleTable(_frame(field, values), stack)
+    table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)))
     _check_any_sampled(table, values)
     if out is not None:
         table.save(out)
@@ -106,6 +107,11 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             table.save(copy := Path(scratch, Path(out or "table.csv").name))
             table = replace(table, url=upload(access.storage, bucket, copy, stack_path(copy)))
     return table
+
+
+def _facts(field: Plots) -> PlotFacts:
+    quantity = parse_unit(field.unit).target if field.unit else None
+    return PlotFacts(target=field.target, quantity=quantity, unit=field.unit, signed=field.signed)
 
 
 def _check_datum(stack: Stack, settings: PlotSettings) -> None:

@@ -39,7 +39,7 @@ from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import stack_beside
 from gee_agb.settings import PathKind, check_keys, fields_by_key, flatten, only, read
 from gee_agb.steps.settings import GROUPS, StudySettings
-from gee_agb.tables.units import UNITS
+from gee_agb.tables.units import OWN_COLUMNS
 from gee_agb.totals.settings import TotalsSettings
 
 PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
@@ -220,9 +220,9 @@ class _Study:
         self._steps.run("report", work, settings=summing | showing, given=given, makes=makes)
 
     def _target(self) -> dict[str, str]:
-        """What later steps must be told of a target that is neither biomass nor volume."""
+        """What later steps must be told of a target that keeps its own name."""
         name = str(pd.read_csv(self._plots, nrows=0).columns[3])
-        return {} if name in (*UNITS, "status") else {"target": name, "unit": "none"}
+        return {} if name in (*OWN_COLUMNS, "status") else {"target": name, "unit": "none"}
 
 
 class StepLog:

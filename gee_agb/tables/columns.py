@@ -56,6 +56,8 @@ ROLES: dict[str, tuple[str, ...]] = {
     "stems": (r"stems|(stem |tree )?count|n trees|株数",),
     "tree_number": (r"(tree|stem) ?(id|no|nr|num|number)|tag|样木号|树号",),
     "survey": (r"(survey |inventory )?year|census|(调查)?年[份度]",),
+    "year": ("survey year", r"meas(ure(ment)?)? ?year", r"(inventory )?year|invyr|(调查)?年[份度]"),
+    "date": (r"((survey|measurement|inventory) )?date|(调查)?日期",),
     "condition": (r"(tree )?(status|condition)|live dead|检尺类型|立木类型|状态|生长状[态况]",),
     "canopy_height": (r"((mean |field )?(canopy |stand |tree )?height|平均树?高|冠层高度?)( m)?",),
 }

@@ -1,7 +1,7 @@
 """Units of biomass, volume and area, as they are typed in flags and column names."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import pandas as pd
@@ -13,7 +13,8 @@ from gee_agb.tables.columns import plain
 Value = TypeVar("Value")
 
 BIOMASS, VOLUME = "agb_mg_ha", "volume_m3_ha"
-UNITS = {BIOMASS: "Mg/ha", VOLUME: "m3/ha"}
+CARBON, CO2E = "carbon_mg_ha", "co2e_mg_ha"
+UNITS = {BIOMASS: "Mg/ha", VOLUME: "m3/ha", CARBON: "Mg C/ha", CO2E: "Mg CO2e/ha"}
 
 # spelling: (target, Mg or m³ in one of it)
 _AMOUNTS = {
@@ -43,9 +44,12 @@ _LENGTH_SPELLINGS = {
     "in": r"inch(es)?|in(?=[.)\]]*$|\.?[)\]])",  # but not the word in `dbh in 2018`
 }
 _AMOUNT, _AREA = "|".join(_AMOUNTS), "|".join(_AREAS)
+_SUBSTANCE = r"(?:of )?(?:(?P<co2>co2(?:[ _-]?e(?:q|quiv(?:alents?)?)?)?)|(?P<carbon>c|carbon|碳))"
+_PER = r"[ _.·⋅*/]*(?:per|每)?[ _]*"
 _UNIT = re.compile(
-    rf"(?<![a-z])(?P<amount>{_AMOUNT})"
-    rf"(?:[ _.·⋅*/]*(?:per|每)?[ _]*(?:(?P<area>{_AREA})(?:-1)?|plot|tree|样地|株))?(?![a-z])"
+    rf"(?<![a-z])(?P<amount>{_AMOUNT})(?:[ _.·-]?{_SUBSTANCE})?"
+    rf"(?:{_PER}(?:(?P<area>{_AREA})(?:-1)?|plot|tree|样地|株))?"
+    rf"(?P<yearly>{_PER}(?:(?:years?|yr|an|ano|jahr|tahun|thn|年)(?:-1)?|[ay]-1)|/[ay])?(?![a-z])"
 )
 _SHORT_TON_MG = 0.90718474
 
@@ -55,6 +59,17 @@ class Unit:
     target: str
     factor: float  # to Mg or m³, for each hectare if `per_area`
     per_area: bool
+    yearly: bool = False  # a rate of change
+
+    @property
+    def label(self) -> str:
+        """The unit of the values once they are converted and brought to a hectare."""
+        return UNITS[self.target] + "/yr" * self.yearly
+
+    def column(self, signed: bool = False) -> str:
+        """The name of those values in a table of ours."""
+        name = self.target.replace("_", "_change_", 1) if signed or self.yearly else self.target
+        return name + "_yr" * self.yearly
 
     def convert(self, values: pd.Series) -> pd.Series:
         # Dividing by 1000 gives 208.23676 where multiplying by 0.001 gives 208.23676000000003.
@@ -62,18 +77,30 @@ class Unit:
         return values / inverse if abs(inverse * self.factor - 1) < 1e-12 else values * self.factor
 
 
+# Our own names for a target: the unit of each, and whether it is a change.
+OWN_COLUMNS = {
+    unit.column(signed): (unit, signed)
+    for target in UNITS
+    for signed, yearly in ((False, False), (True, False), (True, True))
+    for unit in [Unit(target, 1.0, True, yearly)]
+}
+
+
 def parse_unit(text: str) -> Unit:
     if found := _UNIT.fullmatch(_spelling(text).strip("()[] ")):
         return _unit(found)
     raise PlotError(
         f"'{text}' is not a unit that gee-agb knows. Use Mg/ha, t/ha, kg/ha, kg/m2, m3/ha or m3/mu;"
-        " g, kg, t or m3 for a whole plot or a tree; or none for any other quantity."
+        " tC/ha or tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; or none for any other "
+        "quantity."
     )
 
 
 def unit_in_name(name: str) -> Unit | None:
     """The unit that a column's name states, as in `AGB (t/ha)`, `vol_m3_ha` or `蓄积量/m³`."""
     text = _spelling(name)
+    if text in OWN_COLUMNS:
+        return OWN_COLUMNS[text][0]
     if text == "agbd":  # GEDI's name for it
         return parse_unit("Mg/ha")
     text = re.sub(r"(?<![a-z])kgh$", "kg/ha", text)
@@ -86,7 +113,7 @@ def unit_in_name(name: str) -> Unit | None:
         return None
     unit = _unit(ends[0])
     if per := re.search(rf"(?:每|per[ _]|^)({_AREA})(?![a-z])", text):  # 每亩蓄积(m³)
-        return Unit(unit.target, unit.factor / hectares(per[1]), True)
+        return replace(unit, factor=unit.factor / hectares(per[1]), per_area=True)
     return unit
 
 
@@ -135,11 +162,13 @@ def _look_up(table: dict[str, Value], spelling: str) -> Value:
 
 def _unit(found: re.Match[str]) -> Unit:
     target, factor = _look_up(_AMOUNTS, found["amount"])
+    if target == BIOMASS:
+        target = CO2E if found["co2"] else CARBON if found["carbon"] else BIOMASS
     if not found["area"]:
-        return Unit(target, factor, False)
+        return Unit(target, factor, False, bool(found["yearly"]))
     if found["amount"] in ("ton", "tons") and found["area"].startswith("ac"):
         factor = _SHORT_TON_MG
-    return Unit(target, factor / hectares(found["area"]), True)
+    return Unit(target, factor / hectares(found["area"]), True, bool(found["yearly"]))
 
 
 @dataclass(frozen=True)
@@ -147,7 +176,7 @@ class Quantity:
     unit: str | None  # of the values once multiplied by `factor`
     total_unit: str | None  # None if the unit is unknown, or is not for each hectare
     factor: float = 1.0
-    target: str | None = None  # if it is biomass or volume
+    target: str | None = None  # if it is a stock of biomass, volume, carbon or CO₂e, or its change
 
     @property
     def adds_up(self) -> bool:
@@ -163,8 +192,8 @@ def quantity_in(unit: str | None) -> Quantity:
     except PlotError:
         known = None
     if known and known.per_area:
-        usual = UNITS[known.target]
-        return Quantity(usual, usual.removesuffix("/ha"), known.factor, known.target)
+        target = None if known.yearly else known.target
+        return Quantity(known.label, known.label.replace("/ha", ""), known.factor, target)
     rate = re.fullmatch(
         r"(.+?)\s*(/\s*(ha|hm2|hm²|公顷)|[ ·]ha(-1|⁻¹)| per (ha|hectare))", unit, re.I
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gee_agb.kernels.run_sums import BLANK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.arrays import Floats
-from gee_agb.tables.units import BIOMASS, VOLUME, Quantity
+from gee_agb.tables.units import BIOMASS, CARBON, CO2E, VOLUME, Quantity
 from gee_agb.totals.result import Figures, Ledger
 from gee_agb.totals.settings import TotalsSettings
 
@@ -92,8 +92,13 @@ class Accounting:
 
     def _with_total(self, figures: Figures, amount: float) -> Figures:
         settings = self.settings
-        to_biomass = {BIOMASS: 1.0, VOLUME: settings.bcef}.get(str(self.quantity.target))
-        if to_biomass is None:
+        to_carbon = {
+            BIOMASS: settings.carbon_fraction,
+            VOLUME: settings.bcef and settings.bcef * settings.carbon_fraction,
+            CARBON: 1.0,
+            CO2E: 1 / CO2_PER_CARBON,
+        }.get(str(self.quantity.target))
+        if to_carbon is None:
             return replace(figures, total=self.total(amount))
-        carbon = amount * to_biomass * (1 + settings.root_ratio) * settings.carbon_fraction
+        carbon = amount * to_carbon * (1 + settings.root_ratio)
         return replace(figures, total=amount, carbon_mg=carbon, co2e_mg=carbon * CO2_PER_CARBON)

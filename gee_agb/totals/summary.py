@@ -8,6 +8,7 @@ import numpy as np
 from gee_agb.errors import listing
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores, score
+from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import aligned, amount, counted, number, percent, unit_text
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.map_file import MapFile
@@ -72,8 +73,11 @@ def on_carbon(totals: Totals) -> str:
         return ""
     settings = totals.settings
     factors = [f"{settings.bcef:g} Mg of biomass a m³"] if totals.total_unit == "m3" else []
-    factors += [f"roots at {settings.root_ratio:g} of it" if settings.root_ratio else "no roots"]
-    factors += [f"carbon fraction {settings.carbon_fraction:g}", "CO₂ at 44/12 of carbon"]
+    is_carbon = quantity_in(totals.unit).target in (CARBON, CO2E)
+    no_roots = "no roots added" if is_carbon else "no roots"
+    factors += [f"roots at {settings.root_ratio:g} of it" if settings.root_ratio else no_roots]
+    factors += [] if is_carbon else [f"carbon fraction {settings.carbon_fraction:g}"]
+    factors += ["CO₂ at 44/12 of carbon"]
     return (
         f"Carbon: {amount(totals.carbon_mg, 'Mg')}, or {amount(totals.co2e_mg, 'Mg')} CO₂e "
         f"({', '.join(factors)})."

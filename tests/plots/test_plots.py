@@ -57,8 +57,6 @@ def test_units(plots, header, value, settings, name, expected):
         ("蓄积量", 12, {}, "--unit"),
         ("agb", 120, {"plot_area": "400m2"}, "--unit"),
         ("agb,plot area", "12,667", {}, "--unit"),
-        ("AGB (Mg C/ha)", 60, {}, "--unit"),
-        ("carbon (t/ha)", 60, {}, "--target"),
         ("亩蓄积", 12, {}, "--unit"),
         ("agb (10³ kg/ha)", 120, {}, "--unit"),
         ("agb (1000 kg/ha)", 120, {}, "--unit"),

@@ -36,6 +36,7 @@ from gee_agb.plots.tree_lists.trees import (
     tree_columns,
     tree_status,
 )
+from gee_agb.plots.years import survey_years
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, matching_columns
@@ -112,6 +113,7 @@ def sum_trees(
         sites.places,
         Target(target, UNITS[target], values, status),
         status,
+        survey_years(attributes, settings)[0],
         pd.concat([stand, attributes], axis=1),
     )
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")

@@ -1,0 +1,70 @@
+"""The year in which each plot or tree was measured."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from gee_agb.errors import PlotError, listing
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.tables import cells
+from gee_agb.tables.columns import candidates
+from gee_agb.tables.read import find_column, matching_columns
+from gee_agb.tables.status import rows_text
+
+YEAR = "survey_year"  # the column of `Plots.frame`
+
+# A year alone, in a date of any order, or at the start of one that is written as 20190630.
+_YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:(?:0[1-9]|1[0-2])[0-3]\d)?(?!\d)")
+
+
+def survey_years(
+    table: pd.DataFrame, settings: PlotSettings
+) -> tuple[pd.Series | None, str | None]:
+    """Each row's year, NaN where it has none, and the column that says so. None if unknown."""
+    given = settings.survey_year
+    if given is None:
+        return _found(table)
+    if matching_columns(table, given):
+        name = find_column(table, given, "--survey-year")
+        years = _years(table[name])
+        if (faulty := years.isna() & cells.is_filled(table[name])).any():
+            raise PlotError(
+                f"Column '{name}' has '{table[name][faulty].iloc[0]}' in {rows_text(faulty)}, "
+                "which is not a year or a date with a year of four digits. Correct those cells, "
+                "or give one year for all plots, as in --survey-year 2019."
+            )
+        return years, name
+    if given.strip().lower() == "none":
+        return None, None
+    if not re.fullmatch(r"(19|20)\d\d", given.strip()):
+        raise PlotError(
+            f"--survey-year takes a column or a year such as 2019, and '{given}' is neither. "
+            f"The columns are {listing(table.columns, 20)}."
+        )
+    return pd.Series(float(given), table.index), None
+
+
+def _found(table: pd.DataFrame) -> tuple[pd.Series | None, str | None]:
+    """A column that is named as the survey's year or date, and mostly holds such."""
+    for role in ("year", "date"):
+        for name in candidates(table.columns, role):
+            years = _years(table[name])
+            if years.count() > cells.is_filled(table[name]).sum() / 2:
+                return years, name
+    return None, None
+
+
+def _years(column: pd.Series) -> pd.Series:
+    def year(cell: object) -> float:
+        found = _YEAR.search(cells.cell_text(cell))
+        return float(found[1]) if found else np.nan
+
+    return cells.map_distinct(column, year, float)
+
+
+def with_years(ids: pd.Series, years: pd.Series | None) -> pd.Series:
+    """What tells one measurement of a plot from all others."""
+    if years is None or years.nunique() < 2:
+        return ids
+    return ids + (" in " + cells.as_text(years)).fillna("")
