@@ -129,12 +129,26 @@ def service(_servers, monkeypatch):
     storage.wipe(keep_buckets=True)
     monkeypatch.setenv("EARTHENGINE_EMULATOR_HOST", standin.url)
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
-    monkeypatch.setattr("gee_agb.engines.earthengine.faults.FIRST_WAIT_S", 0.001)
-    monkeypatch.setattr("gee_agb.engines.earthengine.faults.LONGEST_WAIT_S", 0.01)
+    monkeypatch.setattr("gee_agb.throttle.FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr("gee_agb.throttle.LONGEST_WAIT_S", 0.01)
     monkeypatch.setattr("gee_agb.engines.earthengine.tasks.FIRST_POLL_S", 0.001)
     monkeypatch.setattr("gee_agb.engines.earthengine.tasks.LONGEST_POLL_S", 0.01)
     yield standin
     assert standin.algorithms_used <= ALGORITHMS, "list it in engines/earthengine/graph.py"
+
+
+@pytest.fixture
+def own_session(service):
+    """The user has called `ee.Initialize`, for the project whose name this gives."""
+    import ee
+    from google.auth.credentials import AnonymousCredentials
+
+    ee.data.reset()
+    # Else the client fetches a list of deprecated assets from Google.
+    ee.deprecation.deprecated_assets[""] = ee.deprecation.DeprecatedAsset("", None, None, None)
+    ee.Initialize(AnonymousCredentials(), url=service.url, project="their-project")
+    yield "their-project"
+    ee.data.reset()
 
 
 @pytest.fixture

@@ -21,10 +21,12 @@ def start(arguments):
 
 
 def _run(arguments, environment, folder):
+    from gee_agb import throttle
     from gee_agb.cli.app import main
-    from gee_agb.engines.earthengine import faults, tasks
+    from gee_agb.engines.earthengine import tasks
 
     os.environ.update(environment)
     os.chdir(folder)
-    faults.FIRST_WAIT_S = faults.LONGEST_WAIT_S = tasks.FIRST_POLL_S = tasks.LONGEST_POLL_S = 0.01
+    throttle.FIRST_WAIT_S = throttle.LONGEST_WAIT_S = 0.01
+    tasks.FIRST_POLL_S = tasks.LONGEST_POLL_S = 0.01
     main(arguments)

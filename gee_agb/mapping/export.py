@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from gee_agb.engines.earthengine import tasks
-from gee_agb.engines.earthengine.faults import TransientError, classify, is_too_big
+from gee_agb.engines.earthengine.faults import classify, is_too_big
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.storage import Location, Storage, Stored
 from gee_agb.engines.earthengine.tasks import Task, start_block
@@ -27,6 +27,7 @@ from gee_agb.mapping.manifest import Manifest
 from gee_agb.parallel import digest, run_tasks
 from gee_agb.progress import progress
 from gee_agb.stored import Frozen
+from gee_agb.throttle import TransientError
 
 RECORD = "export.json"
 SHARD_BYTES = 128 << 20  # before compression; a broken download repeats one shard at most

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+import ee
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,8 +113,10 @@ def test_retries_are_bounded(features, service):
 @pytest.mark.parametrize("method", ["discovery", "algorithms", "image:computePixels"])
 def test_a_stalled_request_is_given_up_and_sent_again(features, service, monkeypatch, method):
     clean = features("clean.tif")
-    limit = "REPLY_TIMEOUT_S" if ":" in method else "START_UP_TIMEOUT_S"
-    monkeypatch.setattr(f"gee_agb.engines.earthengine.session.{limit}", 1.5)
+    limit = "reply_timeout_s" if ":" in method else "start_up_timeout_s"
+    monkeypatch.setattr(f"gee_agb.engines.earthengine.client.Transport.{limit}", 1.5)
+    if ":" not in method:
+        ee.Reset()
     del service.requests[:]
     service.stall_seconds = 60
     service.fail_next("stall", method=method)
@@ -147,7 +150,7 @@ def test_https_proxy_is_used_and_its_password_stays_out_of_messages(cli, here, m
         for name in ("NO_PROXY", "no_proxy"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("EARTHENGINE_EMULATOR_HOST", f"https://localhost:{port}")
-        monkeypatch.setattr("gee_agb.engines.earthengine.faults.FIRST_WAIT_S", 0.001)
+        monkeypatch.setattr("gee_agb.throttle.FIRST_WAIT_S", 0.001)
         error = cli("composite", "--region", "hunan", fails=True).err
     assert seen[0].startswith(f"CONNECT localhost:{port}".encode())
     assert "Cannot reach Earth Engine" in error and "hunter2" not in error

@@ -55,7 +55,10 @@ def emulator(variable: str) -> str | None:
 
 def find_credentials(project: str | None = None) -> Any:
     """The credentials, with `project` as the one whose quota they spend."""
-    found = _stored_credentials()
+    from gee_agb.engines.earthengine.client import users_state
+
+    theirs = users_state()
+    found = theirs.credentials if theirs and theirs.credentials else _stored_credentials()
     # A project kept with a sign-in would otherwise override ours in every request's header.
     return found.with_quota_project(project) if project and found.quota_project_id else found
 

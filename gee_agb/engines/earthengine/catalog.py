@@ -13,14 +13,16 @@ import shapely
 
 from gee_agb.engines.earthengine import graph as sources
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
-from gee_agb.engines.earthengine.faults import NotFound, TooBig, unreachable
+from gee_agb.engines.earthengine.client import CONNECT_TIMEOUT_S
+from gee_agb.engines.earthengine.faults import NotFound, TooBig
 from gee_agb.engines.earthengine.graph import ALGORITHMS, MAX_RAW, in_periods, rectangle
-from gee_agb.engines.earthengine.session import CONNECT_TIMEOUT_S, Session
+from gee_agb.engines.earthengine.session import Session
 from gee_agb.errors import ServiceError, SourceError, listing, suggest
 from gee_agb.features.optical import products_in
 from gee_agb.features.sensors import SENSORS
 from gee_agb.features.stack import AssetBand, Period, Scene, Series
 from gee_agb.geo.grid import WGS84, Bounds, Grid, transform_bounds
+from gee_agb.throttle import unreachable
 
 PROVINCES = "FAO/GAUL/2025/level1"
 OUTLINE_ERROR_M = 25

@@ -1,25 +1,29 @@
 """Tell the service's errors apart: wait and repeat, split the work, or stop with the remedy."""
 
-import logging
 import re
-from collections.abc import Callable
-from typing import TypeVar
-
-import stamina
 
 from gee_agb.errors import ServiceError
+from gee_agb.throttle import TooManyRequests, TransientError
 
-log = logging.getLogger(__name__)
+TRIES_WHEN_OVERLOADED = 2
 
-T = TypeVar("T")
+RESTRICTED_MODE = (
+    "The project has spent this month's free EECU-hours, so it is in restricted mode: Earth Engine "
+    "takes only a few of its requests at once until the month ends. A higher tier lifts that: "
+    "https://developers.google.com/earth-engine/guides/noncommercial_tiers."
+)
+NO_BILLING = (
+    "A bucket works only in a project that has a billing account. "
+    "Turn billing on, or export with --to-asset or --drive, which need none."
+)
 
-# Waits double up to a minute, so an outage of about five minutes is ridden out.
-ATTEMPTS = 12
-FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 60.0
+
+class Restricted(TooManyRequests):
+    """The project is past its monthly quota."""
 
 
-class TransientError(ServiceError):
-    """The same request may succeed later."""
+class Overloaded(TransientError):
+    """The servers had no memory for the request. That may pass, or it may be the request's size."""
 
 
 class TooBig(ServiceError):
@@ -31,7 +35,7 @@ class NotFound(ServiceError):
 
 
 class AlreadyStarted(ServiceError):
-    """An earlier request with this id did start its task."""
+    """An earlier request had this id. It may have started its task, or been refused."""
 
 
 _TOO_BIG = (
@@ -42,19 +46,19 @@ _TOO_BIG = (
     "computation is too large",
     "pixel grid dimensions",
     "total request size",
+    "object too large",
+    "reprojection output too large",
 )
-_TRANSIENT = (
-    "too many concurrent",
-    "too many requests",
-    "too many tasks",
-    "internal error",
-    "capacity exceeded",
-)
+_TOO_MANY = ("too many concurrent", "too many requests", "concurrency limit")
+_TRANSIENT = ("too many tasks", "internal error", "capacity exceeded")
 
+_REGISTER = "Register the project at https://code.earthengine.google.com/register."
 _REMEDIES = {
-    "not registered to use earth engine": (
-        "Register the project at https://code.earthengine.google.com/register."
-    ),
+    "not registered": _REGISTER,
+    "not signed up": _REGISTER,
+    "billing account": NO_BILLING,
+    "asset quota": "Delete assets that you no longer need, or export with --drive.",
+    "space in google drive": "Make room in Google Drive, or export with --to-asset.",
     "has not been used in project": "Enable the Earth Engine API in the project's Cloud console.",
     "does not have required permission": (
         "The account needs the roles Earth Engine Resource Writer and Service Usage Consumer "
@@ -75,12 +79,19 @@ def is_too_big(message: str) -> bool:
 def classify(message: str, status: int | None = None) -> ServiceError:
     plain = message.lower()
     said = f"Earth Engine says: {message.rstrip('.')}."
+    later = "Run the same command later; finished work is kept."
     if is_too_big(message):
         return TooBig(f"{said} Use fewer features or a shorter date range.")
     if "already started with the given request_id" in plain:
         return AlreadyStarted(said)
-    if status in (408, 429, 500, 502, 503, 504) or any(text in plain for text in _TRANSIENT):
-        return TransientError(f"{said} Run the same command later; finished work is kept.")
+    if "restricted mode" in plain:
+        return Restricted(f"{said} {RESTRICTED_MODE} {later}")
+    if "memory capacity exceeded" in plain:
+        return Overloaded(f"{said} {later}")
+    if status in (408, 500, 502, 503, 504) or any(text in plain for text in _TRANSIENT):
+        return TransientError(f"{said} {later}")
+    if status == 429 or any(text in plain for text in _TOO_MANY):
+        return TooManyRequests(f"{said} {later}")
     for text, remedy in _REMEDIES.items():
         if text in plain:
             return ServiceError(f"{said} {remedy}")
@@ -89,30 +100,3 @@ def classify(message: str, status: int | None = None) -> ServiceError:
     if status == 401:
         return ServiceError(f"{said} Sign in again with `gee-agb auth`.")
     return ServiceError(said)
-
-
-def unreachable(service: str, error: Exception) -> TransientError:
-    # Only the kind of fault is shown: its text can hold a proxy's password.
-    return TransientError(
-        f"Cannot reach {service} ({type(error).__name__}). Check the connection, set HTTPS_PROXY "
-        "if you need a proxy, and run the same command again; `gee-agb doctor` tests each step."
-    )
-
-
-def with_retries(request: Callable[[], T], attempts: int = ATTEMPTS) -> T:
-    """The one policy for repeating requests, Cloud Storage's too."""
-    stamina.instrumentation.set_on_retry_hooks([_note_retry])
-    repeat = stamina.RetryingCaller(
-        attempts=attempts,
-        timeout=None,
-        wait_initial=FIRST_WAIT_S,
-        wait_max=LONGEST_WAIT_S,
-        wait_jitter=FIRST_WAIT_S,
-    )
-    return repeat(TransientError, request)
-
-
-def _note_retry(details: stamina.instrumentation.RetryDetails) -> None:
-    if details.wait_for > 5:
-        cause = str(details.caused_by).split(". ")[0]
-        log.info("%s. Trying again in %.0f s.", cause, details.wait_for)

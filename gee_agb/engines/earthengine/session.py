@@ -1,20 +1,19 @@
 """The connection to Earth Engine. Every request goes through `Session.call`."""
 
-import json
+import logging
 from collections.abc import Callable
-from contextlib import suppress
-from importlib import resources
+from functools import partial
+from itertools import count
+from time import monotonic
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import ee
 import googleapiclient.errors
 import httplib2
-import requests
 from google.auth import exceptions as auth_errors
 from google.auth.credentials import AnonymousCredentials
 
-from gee_agb.engines.base import NoReply
+from gee_agb.engines.earthengine import client
 from gee_agb.engines.earthengine.account import (
     EMULATOR_VARIABLE,
     SIGN_IN,
@@ -22,79 +21,88 @@ from gee_agb.engines.earthengine.account import (
     find_credentials,
     remembered,
 )
-from gee_agb.engines.earthengine.faults import ATTEMPTS, classify, unreachable, with_retries
+from gee_agb.engines.earthengine.faults import (
+    RESTRICTED_MODE,
+    TRIES_WHEN_OVERLOADED,
+    Overloaded,
+    Restricted,
+    TooBig,
+    classify,
+)
 from gee_agb.errors import ServiceError
+from gee_agb.throttle import ATTEMPTS, Throttle, unreachable
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-WORKLOAD_TAG = "gee-agb"
-
 PAGE_ROWS = 2000
-
-CONNECT_TIMEOUT_S = 10
-START_UP_TIMEOUT_S, START_UP_ATTEMPTS = 15, 3
-REPLY_TIMEOUT_S = 330  # the service gives up on a request after five minutes
-
-
-_DRY_RUN_URL = "http://dry-run.invalid"
-# What the client must be told of each method that we call: verb, path and path parameter.
-_METHODS = {
-    "algorithms.list": ("GET", "{+parent}/algorithms", "parent"),
-    "assets.get": ("GET", "{+name}", "name"),
-    "value.compute": ("POST", "{+project}/value:compute", "project"),
-    "table.computeFeatures": ("POST", "{+project}/table:computeFeatures", "project"),
-    "table.export": ("POST", "{+project}/table:export", "project"),
-    "image.computePixels": ("POST", "{+project}/image:computePixels", "project"),
-    "image.export": ("POST", "{+project}/image:export", "project"),
-}
+START_UP_ATTEMPTS = 3
 
 
 class Session:
-    """Starts the client, and sends its requests."""
+    """Sends requests: through the user's own `ee` session if they have one, else through ours."""
 
     threads = 8  # requests at once, unless the user says how many
 
     def __init__(self, project: str | None = None) -> None:
         self.requests: list[dict[str, Any]] = []  # those that were noted and not sent
-        transport = _Transport()
-        self._start(project, emulator(EMULATOR_VARIABLE), transport)
-        transport.timeout_s = REPLY_TIMEOUT_S
+        self.throttle, self.opened_at = Throttle(), monotonic()
+        self.is_restricted = False
+        self._state = client.borrowed(self._connect(project), self.project)
 
-    def _start(self, project: str | None, url: str | None, transport: Any) -> None:
+    def _connect(self, project: str | None) -> client.EEState:
+        url, theirs = emulator(EMULATOR_VARIABLE), client.users_state()
+        if theirs and url in (None, theirs.cloud_api_base_url):
+            self.project = _project(project or client.project_of(theirs), theirs.credentials)
+            return theirs
         project = project or remembered().project or ("demo-project" if url else None)
         credentials = AnonymousCredentials() if url else find_credentials(project)
-        project = (
-            project or getattr(credentials, "project_id", None) or credentials.quota_project_id
-        )
-        if not project:
-            raise ServiceError(f"Earth Engine needs a Cloud project. {SIGN_IN}")
-        self.project: str = project
+        self.project = _project(project, credentials)
+        ours = client.started(credentials, url, self.project, self._start_up)
+        client.lend(ours)
+        return ours
 
-        def start() -> None:
-            ee.Reset()
-            # Else the client fetches a list of deprecated assets, with no time limit.
-            ee.deprecation.deprecated_assets[""] = ee.deprecation.DeprecatedAsset(
-                "", None, None, None
-            )
-            ee.data.setMaxRetries(0)  # `call` does the repeating
-            ee.Initialize(credentials, url=url, http_transport=transport, project=project)
+    def _start_up(self, start: Callable[[], None]) -> None:
+        self.throttle.call(lambda: _translated(start), START_UP_ATTEMPTS)
 
-        self.call(start, attempts=START_UP_ATTEMPTS)
-        ee.data.setDefaultWorkloadTag(WORKLOAD_TAG)
+    def call(
+        self, request: Callable[[], T], attempts: int = ATTEMPTS, can_halve: bool = False
+    ) -> T | None:
+        """Make a request, and repeat it while its faults are transient. None in a dry run.
 
-    def call(self, request: Callable[[], T], attempts: int = ATTEMPTS) -> T | None:
-        """Make a request, and repeat it while its faults are transient. None in a dry run."""
-        return with_retries(lambda: _translated(request), attempts)
+        With `can_halve`, one that the servers twice have no memory for counts as `TooBig`.
+        """
+        overloads = count(1)
+
+        def send() -> T:
+            try:
+                with client.using(self._state):
+                    return _translated(request)
+            except Overloaded as error:
+                if can_halve and next(overloads) >= TRIES_WHEN_OVERLOADED:
+                    raise TooBig(str(error)) from None
+                raise
+            except Restricted:
+                was_known, self.is_restricted = self.is_restricted, True
+                if not was_known:
+                    log.warning("%s The job goes on, more slowly.", RESTRICTED_MODE)
+                raise
+
+        return self.throttle.call(send, attempts)
 
     def operations(self) -> list[dict[str, Any]]:
-        """The project's batch tasks."""
+        """The caller's batch tasks in the project. The service does not list other people's."""
         return self.call(ee.data.listOperations) or []
 
-    def rows(self, table: ee.FeatureCollection) -> list[dict[str, Any]] | None:
+    def rows(
+        self, table: ee.FeatureCollection, can_halve: bool = False
+    ) -> list[dict[str, Any]] | None:
         """A table's features as GeoJSON, fetched a page at a time."""
         rows: list[dict[str, Any]] = []
         request = {"expression": table, "pageSize": PAGE_ROWS}
-        while (page := self.call(lambda: ee.data.computeFeatures(request))) is not None:
+        send = partial(ee.data.computeFeatures, request)
+        while (page := self.call(send, can_halve=can_halve)) is not None:
             rows += page.get("features", [])
             if not page.get("nextPageToken"):
                 return rows
@@ -119,25 +127,15 @@ def _translated(request: Callable[[], T]) -> T:
         ) from None
     except auth_errors.RefreshError:
         raise ServiceError("Google no longer accepts your sign-in. Run `gee-agb auth`.") from None
-    except (requests.RequestException, auth_errors.TransportError) as error:
+    except (OSError, httplib2.HttpLib2Error, auth_errors.TransportError) as error:
         raise unreachable("Earth Engine", error) from None
 
 
-class _Transport:
-    """HTTP with time limits from the very first request, which the client's own lacks."""
-
-    def __init__(self) -> None:
-        self.timeout_s: float = START_UP_TIMEOUT_S
-        self._http = requests.Session()
-        self._http.mount("https://", requests.adapters.HTTPAdapter(pool_maxsize=40))
-
-    def request(
-        self, uri: str, method: str = "GET", body: Any = None, headers: Any = None, **_: Any
-    ) -> tuple[httplib2.Response, bytes]:
-        reply = self._http.request(
-            method, uri, data=body, headers=headers, timeout=(CONNECT_TIMEOUT_S, self.timeout_s)
-        )
-        return httplib2.Response({**reply.headers, "status": reply.status_code}), reply.content
+def _project(named: str | None, credentials: Any) -> str:
+    own = (getattr(credentials, name, None) for name in ("project_id", "quota_project_id"))
+    if not (project := named or remembered().project or next(filter(None, own), None)):
+        raise ServiceError(f"Earth Engine needs a Cloud project. {SIGN_IN}")
+    return project
 
 
 class RecordingSession(Session):
@@ -145,56 +143,21 @@ class RecordingSession(Session):
 
     threads = 1  # so that the requests are noted in order
 
-    def __init__(self, project: str | None = None) -> None:
-        recorder = _Recorder()
-        self.requests = recorder.requests
-        self._start(project, _DRY_RUN_URL, recorder)
+    def _connect(self, project: str | None) -> client.EEState:
+        theirs = client.users_state()
+        project = project or (client.project_of(theirs) if theirs else None)
+        self.project = project or remembered().project or "demo-project"
+        nobody = AnonymousCredentials()
+        return client.started(nobody, client.DRY_RUN_URL, self.project, self._start_up)
 
-    def call(self, request: Callable[[], T], attempts: int = ATTEMPTS) -> T | None:
-        with suppress(NoReply):
+    def call(
+        self, request: Callable[[], T], attempts: int = ATTEMPTS, can_halve: bool = False
+    ) -> T | None:
+        try:
             return super().call(request, attempts)
+        except client.Unsent as unsent:
+            self.requests.append(unsent.request)
         return None
 
     def operations(self) -> list[dict[str, Any]]:
         return []
-
-
-class _Recorder:
-    """A transport that lets the client start with no socket."""
-
-    def __init__(self) -> None:
-        self.requests: list[dict[str, Any]] = []
-
-    def request(
-        self, uri: str, method: str = "GET", body: str | None = None, **_: Any
-    ) -> tuple[httplib2.Response, bytes]:
-        path = urlsplit(uri).path
-        if path.endswith("/rest"):
-            return httplib2.Response({}), json.dumps(_discovery()).encode()
-        if path.endswith("/algorithms"):
-            return httplib2.Response({}), (
-                resources.files("ee") / "tests/algorithms.json"
-            ).read_bytes()
-        name = path.rpartition("/")[2] if body else "assets:get"
-        self.requests.append({"method": name, "body": json.loads(body) if body else {"name": path}})
-        raise NoReply
-
-
-def _discovery() -> dict[str, Any]:
-    groups: dict[str, Any] = {}
-    for name, (verb, path, parameter) in _METHODS.items():
-        group, method = name.split(".")
-        groups.setdefault(group, {"methods": {}})["methods"][method] = {
-            "id": f"earthengine.projects.{name}",
-            "httpMethod": verb,
-            "path": f"v1/{path}",
-            "parameters": {parameter: {"location": "path", "type": "string"}},
-            "response": {"$ref": "Any"},
-        } | ({"request": {"$ref": "Any"}} if verb == "POST" else {})
-    return {
-        "rootUrl": f"{_DRY_RUN_URL}/",
-        "servicePath": "",
-        "parameters": {"prettyPrint": {"location": "query", "type": "boolean"}},
-        "schemas": {"Any": {"id": "Any", "type": "object", "properties": {}}},
-        "resources": {"projects": {"resources": groups}},
-    }

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from gee_agb.engines.earthengine.account import emulator, find_credentials, remembered
-from gee_agb.engines.earthengine.faults import TransientError, unreachable, with_retries
+from gee_agb.engines.earthengine.faults import NO_BILLING
 from gee_agb.errors import ServiceError, SettingError
 from gee_agb.files import PathLike, stack_path, staged
+from gee_agb.throttle import Throttle, TransientError, unreachable
 
 T = TypeVar("T")
 
@@ -107,7 +108,9 @@ def _call(request: Callable[[], T], location: Location) -> T:
             ) from None
         except exceptions.NotFound:
             raise Missing(f"{location} was not found. Check that the bucket exists.") from None
-        except (exceptions.Forbidden, exceptions.Unauthorized, GoogleAuthError):
+        except (exceptions.Forbidden, exceptions.Unauthorized, GoogleAuthError) as error:
+            if "billing account" in str(error).lower():
+                raise ServiceError(f"{location} cannot be used. {NO_BILLING}") from None
             raise ServiceError(
                 f"No access to {location}. Sign in with `gee-agb auth`, as an account that is "
                 "a Storage Object Admin of the bucket."
@@ -117,7 +120,7 @@ def _call(request: Callable[[], T], location: Location) -> T:
         except exceptions.GoogleAPIError as error:
             raise ServiceError(f"Cloud Storage says of {location}: {error}") from None
 
-    return with_retries(attempt, attempts=3)
+    return Throttle().call(attempt, attempts=3)
 
 
 @contextmanager
