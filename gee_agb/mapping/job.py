@@ -22,7 +22,6 @@ from gee_agb.geo.grid import Indices, Pixels, Window
 from gee_agb.geo.regions import RegionMask
 from gee_agb.mapping.manifest import Manifest, Status
 from gee_agb.mapping.masks import OwnMask, with_mask
-from gee_agb.mapping.routes import server_model
 from gee_agb.models.applicability import Applicability
 from gee_agb.models.model import Model
 from gee_agb.sources.masks import forest_layers
@@ -88,6 +87,8 @@ class RasterJob:
             inputs = [one.only_where(forest) if forest else one for one in features.values()]
             prediction: Layer = Predicted("prediction", tuple(inputs))
         else:
+            from gee_agb.mapping.routes import server_model
+
             predict, interval, classifiers = server_model(
                 self.model, self.manifest, self.access, self.requests
             )

@@ -10,10 +10,10 @@ from pydantic_core import to_jsonable_python
 
 from gee_agb.errors import ModelError, SettingError, listing, suggest
 from gee_agb.files import PathLike, comparison_tables, staged
-from gee_agb.mapping.checks import check_recipe, check_scale
 from gee_agb.models import inputs
 from gee_agb.models.archive import check_model_name
 from gee_agb.models.comparison import compare_scenarios
+from gee_agb.models.feature_checks import check_recipe, check_scale
 from gee_agb.models.model import Model, as_model
 from gee_agb.models.settings import CompareSettings, FamilyName, TrainSettings
 from gee_agb.models.training import train_model

@@ -8,6 +8,7 @@ import pytest
 
 import gee_agb
 from gee_agb.engines.access import DryRun
+from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine import engine as sizes
 from gee_agb.engines.settings import RunSettings
 from gee_agb.features import layers as p
@@ -53,7 +54,8 @@ def test_hunans_samples_name_their_grid_and_hold_each_scenes_values_once(here):
     )
     series = stack.series[OPTICAL].model_copy(update={"scenes": (scene,)})
     stack, access = stack.changed(series={OPTICAL: series}), DryRun(RunSettings())
-    access.read_pixels("", stack, Catalogue(stack).layers(stack.features), PROVINCE[:, :50])
+    with pytest.raises(NoReply):
+        access.read_pixels("", stack, Catalogue(stack).layers(stack.features), PROVINCE[:, :50])
     (sent,) = map(json.dumps, access.recorded)
     assert '"tileScale": {"constantValue": 16}' in sent and "Image.setDefaultProjection" in sent
     assert sent.count('"lone":') == 1

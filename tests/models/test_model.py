@@ -132,7 +132,9 @@ def test_predicting_imports_no_fitting_library(tmp_path):
 
 def rewritten(path, family, changes):
     with zipfile.ZipFile(path, "w") as file:
-        for name, content in (archive.members(trained(family)) | changes).items():
+        for name, content in (
+            dict(archive.members(archive.dump(trained(family)))) | changes
+        ).items():
             file.writestr(name, content)
     return path
 
@@ -145,7 +147,7 @@ def npy(array):
 
 @pytest.mark.parametrize("family", ["rf", "svr", "knn", "gwr", "cokriging"])
 def test_any_array_cut_short_is_refused(family, tmp_path):
-    for name, content in list(archive.members(trained(family)).items())[1:]:
+    for name, content in list(dict(archive.members(archive.dump(trained(family)))).items())[1:]:
         if (array := np.load(io.BytesIO(content))).ndim:
             with pytest.raises(ModelError, match="damaged"):
                 load_model(rewritten(tmp_path / "m.agb", family, {name: npy(array[:-1])}))
@@ -153,7 +155,7 @@ def test_any_array_cut_short_is_refused(family, tmp_path):
 
 def test_files_that_are_not_sound_models_are_named(tmp_path, monkeypatch):
     path = tmp_path / "m.agb"
-    record = json.loads(archive.members(trained("linear"))["model.json"])
+    record = json.loads(dict(archive.members(archive.dump(trained("linear"))))["model.json"])
     for changes, message in [
         ({"model.json": json.dumps(record | {"format": 2})}, "newer gee-agb"),
         ({"model.json": json.dumps(record | {"features": ["nir"]})}, "features are missing"),
