@@ -15,6 +15,7 @@ from gee_agb.features.layers import (
     OverScenes,
     Raster,
     SceneBand,
+    Stored,
     apply,
     as_layer,
     walk,
@@ -99,6 +100,7 @@ class Catalogue:
         optical = [*OPTICAL_BANDS, *INDICES, *self.stack.recipe.formulas, "n_clear"]
         seasons = [f"{s}_{name}" for s in self.composites if s != OPTICAL for name in optical]
         others = ["hh", "hv", "vv", "vh", "elevation", *TERRAIN_FEATURES, *DATASETS]
+        others += self.stack.stored.bands if self.stack.stored else ()
         return list(dict.fromkeys([*self.stack.rasters, *optical, *seasons, *others]))
 
     def is_class(self, name: str) -> bool:
@@ -114,6 +116,8 @@ class Catalogue:
         recipe, on_server = self.stack.recipe, self.stack.is_on_server
         if name == "forest_type" and recipe.forest_type:
             return classify(recipe.forest_type, self.layers(recipe.forest_type.features))
+        if self.stack.stored and name in self.stack.stored.bands:
+            return Stored(name)
         if name in self.stack.rasters or (on_server and name in DATASETS):
             return self._raster(name)
         if name in recipe.formulas:

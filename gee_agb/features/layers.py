@@ -133,6 +133,13 @@ class Raster(Layer):
 
 
 @dataclass(frozen=True, eq=False)
+class Stored(Layer):
+    """One of the Stack's stored features."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
 class Position(Layer):
     """The pixel centre's column (`x`) or row (`y`) on the Stack's grid."""
 
@@ -233,6 +240,22 @@ class Trees(Layer):
 
 
 @dataclass(frozen=True, eq=False)
+class Terms(Layer):
+    """`Σ weight * basis(direction · z + offset)`, where `z` is the features, centred and scaled.
+
+    It is a network's hidden layer, or a sum of kernels. `kernels/basis_sum.py` defines the bases.
+    """
+
+    features: tuple[Layer, ...]
+    centre: Array
+    scale: Array
+    directions: Array  # (terms, features)
+    offsets: Array
+    weights: Array
+    basis: str
+
+
+@dataclass(frozen=True, eq=False)
 class Curve(Layer):
     """Linear interpolation in a table with rising `x`, held level beyond its ends."""
 
@@ -273,6 +296,22 @@ def walk(
     return list(seen)
 
 
+def outline(layers: Sequence[Layer]) -> list[object]:
+    """A graph of features as plain values. Two graphs that compute the same have equal outlines."""
+    numbers = {layer: number for number, layer in enumerate(walk(layers))}
+
+    def plain(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(plain, value))
+        return numbers[value] if isinstance(value, Layer) else value
+
+    steps = [
+        (type(step).__name__, *(plain(getattr(step, field.name)) for field in fields(step)))
+        for step in numbers
+    ]
+    return [*steps, plain(tuple(layers))]
+
+
 def halo(layers: Iterable[Layer]) -> int:
     """How many pixels beyond a tile must be read for these layers to be right at its edge."""
     reach: dict[Layer, int] = {}
@@ -308,7 +347,7 @@ def pixelwise(layer: Layer, inputs: Sequence[Array]) -> Array:
             return np.where(np.isnan(values), fallback, values)
         case Curve():
             return np.interp(inputs[0], layer.x, layer.y)
-        case Trees():
+        case Trees() | Terms():
             return _predict(layer, inputs)
     raise TypeError(f"{type(layer).__name__} needs an engine.")
 
@@ -360,11 +399,17 @@ def _operate(name: str, inputs: Sequence[Array]) -> Array:
     return result
 
 
-def _predict(layer: Trees, inputs: Sequence[Array]) -> Array:
+def _predict(layer: Trees | Terms, inputs: Sequence[Array]) -> Array:
+    from gee_agb.kernels.basis_sum import BASES, basis_sum
     from gee_agb.kernels.tree_predict import TreePredictor
 
     values = np.array(np.broadcast_arrays(*inputs), dtype=np.float32)
     valid = np.isfinite(values).all(axis=0)
     result = np.full(valid.shape, np.nan)
-    result[valid] = TreePredictor(layer.ensemble).predict(np.ascontiguousarray(values[:, valid]))
+    whole = np.ascontiguousarray(values[:, valid])
+    if isinstance(layer, Trees):
+        result[valid] = TreePredictor(layer.ensemble).predict(whole)
+    else:
+        terms = layer.directions, layer.offsets, layer.weights, BASES.index(layer.basis)
+        result[valid] = basis_sum(whole, layer.centre, layer.scale, *terms)
     return result

@@ -54,6 +54,8 @@ def land_bands(catalogue: Catalogue) -> list[str]:
 
 def default_features(catalogue: Catalogue) -> list[str]:
     """The land bands and common indices of any imagery, and all that the user brought."""
+    if catalogue.stack.stored and catalogue.stack.features:  # those that the asset was made for
+        return list(catalogue.stack.features)
     land = _of_land(composite_bands(catalogue, *DEFAULT_INDICES))
     own = [name for name in catalogue.stack.rasters if name != "n_clear"]
     return list(dict.fromkeys([*land, *own, *catalogue.stack.recipe.formulas]))
@@ -108,6 +110,8 @@ def meaning(name: str, stack: Stack) -> str:
         if isinstance(source, BandFile):
             return f"band {source.index} of {Path(source.path).name}"
         return f"{source.asset} {source.band}".strip()
+    if stack.stored and name in stack.stored.bands:
+        return f"stored in {stack.stored.asset}"
     plain = _without_season(name, stack)
     if formula := stack.recipe.formulas.get(plain) or INDICES.get(plain):
         return formula

@@ -52,6 +52,7 @@ class Sensor:
     sun_azimuth: str = ""
     sun_zenith: str = ""
     sun_elevation: str = ""
+    cloud_cover: str = ""  # the property that holds a scene's percentage of cloud
 
 
 def _numbered(prefix: str, numbers: str, names: str) -> dict[str, str]:
@@ -92,12 +93,14 @@ _LANDSATS = ("landsat5", "landsat7", "landsat8", "landsat9")
 
 def _sentinel2(product: str, level: str, *cloud_masks: str) -> Sensor:
     sun = {"sun_azimuth": "MEAN_SOLAR_AZIMUTH_ANGLE", "sun_zenith": "MEAN_SOLAR_ZENITH_ANGLE"}
-    return Sensor(level, (product,), 1e-4, 0.0, 20, ("cloud-score", *cloud_masks), **sun)
+    about = sun | {"cloud_cover": "CLOUDY_PIXEL_PERCENTAGE"}
+    return Sensor(level, (product,), 1e-4, 0.0, 20, ("cloud-score", *cloud_masks), **about)
 
 
 def _landsat(*products: str) -> Sensor:
     sun = {"sun_azimuth": "SUN_AZIMUTH", "sun_elevation": "SUN_ELEVATION"}
-    return Sensor("Landsat surface reflectance", products, 2.75e-5, -0.2, 30, ("qa-pixel",), **sun)
+    level, about = "Landsat surface reflectance", sun | {"cloud_cover": "CLOUD_COVER"}
+    return Sensor(level, products, 2.75e-5, -0.2, 30, ("qa-pixel",), **about)
 
 
 SENSORS = {
@@ -216,6 +219,12 @@ FOREST_MAPS = {
         (1,),
     ),
 }
+
+
+def is_built_in(asset: str) -> bool:
+    """Whether it is one of the catalogue's datasets above, and not an asset that a user named."""
+    lists = [*DATASETS.values(), DEMS.values(), *(layer.editions for layer in FOREST_MAPS.values())]
+    return any(edition.asset == asset for editions in lists for edition in editions)
 
 
 def dataset_band(name: str, year: int | None) -> AssetBand:

@@ -60,13 +60,24 @@ class SourceSettings:
     cloud_score: float | None = setting(
         None, "Least Cloud Score+ of a clear pixel (0.6).", flag=False, ge=0, le=1
     )
+    max_cloud: float | None = setting(
+        None,
+        "Leave out scenes with more cloud than this (90). Scenes on your disk are all read.",
+        metavar="PERCENT",
+        ge=0,
+        le=100,
+    )
     topographic: Topographic | None = setting(
         None, "Correct each scene for the sun's angle on slopes."
     )
     elevation_model: Literal["nasadem", "glo30", "srtm"] | None = setting(
         None, "Heights on Earth Engine (nasadem).", flag=False
     )
-    asset: tuple[str, ...] = _many("An Earth Engine image as a feature.", "NAME=ID[:BAND][@YEAR]")
+    asset: tuple[str, ...] = _many(
+        "A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads "
+        "what --to-asset stored.",
+        "[NAME=]ID[:BAND][@YEAR]",
+    )
     classes: tuple[str, ...] = setting((), "Rasters or assets that hold class codes.")
     nodata: tuple[str, ...] = setting(
         (),

@@ -30,6 +30,17 @@ class AssetBand(Frozen):
     scale: float = 1.0
     collection: bool = False
     period: Period | None = None
+    version: str = added("")  # of the user's own asset; it changes when the asset is replaced
+    expression: str = added("")  # a computed `ee.Image` as JSON, in which case `asset` is a label
+    has_grid: bool = added(True)  # False for a computed mosaic or composite
+
+
+class StoredFeatures(Frozen):
+    """Features that an export left in an asset, which are read and not computed again."""
+
+    asset: str
+    export: str  # its id
+    bands: dict[str, str]  # by feature
 
 
 class Scene(Frozen):
@@ -84,6 +95,7 @@ class Recipe(Frozen):
     levels: int = 64
     limits: dict[str, tuple[float, float]] = {}  # the range of each texture's grey levels
     forest_type: ClassModel | None = None
+    max_cloud: float | None = added(None)  # percent; cloudier scenes are left out of the series
 
 
 class Footprint(Frozen):
@@ -119,6 +131,7 @@ class Stack(Frozen):
     rasters: dict[str, BandFile | AssetBand] = {}
     plots: PlotFacts = added(PlotFacts())
     provisional: bool = False  # made for a dry run, with placeholders
+    stored: StoredFeatures | None = added(None)  # the rest of the Stack says how they were made
 
     @property
     def is_on_server(self) -> bool:

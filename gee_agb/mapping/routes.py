@@ -13,8 +13,8 @@ from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.classifiers import SmileForest, push_trees
 from gee_agb.engines.earthengine.graph import Classifiers
 from gee_agb.engines.local.engine import LocalEngine
-from gee_agb.errors import ServiceError
-from gee_agb.features.layers import Curve, Layer, Position, Trees, apply, walk
+from gee_agb.errors import ModelError, ServiceError
+from gee_agb.features.layers import Curve, Layer, Position, Terms, Trees, apply, walk
 from gee_agb.geo.grid import Window
 from gee_agb.mapping.manifest import Manifest, MapFacts
 from gee_agb.models.fitted import Interval
@@ -24,6 +24,7 @@ from gee_agb.models.scores import score
 log = logging.getLogger(__name__)
 
 CHECKED_VALUES = 40_000  # plots times features, which keeps the check's request near 1 MB
+MOST_WEIGHTS = 150_000  # of kernels and networks, which take about 20 bytes each
 
 # As shares of the largest value. Trees may differ by the rounding of the server's float32 output
 # and no more, but a steep back-transform magnifies that rounding.
@@ -36,6 +37,22 @@ class ServerModel(NamedTuple):
     predict: Callable[[Mapping[str, Layer]], Layer]
     interval: Interval
     classifiers: Classifiers
+
+
+def check_runs_on_server(model: Model) -> None:
+    """Refuse a model that has no formula, or one too long for a request."""
+    try:
+        formula = model.as_layers(dict.fromkeys(model.features, Position("x")))["prediction"]
+    except ModelError:
+        raise ModelError(
+            f"Earth Engine cannot run this {model.family} model. Use --via tiles."
+        ) from None
+    numbers = sum(step.directions.size for step in walk([formula]) if isinstance(step, Terms))
+    if numbers > MOST_WEIGHTS:
+        raise ModelError(
+            f"This {model.family} model has {numbers:,} weights, and a request to Earth Engine "
+            f"holds {MOST_WEIGHTS:,}. Use --via tiles."
+        )
 
 
 def server_model(model: Model, manifest: Manifest, access: Access, requests: int) -> ServerModel:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
 from gee_agb.errors import ModelError
-from gee_agb.features.layers import Curve, Layer, Trees
+from gee_agb.features.layers import Curve, Layer, Terms, Trees
 from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.kernels.basis_sum import BASES, basis_sum, curve_sum
 from gee_agb.kernels.kriging import krige_factors
@@ -32,7 +32,8 @@ class Predictor(Frozen):
     That rules out BLAS, whose order of summation changes with the shape of a product.
     """
 
-    runs_on_server: ClassVar[bool] = False  # true of those that define `as_layer`
+    # Whether Earth Engine runs it unasked. Some others define `as_layer` too, for `--via trees`.
+    runs_on_server: ClassVar[bool] = False
     needs_location: ClassVar[bool] = False
 
     @property
@@ -226,6 +227,10 @@ class BasisSum(Predictor):
     def predict(self, values: Pixels, place: Floats) -> Floats:
         terms = (self.directions, self.offsets, self.weights, BASES.index(self.basis))
         return basis_sum(values, self.centre, self.scale, *terms) + self.intercept
+
+    def as_layer(self, columns: Sequence[Layer]) -> Layer:
+        terms = (self.directions, self.offsets, self.weights, self.basis)
+        return Terms(tuple(columns), self.centre, self.scale, *terms) + self.intercept
 
 
 class Neighbours(Predictor):

@@ -47,6 +47,7 @@ from gee_agb.sources.request import (
     assignments,
     check_pixel_size,
     class_rasters,
+    cloud_limit,
     periods_by_season,
     pixel_size,
     recipe_for,
@@ -71,6 +72,7 @@ class EarthEngineSource:
         series = {name: Series(sensor=sensor, periods=runs) for name, runs in periods.items()}
         recipe = recipe_for(request, series)
         if periods:
+            recipe = recipe.model_copy(update={"max_cloud": cloud_limit(request)})
             series[RADAR] = Series(sensor=RADAR, periods=periods[OPTICAL])
         year = dates.middle_year(periods[OPTICAL]) if periods else None
         given = assignments(settings.asset, "--asset")
@@ -155,7 +157,7 @@ class EarthEngineSource:
 
         region, series = stack.region_mask(), {}
         for name, one in stack.series.items():
-            scenes = list_scenes(self._access.session, one, stack.grid)
+            scenes = list_scenes(self._access.session, one, stack.grid, stack.recipe.max_cloud)
             if scenes is not None:
                 scenes = tuple(s for s in scenes if region.touches(stack.grid.covering(s.bounds)))
             series[name] = one.model_copy(update={"scenes": scenes})

@@ -16,6 +16,8 @@ from gee_agb.formula import Formula
 from gee_agb.geo.grid import Bounds, Grid, in_map_units, same_crs, same_pixel_size
 from gee_agb.geo.regions import BuiltIn, Region
 
+MAX_CLOUD = 90.0  # percent; such scenes cost as much as any, and hold almost no clear views
+
 
 @dataclass(frozen=True)
 class Request:
@@ -31,6 +33,7 @@ class Request:
     classes: tuple[str, ...] = ()
     assets: dict[str, AssetBand] = field(default_factory=dict)
     scene_values: dict[str, dict[str, float]] = field(default_factory=dict)  # by scene id
+    stored: str | None = None  # the asset that the model's features were read from
 
 
 def make_request(settings: SourceSettings, features: FeatureSettings) -> Request:
@@ -59,6 +62,7 @@ def inherit(request: Request, trained_on: Stack) -> Request:
         periods=_trained_periods(trained_on.series),
         year=None if settings.year or settings.start or settings.end else trained_on.year,
         classes=trained_on.classes,
+        stored=trained_on.stored.asset if trained_on.stored else None,
         assets={
             name: band
             for name, band in trained_on.rasters.items()
@@ -126,6 +130,19 @@ def recipe_for(request: Request, series: dict[str, Series]) -> Recipe:
     days = [(scene.day, scene.day) for one in series.values() for scene in one.scenes or ()]
     check_mask(mask, sensor, bands, days or [run for one in series.values() for run in one.periods])
     return recipe.model_copy(update={"sensor": sensor, "cloud_mask": mask})
+
+
+def cloud_limit(request: Request) -> float | None:
+    """The most cloud, in percent, that a scene from a catalogue may have. A model keeps its own."""
+    given, trained = request.settings.max_cloud, request.recipe.max_cloud
+    if trained is not None and given not in (None, trained):
+        raise SettingError(
+            f"The model was trained with max_cloud = {trained:g}, so its map cannot use {given:g}. "
+            "To change that, sample and train again."
+        )
+    if given is not None:
+        return given
+    return trained if request.recipe.sensor else MAX_CLOUD
 
 
 def class_rasters(request: Request, names: list[str]) -> tuple[str, ...]:

@@ -82,6 +82,8 @@ def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:
         return True
     if trained_on.is_on_server or settings.raster or settings.scenes:
         return False
+    if any("=" not in asset for asset in settings.asset):  # a whole asset is a source in itself
+        return False
     if not settings.region:
         raise SettingError("The model was trained on local files: give --scenes or --raster too.")
     anywhere = SourceSettings(region="hunan", year=2020, asset=settings.asset)
@@ -116,7 +118,7 @@ def _refuse_unknown_textures(features: Sequence[str], whole: Stack) -> None:
 
 def narrowed(stack: Stack, names: Sequence[str]) -> Stack:
     """The Stack with only these features, and only the data that they need."""
-    catalogue = Catalogue(stack)
+    catalogue = Catalogue(stack.changed(stored=None))  # keep what stored features were made of
     layers = walk(catalogue.layers(names))
     _check_reflectance(catalogue)
     series = {step.series for step in layers if isinstance(step, OverScenes)}

@@ -14,6 +14,7 @@ from gee_agb.mapping.checks import check_source
 from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Band, Manifest, MapFacts
 from gee_agb.mapping.result import RasterResult
+from gee_agb.mapping.routes import check_runs_on_server, with_smile_scores
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.model import Model, as_model
 from gee_agb.settings import check_keys, read
@@ -72,8 +73,6 @@ def map_manifest(
     if how.check_source:
         check_source(model, stack, access)
     if route == "smile":
-        from gee_agb.mapping.routes import with_smile_scores
-
         facts = with_smile_scores(facts, model, access)
     return Manifest(kind="map", bands=bands, map=facts, stack=stack)
 
@@ -101,8 +100,8 @@ def _route(model: Model, stack: Stack, how: MapSettings) -> Literal["trees", "sm
                 f"--via {how.via} runs on Earth Engine, and this map is of local files."
             )
         return "tiles"
-    if how.via == "trees" and not model.runs_on_server:
-        raise ModelError(f"Earth Engine cannot run this {model.family} model. Use --via tiles.")
+    if how.via == "trees":
+        check_runs_on_server(model)
     if how.via != "auto":
         return how.via
     if model.runs_on_server and "applicability" in how.bands:
@@ -111,5 +110,9 @@ def _route(model: Model, stack: Stack, how: MapSettings) -> Literal["trees", "sm
     if model.runs_on_server:
         log.info("Route: trees, since Earth Engine can run this %s model exactly.", model.family)
         return "trees"
-    log.info("Route: tiles, since Earth Engine cannot run this %s model.", model.family)
+    try:
+        check_runs_on_server(model)
+        log.info("Route: tiles. --via trees would run it on Earth Engine, at an unknown cost.")
+    except ModelError:
+        log.info("Route: tiles, since Earth Engine cannot run this %s model.", model.family)
     return "tiles"

@@ -89,7 +89,9 @@ def _plain(name: str) -> str:
     return " ".join(words).removesuffix(" province").removesuffix(" sheng")
 
 
-def list_scenes(session: Session, series: Series, grid: Grid) -> tuple[Scene, ...] | None:
+def list_scenes(
+    session: Session, series: Series, grid: Grid, max_cloud: float | None = None
+) -> tuple[Scene, ...] | None:
     """The series' scenes that touch the grid, with their sun. None in a dry run."""
     sensor = SENSORS[series.sensor]
     sun = [key for key in (sensor.sun_azimuth, sensor.sun_zenith, sensor.sun_elevation) if key]
@@ -106,7 +108,7 @@ def list_scenes(session: Session, series: Series, grid: Grid) -> tuple[Scene, ..
     near = shapely.box(*transform_bounds(grid.bounds(), grid.crs, WGS84)).buffer(SCENE_REACH)
     lowest, highest = near.bounds[:2] * 2, near.bounds[2:] * 2
     for product in products_in(series):
-        found = sources.candidates(product, series.periods, area).limit(MAX_SCENES + 1)
+        found = sources.candidates(product, series.periods, area, max_cloud).limit(MAX_SCENES + 1)
         rows = session.rows(ee.FeatureCollection(found.map(summary)))
         is_answered, rows = rows is not None, rows or []
         if len(rows) > MAX_SCENES:

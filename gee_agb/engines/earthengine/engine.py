@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import ee
@@ -10,6 +11,7 @@ import numpy as np
 
 from gee_agb.engines.earthengine.faults import TooBig
 from gee_agb.engines.earthengine.graph import (
+    TERMS_AT_ONCE,
     Classified,
     Classifiers,
     input_names,
@@ -27,6 +29,8 @@ from gee_agb.geo.grid import Indices, Pixels, Window, join_halves
 
 LARGEST_TILE = 1024
 REPLY_BYTES = 24 << 20  # half the service's limit, so that a lost reply is a small loss
+# Each request opens its scenes anew, so tiles go below the server's own only at that limit.
+MOST_REPLY_BYTES = 47 << 20
 BYTES_A_VALUE = 5  # the service counts a byte of mask for each float
 # No image in a graph may pass 80 MiB for the pixels computed at once. The rest is for their halo.
 IMAGE_BYTES = 64 << 20
@@ -51,13 +55,15 @@ def widest_image(layers: Iterable[p.Layer]) -> int:
     steps = p.walk(layers)
     statistics = Counter((s.series, s.statistic) for s in steps if isinstance(s, p.OverScenes))
     inputs = [len(s.features) for s in steps if isinstance(s, p.Trees | Classified)]
+    terms = [min(len(s.weights), TERMS_AT_ONCE) for s in steps if isinstance(s, p.Terms)]
     textures = [GLCM_BANDS for s in steps if isinstance(s, p.Glcm)]
-    return max([len(layers), *statistics.values(), *inputs, *textures])
+    return max([len(layers), *statistics.values(), *inputs, *terms, *textures])
 
 
 def tile_shape(bands: int, widest: int = 1) -> tuple[int, int]:
     """For downloading so many bands."""
     side = _side(LARGEST_TILE, bands * BYTES_A_VALUE, REPLY_BYTES)
+    side = max(side, _side(SERVER_TILE, bands * BYTES_A_VALUE, MOST_REPLY_BYTES))
     side = _side(side, widest * 8, IMAGE_BYTES)
     return side, side
 
@@ -119,7 +125,8 @@ class EarthEngine:
         self._widest = widest_image(layers)
         self.tile_shape = tile_shape(len(layers), self._widest)
         self._cell_side = min(LARGEST_TILE, int(CELL_M / stack.grid.ground_size_m()[1]) + 1)
-        self._failures = Counter[int]()
+        self._failures = Counter[int]()  # by the size of a tile
+        self._batch_failures = Counter[int]()  # by the power of two that a batch's size is under
         self._planned: dict[Window, dict[str, Any]] = {}  # a dry run's request for each cell
         self._session, self._classifiers = session, classifiers
         self._layers = dict(zip(input_names(len(layers)), layers, strict=True))
@@ -151,7 +158,8 @@ class EarthEngine:
         else:
             request = {"expression": self._image(cell), "fileFormat": "NPY", "grid": pixels}
             request["bandIds"] = list(self._layers)
-            if (reply := self._session.call(lambda: ee.data.computePixels(request))) is not None:
+            send, can_halve = partial(ee.data.computePixels, request), window.size > SMALLEST_TILE
+            if (reply := self._session.call(send, can_halve=can_halve)) is not None:
                 table = np.load(io.BytesIO(reply), max_header_size=1 << 20)
                 return _masked([table[name] for name in self._layers])
             self._planned[cell] = self._session.requests[-1]
@@ -168,6 +176,21 @@ class EarthEngine:
         return batches(rows, cols, len(self._layers))
 
     def read_pixels(self, rows: Indices, cols: Indices) -> Pixels:
+        size = len(rows).bit_length()
+        if self._batch_failures[size] < FAILURES_OF_A_SIZE:
+            try:
+                pixels = self._sample(rows, cols)
+            except TooBig:
+                if len(rows) == 1:
+                    raise
+                self._batch_failures[size] += 1
+            else:
+                self._batch_failures[size] -= 1
+                return pixels
+        halves = np.array_split(np.arange(len(rows)), 2)
+        return np.hstack([self.read_pixels(rows[half], cols[half]) for half in halves])
+
+    def _sample(self, rows: Indices, cols: Indices) -> Pixels:
         grid = self.stack.grid
         x, y = grid.xy(rows + 0.5, cols + 0.5)
 
@@ -185,13 +208,7 @@ class EarthEngine:
             projection=projection(grid),
             tileScale=tile_scale(rows, cols, self._widest),
         )
-        try:
-            found = self._session.rows(table)
-        except TooBig:
-            if len(rows) == 1:
-                raise
-            halves = np.array_split(np.arange(len(rows)), 2)
-            return np.hstack([self.read_pixels(rows[half], cols[half]) for half in halves])
+        found = self._session.rows(table, can_halve=len(rows) > 1)
         if found is None:
             return np.full((len(self._layers), len(rows)), np.nan, dtype=np.float32)
         by_point = {row["properties"]["point"]: row["properties"] for row in found}

@@ -14,7 +14,13 @@ import ee
 from gee_agb.features import layers as p
 from gee_agb.features.layers import GLCM_MEASURES
 from gee_agb.features.optical import products_in
-from gee_agb.features.sensors import CLOUD_SCORE_ASSET, CLOUD_SCORE_BAND, PRODUCTS
+from gee_agb.features.sensors import (
+    CLOUD_SCORE_ASSET,
+    CLOUD_SCORE_BAND,
+    PRODUCTS,
+    SENSORS,
+    is_built_in,
+)
 from gee_agb.features.stack import AssetBand, Period, Scene, Stack
 from gee_agb.geo.bands import NODATA, Resampling
 from gee_agb.geo.grid import WGS84, Bounds, Grid, Window, transform_bounds
@@ -25,6 +31,8 @@ _DIRECTIONS = ((-1, -1), (0, -1), (1, -1), (-1, 0))
 
 # The service's median is exact up to this many values. No pixel has as many scenes.
 MAX_RAW = 10_000
+
+TERMS_AT_ONCE = 64  # each is a band of one image, whose size the service limits
 
 # The `ee.Image` method for each operation whose name is not NumPy's.
 _METHODS = {
@@ -52,21 +60,22 @@ ALGORITHMS = frozenset(
     Collection.flatten Collection.limit Collection.loadTable Collection.map Collection.size
     DateRange Dictionary.fromLists Dictionary.get Element.get ErrorMargin Feature Feature.geometry
     Feature.select FeatureCollection.classify Filter.dateRangeContains Filter.equals
-    Filter.intersects Filter.listContains Filter.notNull Filter.or Geometry.bounds Geometry.simplify
-    GeometryConstructors.MultiPolygon GeometryConstructors.Point GeometryConstructors.Rectangle
-    Image.abs Image.add Image.addBands Image.and Image.atan Image.atan2 Image.bandNames
-    Image.bitwiseAnd Image.classify Image.clip Image.clipToBoundsAndScale Image.constant Image.cos
-    Image.divide Image.eq Image.exp Image.floor Image.geometry Image.glcmTexture Image.gt
-    Image.gte Image.interpolate Image.linkCollection Image.load Image.log Image.log10 Image.lt
-    Image.lte Image.mask Image.max Image.min Image.multiply Image.neighborhoodToBands Image.neq
-    Image.or Image.pixelCoordinates Image.pow Image.projection Image.reduce
-    Image.reduceNeighborhood Image.rename Image.reproject Image.resample Image.sample
-    Image.sampleRegions Image.select Image.setDefaultProjection Image.sin Image.sqrt
-    Image.subtract Image.toDouble Image.toFloat Image.toInt32 Image.unmask Image.updateMask
-    Image.visualize Image.where ImageCollection.fromImages ImageCollection.load
-    ImageCollection.merge ImageCollection.mosaic ImageCollection.reduce Kernel.fixed Kernel.square
-    List.distinct List.flatten List.get List.join List.map List.slice Projection Reducer.count
-    Reducer.mean Reducer.median Reducer.min String String.replace String.split
+    Filter.greaterThan Filter.intersects Filter.listContains Filter.not Filter.notNull Filter.or
+    Geometry.bounds Geometry.simplify GeometryConstructors.MultiPolygon GeometryConstructors.Point
+    GeometryConstructors.Rectangle Image.abs Image.add Image.addBands Image.and Image.atan
+    Image.atan2 Image.bandNames Image.bitwiseAnd Image.classify Image.clip
+    Image.clipToBoundsAndScale Image.constant Image.cos Image.divide Image.eq Image.exp Image.floor
+    Image.geometry Image.glcmTexture Image.gt Image.gte Image.interpolate Image.linkCollection
+    Image.load Image.log Image.log10 Image.lt Image.lte Image.mask Image.max Image.min
+    Image.multiply Image.neighborhoodToBands Image.neq Image.or Image.pixelCoordinates Image.pow
+    Image.projection Image.reduce Image.reduceNeighborhood Image.rename Image.reproject
+    Image.resample Image.sample Image.sampleRegions Image.select Image.setDefaultProjection
+    Image.sin Image.sqrt Image.subtract Image.tanh Image.toDouble Image.toFloat Image.toInt32
+    Image.unmask Image.updateMask Image.visualize Image.where ImageCollection.fromImages
+    ImageCollection.load ImageCollection.merge ImageCollection.mosaic ImageCollection.reduce
+    Kernel.fixed Kernel.square List.distinct List.flatten List.get List.join List.map List.slice
+    Projection Reducer.combine Reducer.count Reducer.mean Reducer.median Reducer.min Reducer.sum
+    Reducer.unweighted String String.replace String.split
     """.split()  # noqa: SIM905
 )
 
@@ -129,7 +138,9 @@ def rectangle(bounds: Bounds, crs: str) -> ee.Geometry:
     return ee.Geometry.Rectangle(list(transform_bounds(bounds, crs, WGS84)), WGS84, False)
 
 
-def candidates(product: str, periods: tuple[Period, ...], area: ee.Geometry) -> ee.ImageCollection:
+def candidates(
+    product: str, periods: tuple[Period, ...], area: ee.Geometry, max_cloud: float | None = None
+) -> ee.ImageCollection:
     """A product's scenes of these dates that touch an area."""
     about = PRODUCTS[product]
     scenes = ee.ImageCollection(about.asset).filter(in_periods(periods)).filterBounds(area)
@@ -137,12 +148,21 @@ def candidates(product: str, periods: tuple[Period, ...], area: ee.Geometry) -> 
         scenes = scenes.filter(ee.Filter.eq(name, value))
     for name, item in about.lists:
         scenes = scenes.filter(ee.Filter.listContains(name, item))
+    if max_cloud is not None and (cover := SENSORS[product].cloud_cover):
+        # Put this way round, a scene that does not say how cloudy it is stays.
+        scenes = scenes.filter(ee.Filter.gt(cover, max_cloud).Not())
     return scenes
 
 
 def members(source: AssetBand) -> ee.ImageCollection:
     images = ee.ImageCollection(source.asset)
     return images.filter(in_periods((source.period,))) if source.period else images
+
+
+def whole_image(source: AssetBand) -> ee.Image:
+    return ee.Image(
+        ee.deserializer.fromJSON(source.expression) if source.expression else source.asset
+    )
 
 
 def blank(bands: list[str]) -> ee.Image:
@@ -155,15 +175,20 @@ def raster(source: AssetBand, resampling: Resampling, area: ee.Geometry) -> ee.I
 
     def band(image: ee.Image) -> ee.Image:
         values = image.select([source.band or 0]).toDouble()
-        # Each tile is smoothed before the mosaic, which has no pixels of its own to smooth.
-        return values.resample("bilinear") if resampling == "bilinear" else values
+        if resampling == "bilinear" and source.has_grid:
+            # Each tile is smoothed before the mosaic, which has no pixels of its own to smooth.
+            return values.resample("bilinear")
+        if resampling == "nearest" and source.has_grid and not is_built_in(source.asset):
+            # The pyramid of a user's asset holds means, even of classes. This reads below it.
+            return values.reproject(values.projection())
+        return values
 
     if source.collection:
         # Unfiltered, the function would be mapped over the whole world's tiles.
         tiles = members(source).filterBounds(area).map(lambda tile: band(tile).rename(["tile"]))
         image = ee.ImageCollection([blank(["tile"]).toDouble()]).merge(tiles).mosaic()
     else:
-        image = band(ee.Image(source.asset))
+        image = band(whole_image(source))
     return image if source.scale == 1 else image.multiply(source.scale)
 
 
@@ -238,6 +263,10 @@ class _Graph:
                 source = self._stack.rasters[layer.name]
                 assert isinstance(source, AssetBand)
                 return raster(source, layer.resampling, self._area)
+            case p.Stored():
+                assert self._stack.stored is not None
+                blocks = ee.ImageCollection(self._stack.stored.asset).mosaic()
+                return blocks.select([self._stack.stored.bands[layer.name]]).toDouble()
             case p.Position():
                 return self._position(layer.axis)
             case p.Operation():
@@ -266,6 +295,8 @@ class _Graph:
                     self._classifiers[layer.ensemble], [image(f) for f in layer.features]
                 )
                 return mean.multiply(len(layer.ensemble.roots)).add(layer.ensemble.intercept)
+            case p.Terms():
+                return _sum_of_terms(layer, [image(f) for f in layer.features])
             case Classified():
                 return _classify(layer.classifier, [image(f) for f in layer.features])
         raise TypeError(f"{type(layer).__name__} cannot be used outside a series of scenes.")
@@ -298,7 +329,8 @@ class _Graph:
         self, name: str, product: str, scenes: list[Scene], layers: list[p.Layer]
     ) -> ee.ImageCollection:
         series = self._stack.series[name]
-        collection = candidates(product, series.periods, self._area)
+        max_cloud = self._stack.recipe.max_cloud if series.scenes is None else None
+        collection = candidates(product, series.periods, self._area, max_cloud)
         if series.scenes is not None:  # scenes ingested since must not change the result
             collection = collection.filter(ee.Filter.inList("system:index", [s.id for s in scenes]))
         bands = PRODUCTS[product].bands | {CLOUD_SCORE_BAND: CLOUD_SCORE_BAND}
@@ -361,6 +393,43 @@ def _operate(layer: p.Operation, operands: list[ee.Image]) -> ee.Image:
         case "bitwise_and":
             return first.toInt32().bitwiseAnd(rest[0].toInt32())
     return getattr(first, _METHODS.get(layer.name, layer.name))(*rest)
+
+
+def _sum_of_terms(layer: p.Terms, features: list[ee.Image]) -> ee.Image:
+    """Each term is a band, so that the graph grows only by its weights, and not by its steps."""
+
+    def constant(values: p.Array) -> ee.Image:
+        # Twelve digits keep the sum exact in float32, in two thirds of the text.
+        return ee.Image.constant([float(f"{value:.12g}") for value in values]).toDouble()
+
+    scaling = zip(features, layer.centre.tolist(), layer.scale.tolist(), strict=True)
+    z = [
+        one.toFloat().toDouble().subtract(centre).multiply(scale) for one, centre, scale in scaling
+    ]
+    squares = _add_up([one.multiply(one) for one in z]).multiply(0.5)
+    sums = []
+    for start in range(0, len(layer.weights), TERMS_AT_ONCE):
+        part = slice(start, start + TERMS_AT_ONCE)
+        slopes = zip(layer.directions[part].T, z, strict=True)
+        t = _add_up([constant(layer.offsets[part]), *(constant(a).multiply(x) for a, x in slopes)])
+        match layer.basis:
+            case "gaussian":
+                terms = t.subtract(squares).exp()
+            case "cubic":
+                terms = t.multiply(t).multiply(t)
+            case "tanh":
+                terms = t.tanh()
+            case "relu":
+                terms = t.max(0)
+        # A weighted sum would shrink where a mask is partial, as it is at a scene's edge.
+        total = terms.multiply(constant(layer.weights[part])).reduce(ee.Reducer.sum().unweighted())
+        sums.append(total.toDouble())
+    return _add_up(sums).updateMask(squares.mask().gt(0))
+
+
+def _add_up(images: Sequence[ee.Image]) -> ee.Image:
+    half = len(images) // 2
+    return _add_up(images[:half]).add(_add_up(images[half:])) if half else images[0]
 
 
 def _classify(classifier: ee.Classifier, features: list[ee.Image]) -> ee.Image:
