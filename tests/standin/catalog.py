@@ -1,109 +1,39 @@
-"""Stored assets, and reading their pixels through a pyramid."""
+"""Every asset, and the rules for storing one."""
 
 from __future__ import annotations
 
 import datetime as dt
 import re
 import threading
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import shapely
 
-from .errors import ArgumentError, ServiceError
-from .geometry import Geometry, union
-from .grids import Pixels, Projection, cell_of
-from .model import INDEX, Feature, Image, Layer, Values
-from .pixel_types import PixelType
-
-_ROOT = re.compile(r"projects/[^/]+/assets")
+from .context import current
+from .errors import ArgumentError, ServiceError, unimplemented
+from .geometry import Geometry
+from .model import INDEX, Feature, Image
+from .stored import Band, StoredImage
 
 
-@dataclass(frozen=True, eq=False)
-class Band:
-    """A 2-D array on its own grid.
-
-    `transform` is in `affine.Affine` order: x = a*col + b*row + c, y = d*col + e*row + f.
-    The array's dtype is the band's type. A `discrete` band is sampled, not averaged, in pyramids.
-    """
-
-    values: np.ndarray
-    crs: str
-    transform: tuple[float, ...]
-    nodata: float | None = None
-    discrete: bool = False
-
-
-def _halve(array: np.ndarray) -> np.ndarray:
-    even = np.pad(array, [(0, side % 2) for side in array.shape])
-    return even[::2, ::2] + even[::2, 1::2] + even[1::2, ::2] + even[1::2, 1::2]
-
-
-class Pyramid:
-    """A stored band, at its own resolution and at every halving of it."""
-
-    def __init__(self, band: Band):
-        data = np.array(np.ma.getdata(band.values))
-        if data.ndim != 2:
-            raise ValueError(f"A band is a 2-D array, not one of shape {data.shape}")
-        valid = ~np.ma.getmaskarray(band.values)
-        if band.nodata is not None:
-            valid &= ~np.isnan(data) if np.isnan(band.nodata) else data != band.nodata
-        self.kind = PixelType.of_dtype(data.dtype)
-        self.projection = Projection(str(band.crs), tuple(map(float, tuple(band.transform)[:6])))
-        self.outline = shapely.box(0, 0, data.shape[1], data.shape[0])
-        self._discrete = band.discrete
-        self._levels = {0: Values(data, valid)}
-
-    def _level(self, level: int) -> Values:
-        if level not in self._levels:
-            self._levels[level] = self._coarsen(level)
-        return self._levels[level]
-
-    def _coarsen(self, level: int) -> Values:
-        base = self._levels[0]
-        if self._discrete:
-            return base.take(np.s_[:: 2**level, :: 2**level])
-        total, count = np.where(base.valid, base.data, 0).astype(float), base.valid.astype(int)
-        for _ in range(level):
-            total, count = _halve(total), _halve(count)
-        mean = total / np.maximum(count, 1)
-        # Every level is stored in the band's own type.
-        return Values(np.floor(mean + 0.5) if self.kind.is_integer else mean, count > 0)
-
-    def read(self, pixels: Pixels) -> Values:
-        level = self.projection.pyramid_level(pixels.projection)
-        stored = self._level(level)
-        height, width = stored.data.shape
-
-        def locate():
-            cols, rows = (cell_of(axis / 2**level) for axis in pixels.centres(self.projection))
-            inside = (cols >= 0) & (cols < width) & (rows >= 0) & (rows < height)
-            return np.where(inside, rows * width + cols, 0), inside
-
-        index, inside = pixels.remember((self.projection, width, height), locate)
-        return Values(stored.data.take(index), stored.valid.take(index) & inside)
-
-
-class StoredImage:
-    def __init__(self, asset_id: str, bands: dict[str, Band], properties: dict):
-        self._pyramids = {name: Pyramid(band) for name, band in bands.items()}
-        outlines = {(each.outline, each.projection): None for each in self._pyramids.values()}
-        self._footprint = union([Geometry(*outline) for outline in outlines])
-        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in properties.items()}
-        self._properties = plain | {"system:id": asset_id}
-
-    def load(self) -> Image:
-        """Fresh layers, so that nothing a request remembers outlives it."""
-        bands = {name: Layer(p.kind, p.projection, p.read) for name, p in self._pyramids.items()}
-        return Image(bands, (self._footprint,), properties=self._properties)
-
-
-@dataclass
+@dataclass(frozen=True)
 class Asset:
     type: str
     content: StoredImage | list[Feature] | None = None
     properties: dict = field(default_factory=dict)
+    # The time of the last change in microseconds, which the catalog sets.
+    version: int = 0
+
+    def loaded_properties(self, name: str) -> dict:
+        return self.properties | {"system:id": asset_id_of(name), "system:version": self.version}
+
+    def image(self, name: str) -> Image:
+        return self.content.load(self.loaded_properties(name))
+
+
+def is_root(name: str) -> bool:
+    return bool(re.fullmatch(r"projects/[^/]+/assets/?", name))
 
 
 def asset_id_of(name: str) -> str:
@@ -121,14 +51,38 @@ class Catalog:
 
     def __init__(self):
         self._assets: dict[str, Asset] = {}
+        # When a child of each parent last changed.
+        self._changed: dict[str, int] = {}
         self._lock = threading.RLock()
+        self._clock = 0
+        self.has_root = True
+
+    def __contains__(self, asset_id: str) -> bool:
+        return asset_id in self._assets
+
+    def _tick(self, asset_id: str) -> int:
+        self._clock = max(self._clock + 1, time.time_ns() // 1000)
+        self._changed[asset_id.rpartition("/")[0]] = self._clock
+        return self._clock
 
     def put(self, asset_id: str, asset: Asset) -> None:
         with self._lock:
-            self._assets[asset_id] = asset
+            self._assets[asset_id] = replace(asset, version=self._tick(asset_id))
 
-    def add_image(self, asset_id: str, bands: dict[str, Band], properties: dict) -> None:
-        self.put(asset_id, Asset("IMAGE", StoredImage(asset_id, bands, properties)))
+    def remove(self, asset_id: str) -> None:
+        with self._lock:
+            del self._assets[asset_id]
+            self._tick(asset_id)
+
+    def add_image(
+        self, asset_id: str, bands: dict[str, Band], properties: dict, is_scene: bool = False
+    ) -> None:
+        plain = {
+            key: value.item() if isinstance(value, np.generic) else value
+            for key, value in properties.items()
+            if value is not None
+        }
+        self.put(asset_id, Asset("IMAGE", StoredImage(bands, is_scene), plain))
 
     def add_table(self, asset_id: str, rows) -> None:
         features = [
@@ -150,7 +104,7 @@ class Catalog:
         if asset.type != expected:
             article = "an" if label.startswith("I") else "a"
             raise ArgumentError(f"Asset '{name}' is not {article} {label}.")
-        return asset
+        return self.get(name)
 
     def children(self, name: str) -> dict[str, Asset]:
         parent = asset_id_of(name)
@@ -158,40 +112,57 @@ class Catalog:
             found = [item for item in self._assets.items() if item[0].rpartition("/")[0] == parent]
         return dict(sorted(found))
 
-    def _get(self, name: str) -> Asset:
-        asset = self._assets.get(asset_id_of(name))
+    def count_below(self, name: str) -> int:
+        with self._lock:
+            return sum(each.startswith(f"{asset_id_of(name)}/") for each in self._assets)
+
+    def get(self, name: str) -> Asset:
+        asset_id = asset_id_of(name)
+        if is_root(name):
+            name, asset = name.rstrip("/"), Asset("FOLDER") if self.has_root else None
+        else:
+            asset = self._assets.get(asset_id)
         if asset is None:
             message = f"Asset '{name}' does not exist or doesn't allow this operation."
             raise ServiceError(message, 404)
+        changed = self._changed.get(asset_id, 0)
+        if asset.type == "IMAGE_COLLECTION" and current().switches.collection_version == "follows":
+            return replace(asset, version=max(asset.version, changed))
         return asset
 
-    def describe(self, name: str) -> dict:
-        asset, asset_id = self._get(name), asset_id_of(name)
-        public = "" if asset_id.startswith("projects/") else "projects/earthengine-public/assets/"
-        described = {"type": asset.type, "name": public + asset_id, "id": asset_id}
-        return described | ({"properties": asset.properties} if asset.properties else {})
-
-    def listing(self, name: str) -> list[dict]:
-        with self._lock:
-            if not _ROOT.fullmatch(name):
-                self._get(name)
-            return [self.describe(child) for child in self.children(name)]
-
-    def create(self, name: str, asset: Asset, overwrite: bool = False) -> None:
-        """Store an asset of the user's, whose folder must exist."""
+    def check_place(self, name: str, kind: str, overwrite: bool) -> None:
+        """Refuse a name that the user cannot store an asset of this type under."""
         parent, _, leaf = name.rpartition("/")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", leaf):
             raise ServiceError(f"Invalid asset id: '{name}'.")
+        if not self.has_root and (root := re.match(r"projects/[^/]+/assets", name)):
+            self.get(root[0])
+        holder = self.get(parent).type
+        if holder != "FOLDER" and (holder, kind) != ("IMAGE_COLLECTION", "IMAGE"):
+            raise ServiceError(f"Asset '{parent}' cannot hold an asset of type {kind}.")
+        old = self._assets.get(asset_id_of(name))
+        if old and not (overwrite and old.type == kind):
+            raise ServiceError(f"Cannot overwrite asset '{name}'.")
+
+    def create(self, name: str, asset: Asset, overwrite: bool = False) -> None:
         with self._lock:
-            if not _ROOT.fullmatch(parent):
-                self._get(parent)
-            if asset_id_of(name) in self._assets and not overwrite:
+            if not is_root(name):
+                self.check_place(name, asset.type, overwrite)
+                self.put(asset_id_of(name), asset)
+            elif self.has_root or asset.type != "FOLDER":
                 raise ServiceError(f"Cannot overwrite asset '{name}'.")
-            self.put(asset_id_of(name), asset)
+            else:
+                self.has_root = True
+
+    def set_properties(self, name: str, properties: dict) -> None:
+        with self._lock:
+            self.put(asset_id_of(name), replace(self.get(name), properties=properties))
 
     def delete(self, name: str) -> None:
         with self._lock:
-            self._get(name)
+            self.get(name)
+            if is_root(name):
+                raise unimplemented("deleting an asset root")
             if self.children(name):
                 raise ServiceError(f"Must delete the children of '{name}' before deleting it.")
-            del self._assets[asset_id_of(name)]
+            self.remove(asset_id_of(name))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .errors import OUT_OF_MEMORY, ServiceError
+from .faults import error_of
 from .switches import Switches
 
 if TYPE_CHECKING:
@@ -24,6 +25,10 @@ class Context:
     switches: Switches
     algorithms_used: set[str]
     max_pixels: int | None
+    size_error: str
+    # Told which scene bands were read, once the request or the task is over.
+    count_reads: Callable[[set], None]
+    scene_bands: set[tuple[str, str]] = field(default_factory=set)
 
     @contextmanager
     def active(self):
@@ -34,10 +39,11 @@ class Context:
                 yield
         finally:
             _current.reset(token)
+            self.count_reads(self.scene_bands)
 
     def check_memory(self, pixels: int) -> None:
         if self.max_pixels is not None and pixels > self.max_pixels:
-            raise ServiceError(OUT_OF_MEMORY)
+            raise error_of(self.size_error, "")
 
 
 def current() -> Context:

@@ -84,8 +84,14 @@ def _collection(collection: Collection) -> dict:
     return {
         "type": "ImageCollection" if images else "FeatureCollection",
         "features": describe(elements),
-        "properties": describe(collection.properties),
-    }
+    } | describe(_with_identity(collection.properties))
+
+
+def _with_identity(properties: dict) -> dict:
+    """An asset's id and version stand beside its properties."""
+    rest = dict(properties)
+    named = {key: rest.pop(f"system:{key}") for key in ("id", "version") if f"system:{key}" in rest}
+    return named | {"properties": rest}
 
 
 def _image(image: Image) -> dict:
@@ -98,6 +104,4 @@ def _image(image: Image) -> dict:
         }
         for name, layer in image.bands.items()
     ]
-    properties = dict(image.properties)
-    named = {"id": properties.pop("system:id")} if "system:id" in properties else {}
-    return describe({"type": "Image", "bands": bands, "properties": properties} | named)
+    return describe({"type": "Image", "bands": bands} | _with_identity(image.properties))

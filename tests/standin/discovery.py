@@ -30,7 +30,7 @@ def _create(name: str, resource: str, *query: str) -> Method:
     return Method(name, "POST", pattern, f"{resource}.create", f"{{+parent}}/{resource}", query)
 
 
-_ASSET, _OPERATION = f"({_PROJECT}/assets/.+)", f"({_PROJECT}/operations/[^/:]+)"
+_ASSET, _OPERATION = f"({_PROJECT}/assets/.*)", f"({_PROJECT}/operations/[^/:]+)"
 METHODS = (
     Method(
         "algorithms", "GET", f"({_PROJECT})/algorithms", "algorithms.list", "{+parent}/algorithms"
@@ -75,6 +75,7 @@ METHODS = (
         _PAGED,
     ),
     Method("assets:get", "GET", _ASSET, "assets.get", "{+name}"),
+    Method("assets:update", "PATCH", _ASSET, "assets.patch", "{+name}"),
     Method("assets:delete", "DELETE", _ASSET, "assets.delete", "{+name}"),
 )
 
@@ -100,7 +101,7 @@ def _entry(method: Method) -> dict:
         "path": f"v1/{method.template}",
         "parameters": parameters,
         "response": message,
-    } | ({"request": message} if method.verb == "POST" else {})
+    } | ({"request": message} if method.verb in ("POST", "PATCH") else {})
 
 
 def document(url: str) -> dict:

@@ -9,6 +9,11 @@ STATUSES = {
     503: "UNAVAILABLE",
 }
 OUT_OF_MEMORY = "User memory limit exceeded."
+TOO_MANY_REQUESTS = (
+    "Too Many Requests: Request was rejected because the request rate or concurrency limit "
+    "was exceeded."
+)
+NO_BILLING = "The billing account for the owning project is disabled in state absent"
 
 
 class ServiceError(Exception):

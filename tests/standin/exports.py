@@ -1,12 +1,10 @@
-"""The work of export tasks: shards and CSV files in a bucket, and table assets."""
+"""The work of export tasks: shards and CSV files, and image and table assets."""
 
 import csv
-import http.client
 import io
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
 
 import numpy as np
 
@@ -14,12 +12,14 @@ from .algorithms.values import as_text
 from .catalog import Asset
 from .context import current
 from .describe import describe_row
+from .destinations import Storage
 from .errors import ServiceError, unimplemented
 from .graph import evaluate
 from .grids import Grid
 from .model import INDEX, Collection, Feature, Image, Values
 from .pixels import requested_image
 from .rasters import encode_geotiff, own_grid, render
+from .stored import PYRAMIDING_POLICIES, Band, StoredImage
 
 DEFAULT_MAX_PIXELS = 10**8
 MAX_STRING = 100_000
@@ -28,45 +28,38 @@ MAX_COLUMNS = 1000
 
 class Outcome(NamedTuple):
     uri: str
-    # Pixels or rows, for the bill.
+    # Pixels or rows, and the ground that they cover, for the bill.
     size: int
-
-
-@dataclass(frozen=True)
-class Bucket:
-    """A destination in a Cloud Storage emulator."""
-
-    storage_url: str | None
-    name: str
-    prefix: str
+    square_km: float = 1.0
 
     @classmethod
-    def of(cls, body: dict, storage_url: str | None):
-        destination = body["fileExportOptions"]["cloudStorageDestination"]
-        return cls(storage_url, destination["bucket"], destination.get("filenamePrefix", ""))
+    def of_grid(cls, uri: str, grid: Grid):
+        return cls(uri, grid.size, grid.size * grid.projection.nominal_scale**2 / 1e6)
 
-    @property
-    def uri(self) -> str:
-        folder = self.prefix[: self.prefix.rfind("/") + 1]
-        return f"https://console.developers.google.com/storage/browser/{self.name}/{folder}"
 
-    def upload(self, suffix: str, content: bytes, content_type: str) -> None:
-        if self.storage_url is None:
-            raise ServiceError("The stand-in was started without a storage_url.")
-        name = quote(self.prefix + suffix, safe="")
-        path = f"/upload/storage/v1/b/{quote(self.name, safe='')}/o?uploadType=media&name={name}"
-        # http.client, unlike urllib, never follows a proxy setting off this machine.
-        connection = http.client.HTTPConnection(urlsplit(self.storage_url).netloc, timeout=60)
-        try:
-            connection.request("POST", path, content, {"Content-Type": content_type})
-            reply = connection.getresponse()
-            reply.read()
-        finally:
-            connection.close()
-        if reply.status >= 300:
-            raise ServiceError(
-                f"Unable to write to bucket {self.name} (it does not exist, or permission denied)."
-            )
+def _asset_destination(body: dict) -> tuple[str, bool]:
+    destination = body["assetExportOptions"]["earthEngineDestination"]
+    return destination["name"], destination.get("overwrite", False)
+
+
+def _store(body: dict, asset: Asset) -> str:
+    name, overwrite = _asset_destination(body)
+    current().catalog.create(name, asset, overwrite)
+    return f"https://code.earthengine.google.com/?asset={name}"
+
+
+def _policies(body: dict) -> tuple[str, dict[str, str]]:
+    options = body["assetExportOptions"]
+    return options.get("pyramidingPolicy", "MEAN"), options.get("pyramidingPolicyOverrides", {})
+
+
+def _check_asset_options(method: str, body: dict) -> None:
+    default, overrides = _policies(body)
+    if unknown := {default, *overrides.values()} - set(PYRAMIDING_POLICIES):
+        raise ServiceError(f"Invalid value at 'pyramiding_policy', \"{min(unknown)}\"")
+    if current().switches.asset_refusal == "start":
+        name, overwrite = _asset_destination(body)
+        current().catalog.check_place(name, method.partition(":")[0].upper(), overwrite)
 
 
 def _tiff_options(body: dict) -> dict:
@@ -75,10 +68,11 @@ def _tiff_options(body: dict) -> dict:
 
 def check_options(method: str, body: dict) -> None:
     """What is refused before a task exists. Everything else makes the task fail."""
-    if method == "table:export" and "assetExportOptions" in body:
+    if "assetExportOptions" in body:
+        _check_asset_options(method, body)
         return
     options = body.get("fileExportOptions", {})
-    if "cloudStorageDestination" not in options:
+    if not options.keys() & {"cloudStorageDestination", "driveDestination"}:
         raise unimplemented("this export destination")
     if options.get("fileFormat") != ("CSV" if method == "table:export" else "GEO_TIFF"):
         raise unimplemented(f"exports as {options.get('fileFormat')}")
@@ -115,16 +109,36 @@ def _check_types(image: Image, nodata: float | None) -> None:
             raise ServiceError(f"The noData value {nodata} does not fit the type {names[0]}.")
 
 
-def export_image(body: dict, storage_url: str | None, shard_size: int) -> Outcome:
-    image, options, bucket = (
-        requested_image(body),
-        _tiff_options(body),
-        Bucket.of(body, storage_url),
-    )
+def _export_image_asset(image: Image, body: dict) -> Outcome:
+    default, overrides = _policies(body)
+    if unknown := overrides.keys() - image.bands.keys():
+        raise ServiceError(f"The pyramiding policy names a band that is missing: '{min(unknown)}'.")
+    grid = _export_grid(image, body)
+    place = grid.projection.crs, grid.transform
+    bands = {
+        name: Band(np.ma.array(data, mask=~valid), *place, pyramiding=overrides.get(name, default))
+        for name, (data, valid) in render(image, grid).items()
+    }
+    # Only numbers and strings are known to survive, and the asset's name becomes its index.
+    kept = image.ordinary_properties().keys() | {"system:time_start", "system:time_end"}
+    properties = {
+        key: value
+        for key, value in image.properties.items()
+        if key in kept and isinstance(value, str | int | float)
+    }
+    properties[INDEX] = _asset_destination(body)[0].rpartition("/")[2]
+    return Outcome.of_grid(_store(body, Asset("IMAGE", StoredImage(bands), properties)), grid)
+
+
+def export_image(body: dict, storage: Storage) -> Outcome:
+    image = requested_image(body)
+    if "assetExportOptions" in body:
+        return _export_image_asset(image, body)
+    options, destination = _tiff_options(body), storage.destination(body)
     nodata = float(options["noData"]["floatValue"]) if "noData" in options else None
     _check_types(image, nodata)
     grid = _export_grid(image, body)
-    sides = options.get("tileDimensions", {"width": shard_size, "height": shard_size})
+    sides = options.get("tileDimensions", dict.fromkeys(("width", "height"), storage.shard_size))
     shards = list(grid.split(sides["width"], sides["height"]))
     for row, col, shard in shards:
         bands = render(image, shard)
@@ -135,10 +149,10 @@ def export_image(body: dict, storage_url: str | None, shard_size: int) -> Outcom
             bands = {name: Values(x.data, x.valid | outside) for name, x in bands.items()}
         content = encode_geotiff(bands, shard, nodata, options.get("cloudOptimized", False))
         switches = current().switches
-        offsets = f"{switches.export_separator}{row:010d}-{col:010d}"
+        offsets = f"{destination.separator}{row:010d}-{col:010d}"
         suffix = f"{offsets}.tif" if len(shards) > 1 or switches.export_lone_offsets else ".tif"
-        bucket.upload(suffix, content, "image/tiff")
-    return Outcome(bucket.uri, grid.size)
+        destination.upload(suffix, content, "image/tiff")
+    return Outcome.of_grid(destination.uri, grid)
 
 
 def requested_table(body: dict) -> Collection:
@@ -178,12 +192,12 @@ def _check_storable(feature: Feature) -> None:
             raise ServiceError(f"Unable to encode value '{name}' of feature '{feature.index}'.")
 
 
-def export_table(body: dict, storage_url: str | None) -> Outcome:
+def export_table(body: dict, storage: Storage) -> Outcome:
     table = requested_table(body)
     if "assetExportOptions" not in body:
-        bucket = Bucket.of(body, storage_url)
-        bucket.upload(".csv", _csv(table, body.get("selectors")), "text/csv")
-        return Outcome(bucket.uri, len(table.elements))
+        destination = storage.destination(body)
+        destination.upload(".csv", _csv(table, body.get("selectors")), "text/csv")
+        return Outcome(destination.uri, len(table.elements))
 
     if not table.elements:
         raise ServiceError("Table is empty.")
@@ -191,7 +205,4 @@ def export_table(body: dict, storage_url: str | None) -> Outcome:
         _check_storable(feature)
     # An asset keeps neither ids nor order. Reversing shows up any reader that does not sort.
     stored = [x.with_properties({INDEX: f"{i:020x}"}) for i, x in enumerate(table.elements[::-1])]
-    destination = body["assetExportOptions"]["earthEngineDestination"]
-    name = destination["name"]
-    current().catalog.create(name, Asset("TABLE", stored), destination.get("overwrite", False))
-    return Outcome(f"https://code.earthengine.google.com/?asset={name}", len(stored))
+    return Outcome(_store(body, Asset("TABLE", stored)), len(stored))

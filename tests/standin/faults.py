@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .discovery import METHODS
-from .errors import OUT_OF_MEMORY, ServiceError
+from .errors import OUT_OF_MEMORY, TOO_MANY_REQUESTS, ServiceError
 
 _SIGNED_IN = frozenset(method.name for method in METHODS)
 _ANY = _SIGNED_IN | {"discovery"}
 _START_UP = frozenset({"discovery", "algorithms"})
-_EXPORTS = frozenset({"image:export", "table:export"})
-_COMPUTING = frozenset(
+EXPORTS = frozenset({"image:export", "table:export"})
+COMPUTING = frozenset(
     {"value:compute", "table:computeFeatures", "image:computePixels"}
     | {"maps:tile", "thumbnails:getPixels"}
 )
@@ -26,24 +26,24 @@ class Fault(NamedTuple):
 
 
 _FAULTS = {
-    "rate_limit": Fault(
-        _SIGNED_IN,
-        429,
-        "Too Many Requests: Request was rejected because the request rate or concurrency limit "
-        "was exceeded.",
-    ),
-    "too_many_aggregations": Fault(_COMPUTING, 429, "Too many concurrent aggregations."),
+    "rate_limit": Fault(_SIGNED_IN, 429, TOO_MANY_REQUESTS),
+    "too_many_aggregations": Fault(COMPUTING, 429, "Too many concurrent aggregations."),
     "server_error": Fault(_ANY, 500, "An internal error has occurred."),
     "unavailable": Fault(_ANY, 503, "The service is currently unavailable."),
-    "memory": Fault(_COMPUTING, 400, OUT_OF_MEMORY),
-    "timeout": Fault(_COMPUTING, 400, "Computation timed out."),
+    "memory": Fault(COMPUTING, 400, OUT_OF_MEMORY),
+    "memory_capacity": Fault(COMPUTING, 503, "Earth Engine memory capacity exceeded."),
+    "object_too_large": Fault(COMPUTING, 400, "Object too large (134217728 bytes)."),
+    "timeout": Fault(COMPUTING, 400, "Computation timed out."),
     "dropped_connection": Fault(_ANY),
     "truncated_reply": Fault(_ANY),
     "lost_reply": Fault(_ANY),
     "stall": Fault(_ANY),
-    "queue_full": Fault(_EXPORTS, 400, "Too many tasks already in the queue (3000, limit 3000)."),
+    "queue_full": Fault(EXPORTS, 400, "Too many tasks already in the queue (3000, limit 3000)."),
     "not_registered": Fault(
         _SIGNED_IN, 403, "Project {project} is not registered to use Earth Engine."
+    ),
+    "not_signed_up": Fault(
+        _SIGNED_IN, 403, "Not signed up for Earth Engine or project is not registered."
     ),
     "api_disabled": Fault(
         _SIGNED_IN,

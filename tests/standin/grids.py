@@ -15,6 +15,7 @@ from .errors import ServiceError
 METRES_PER_DEGREE = 111319.49079327357
 # Rounding must not move a point that lies on a pixel's edge into the previous pixel.
 EDGE_TOLERANCE = 1e-7
+AFFINE_FIELDS = ("scaleX", "shearX", "translateX", "shearY", "scaleY", "translateY")
 _FAR = 2**29
 _ROW = 2**32
 

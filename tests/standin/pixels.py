@@ -7,14 +7,13 @@ from .algorithms.visualize import visualize
 from .context import current
 from .errors import ServiceError, unimplemented
 from .graph import evaluate
-from .grids import Grid, Projection
+from .grids import AFFINE_FIELDS, Grid, Projection
 from .model import Image
 from .rasters import encode_geotiff, encode_npy, encode_png, own_grid, render
 
 MAX_BYTES = 48 * 2**20
 MAX_SIDE = 32768
 MAX_BANDS = 1024
-_AFFINE = ("scaleX", "shearX", "translateX", "shearY", "scaleY", "translateY")
 _PICTURES = ("PNG", "AUTO_JPEG_PNG")
 
 
@@ -44,7 +43,7 @@ def _requested_grid(image: Image, spec: dict | None) -> Grid:
     if "[" in spec.get("crsCode", "") or {"crsCode", "crsWkt"} <= spec.keys():
         raise ServiceError("Invalid CRS: give either a code as crsCode or WKT as crsWkt.")
     crs = spec.get("crsCode") or spec.get("crsWkt") or image.first.projection.crs
-    transform = tuple(spec["affineTransform"].get(key, 0) for key in _AFFINE)
+    transform = tuple(spec["affineTransform"].get(key, 0) for key in AFFINE_FIELDS)
     width, height = (spec["dimensions"].get(key, 0) for key in ("width", "height"))
     if min(width, height) < 1:
         raise ServiceError("Pixel grid dimensions must be positive.")

@@ -5,14 +5,15 @@ import uuid
 from dataclasses import replace
 from functools import partial
 
-from . import discovery, exports, pixels
-from .catalog import Asset, Catalog
+from . import assets, discovery, exports, pixels
+from .catalog import Catalog
 from .context import current
 from .describe import describe, describe_row
+from .destinations import Storage
 from .errors import ServiceError
 from .graph import evaluate
 from .registry import algorithms_json
-from .tasks import Tasks
+from .tasks import EECU_SECONDS_PER_PIXEL, EECU_SECONDS_PER_SCENE_BAND_KM2, Tasks
 
 _PICTURE = "expression fileFormat bandIds visualizationOptions"
 _EXPORT = (
@@ -48,13 +49,14 @@ def _page(items: list, key: str, parameters: dict, label: str = "") -> dict:
 class Routes:
     """The service's state, and the answer to each call: a dictionary, or the bytes of a file."""
 
-    def __init__(self, storage_url: str | None):
+    def __init__(self):
         self.catalog, self.tasks = Catalog(), Tasks()
-        self._storage_url = storage_url
         self._pictures: dict[str, dict] = {}
         self._tables: dict[str, list] = {}
 
-    def answer(self, method: str, name: str, query: dict, body: dict, *, url: str, shard_size: int):
+    def answer(
+        self, method: str, name: str, query: dict, body: dict, *, url: str, storage: Storage
+    ):
         _check_fields(method, body, query)
         match method:
             case "discovery":
@@ -70,10 +72,10 @@ class Routes:
             case "image:computePixels":
                 return pixels.compute_pixels(body)
             case "image:export":
-                work = partial(exports.export_image, body, self._storage_url, shard_size)
+                work = partial(exports.export_image, body, storage)
                 return self._export(method, name, "EXPORT_IMAGE", body, work)
             case "table:export":
-                work = partial(exports.export_table, body, self._storage_url)
+                work = partial(exports.export_table, body, storage)
                 return self._export(method, name, "EXPORT_FEATURES", body, work)
         family, _, action = method.partition(":")
         if family == "operations":
@@ -99,11 +101,13 @@ class Routes:
     def _export(self, method: str, project: str, kind: str, body: dict, work) -> dict:
         exports.check_options(method, body)
         # The service cuts an export into small tiles itself, so max_pixels does not apply.
-        context = replace(current(), max_pixels=None)
+        context = replace(current(), max_pixels=None, scene_bands=set())
 
         def run():
             with context.active():
-                return work()
+                uri, size, square_km = work()
+            reading = len(context.scene_bands) * square_km * EECU_SECONDS_PER_SCENE_BAND_KM2
+            return uri, size * EECU_SECONDS_PER_PIXEL + reading
 
         return self.tasks.start(project, kind, body, run)
 
@@ -122,16 +126,15 @@ class Routes:
     def _assets(self, action: str, name: str, query: dict, body: dict) -> dict:
         if action == "list":
             parent = name if "/assets/" in name else f"{name}/assets"
-            return _page(self.catalog.listing(parent), "assets", query)
+            return _page(assets.listing(self.catalog, parent, query), "assets", query)
         if action == "delete":
             self.catalog.delete(name)
             return {}
         if action == "create":
-            if body.get("type") not in ("FOLDER", "IMAGE_COLLECTION"):
-                raise ServiceError(f"Cannot create an asset of type {body.get('type')}.")
-            name = f"{name}/assets/{query.get('assetId', '')}"
-            self.catalog.create(name, Asset(body["type"], properties=body.get("properties", {})))
-        return self.catalog.describe(name)
+            return assets.create(self.catalog, name, query, body)
+        if action == "update":
+            return assets.update(self.catalog, name, body)
+        return assets.get(self.catalog, name)
 
     def _picture(self, family: str, action: str, name: str, body: dict):
         if not action:

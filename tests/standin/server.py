@@ -2,26 +2,36 @@
 
 import datetime as dt
 import json
+import re
+import shutil
 import socket
 import sys
+import tempfile
 import threading
 import traceback
-from contextlib import suppress
+from collections import Counter
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from .catalog import Asset, Band, milliseconds
+from . import datasets
+from .catalog import Asset, milliseconds
 from .context import Context
+from .destinations import Storage
 from .discovery import identify
-from .errors import ServiceError
-from .faults import TRANSIENT_KINDS, Faults, error_of
+from .errors import NO_BILLING, ServiceError
+from .faults import COMPUTING, EXPORTS, TRANSIENT_KINDS, Faults, error_of
 from .model import INDEX
 from .routes import Routes
+from .stored import Band
 from .switches import Switches
+from .throttle import Throttle
 
 MAX_REQUEST_BYTES = 10 * 2**20
 _DEFAULT_SWITCHES = Switches()
+_CLOUD_STORAGE = re.compile(r"(/upload|/download)?/storage/v1/")
 
 
 @dataclass
@@ -36,23 +46,71 @@ class Request:
     fault: str | None = None
 
 
+def _setting(part: str, name: str) -> property:
+    """An attribute of `StandIn` that a part of the service keeps."""
+    return property(
+        lambda self: getattr(getattr(self._routes, part), name),
+        lambda self, value: setattr(getattr(self._routes, part), name, value),
+    )
+
+
 class StandIn:
     """Earth Engine on a free port of 127.0.0.1, for the length of a `with` block.
 
     These attributes may be set between requests, and `reset` restores them:
 
-    - `switches`: the reading of each uncertain behaviour.
-    - `max_pixels`: interactive requests for more pixels or points run out of memory.
-    - `shard_size`: the side of an export's files, unless it gives `fileDimensions`.
-    - `hold_tasks`: while true, polling does not move tasks on.
+    - `switches`: the reading of each uncertain behaviour. See `Switches`, whose
+      `refused_start_uses_id` makes a refused start use up its request id.
+    - `max_pixels`: interactive requests for more pixels or points meet `size_error`, which is
+      "memory", "memory_capacity" (a 503), "object_too_large" or "timeout".
+    - `max_concurrent`: a computing request beyond this many in flight gets a 429 at once.
+    - `latency`: the seconds for which each computing request, at least, stays in flight.
+    - `restricted`: restricted mode. The 429 names it, the limit is 2 unless `max_concurrent` is
+      set, and every reply has the header that makes the client warn.
     - `stall_seconds`: how long a "stall" keeps silent before it drops the connection.
+    - `hold_tasks`: while true, polling does not move tasks on.
+    - `max_queued`: a start is refused while this many tasks are unfinished.
+    - `caller`: any name. Listing operations gives only the tasks started under the present one.
+    - `shard_size`: the side of an export's files, unless it gives `fileDimensions`.
+    - `drive`: the folder that stands for Drive; a temporary one unless set. Exports write
+      FOLDER/PREFIX.tif, FOLDER/PREFIX-ROW-COL.tif or FOLDER/PREFIX.csv. Drive has no paths, so a
+      slash in either name becomes "_".
+    - `has_asset_root`: while false, no asset can be stored. Creating the folder
+      "projects/P/assets/" makes it true.
+    - `billing`: while false, exports to a bucket fail, and `url` answers every Cloud Storage
+      call with the 403 of a project without billing. Point STORAGE_EMULATOR_HOST at `url` for it.
+
+    These tell what has happened since `reset`:
+
+    - `requests`, `operations` and `algorithms_used`.
+    - `refusals` and `peak_in_flight`: the 429s of the limit, and the most requests served at once.
+    - `scene_band_reads`: a Counter by (scene's asset id, band); use `.total()` and `.clear()`.
+      A request or task adds one for each band of each scene (`add_scene`) that it reads pixels of.
+      A task's `batchEecuUsageSeconds` is 0.001 a pixel or row, and 0.0035 for each such read and
+      each square kilometre of its grid. A table counts as one square kilometre.
+
+    `fail_next` takes any of `FAULT_KINDS`, among them the size errors and "not_signed_up".
+
+    Adding an asset again replaces it, with a later `updateTime` and `system:version`, and
+    `withdraw` removes one. Bands are averaged in pyramids, classes too, unless `Band` or the
+    export says otherwise. An image exported to an asset keeps its band names, types, masks, and
+    those properties that are numbers or strings. Its folder or collection must exist, and only a
+    collection loads as one. The client's createAsset, getAsset, listAssets, listImages,
+    updateAsset and deleteAsset work. What the stand-in lacks, it refuses and says so.
     """
+
+    hold_tasks = _setting("tasks", "held")
+    max_queued = _setting("tasks", "max_queued")
+    caller = _setting("tasks", "caller")
+    has_asset_root = _setting("catalog", "has_root")
 
     def __init__(self, storage_url: str | None = None, switches: Switches = _DEFAULT_SWITCHES):
         if storage_url and urlsplit(storage_url).hostname not in ("127.0.0.1", "localhost", "::1"):
             raise ValueError(f"storage_url must be on loopback, not {storage_url}")
         self._storage_url, self._first_switches = storage_url, switches
         self._end_stalls = threading.Event()
+        self._scratch = tempfile.TemporaryDirectory(prefix="standin-")
+        self._counting = threading.Lock()
         self.reset()
 
     def __enter__(self):
@@ -67,32 +125,78 @@ class StandIn:
         self._server.shutdown()
         self._server.server_close()
         self._thread.join()
+        self._scratch.cleanup()
 
     def reset(self) -> None:
         """Forget assets, tasks, faults, the log and the settings. The port stays."""
         self._end_stalls.set()
         self._end_stalls = threading.Event()
-        self._routes, self._faults = Routes(self._storage_url), Faults()
+        self._routes, self._faults, self._throttle = Routes(), Faults(), Throttle()
         self.requests: list[Request] = []
         self.algorithms_used: set[str] = set()
         self.switches = self._first_switches
         self.max_pixels: int | None = None
         self.shard_size = 32768
         self.stall_seconds = 30.0
+        self.size_error = "memory"
+        self.max_concurrent: int | None = None
+        self.latency = 0.0
+        self.restricted = False
+        self.billing = True
+        self.scene_band_reads: Counter[tuple[str, str]] = Counter()
+        self.drive = Path(self._scratch.name, "drive")
+        shutil.rmtree(self.drive, ignore_errors=True)
+        self.drive.mkdir(exist_ok=True)
 
     def add_image(self, asset_id: str, bands: dict[str, Band], properties=None) -> None:
         self._routes.catalog.add_image(asset_id, bands, properties or {})
 
     def add_collection(self, asset_id: str) -> None:
-        self._routes.catalog.put(asset_id, Asset("IMAGE_COLLECTION"))
+        if asset_id not in self._routes.catalog:
+            self._routes.catalog.put(asset_id, Asset("IMAGE_COLLECTION"))
 
     def add_scene(
-        self, collection: str, index: str, date: dt.date, bands: dict[str, Band], properties=None
+        self,
+        collection: str,
+        index: str,
+        date: dt.date,
+        bands: dict[str, Band],
+        properties=None,
+        cloud: float = 0.0,
     ) -> None:
-        """Add an image to a collection, which need not exist yet. A naive date is in UTC."""
+        """Add an image to a collection, which need not exist yet. A naive date is in UTC.
+
+        `cloud` is the CLOUDY_PIXEL_PERCENTAGE of Sentinel-2 or the CLOUD_COVER of Landsat, unless
+        `properties` has that. A property that is None is left out.
+        """
         self.add_collection(collection)
         system = {INDEX: index, "system:time_start": milliseconds(date)}
-        self.add_image(f"{collection}/{index}", bands, (properties or {}) | system)
+        properties = datasets.cloud_property(collection, cloud) | (properties or {}) | system
+        self._routes.catalog.add_image(f"{collection}/{index}", bands, properties, is_scene=True)
+
+    def add_gedi(
+        self, collection: str, index: str, date: dt.date, shots: list[dict], crs: str
+    ) -> None:
+        """Add a month of shots, each with `lon`, `lat` and its bands, in cells of 25 m of `crs`.
+
+        The true places become `lon_lowestmode` and `lat_lowestmode`, or in GEDI02_A, which lacks
+        those, `lon_highestreturn` and `lat_highestreturn`. For the overlap of two zones, add the
+        same shots again with another index and CRS.
+        """
+        self.add_scene(collection, index, date, datasets.gedi_bands(collection, shots, crs))
+
+    def add_gaul(self, counties) -> None:
+        """Add levels 1 and 2 of GAUL 2015 and 2025.
+
+        Each county is (shape, country, province, prefecture, county). Level 2 holds what the
+        switch `gaul_level2` says at this call.
+        """
+        for asset_id, rows in datasets.gaul_tables(counties, self.switches.gaul_level2).items():
+            self.add_table(asset_id, rows)
+
+    def withdraw(self, asset_id: str) -> None:
+        """Remove an asset, or the scene "COLLECTION/INDEX", as its provider might."""
+        self._routes.catalog.remove(asset_id)
 
     def add_table(self, asset_id: str, rows) -> None:
         """Add (shapely geometry in longitude and latitude, properties) pairs."""
@@ -104,12 +208,12 @@ class StandIn:
         return self._routes.tasks.operations
 
     @property
-    def hold_tasks(self) -> bool:
-        return self._routes.tasks.held
+    def refusals(self) -> int:
+        return self._throttle.refusals
 
-    @hold_tasks.setter
-    def hold_tasks(self, held: bool) -> None:
-        self._routes.tasks.held = held
+    @property
+    def peak_in_flight(self) -> int:
+        return self._throttle.peak
 
     def fail_task(self, message: str, matching: str = "", times: int = 1) -> None:
         """Make the next tasks to finish whose description contains `matching` fail."""
@@ -125,13 +229,40 @@ class StandIn:
     def fail_randomly(self, rate: float, seed: int, kinds=TRANSIENT_KINDS) -> None:
         self._faults.randomise(rate, seed, kinds)
 
+    def _count_reads(self, scene_bands: set) -> None:
+        with self._counting:
+            self.scene_band_reads.update(scene_bands)
+
+    def _slot(self, method: str):
+        computing = method in COMPUTING
+        limited = self.restricted or self.max_concurrent is not None
+        if computing or (limited and self.switches.throttled_requests == "all"):
+            latency = self.latency if computing else 0
+            return self._throttle.slot(self.max_concurrent, self.restricted, latency)
+        return nullcontext()
+
+    def _answer(self, routes: Routes, request: Request, name: str, query: dict):
+        storage = Storage(self._storage_url, Path(self.drive), self.shard_size, self.billing)
+        limits = self.max_pixels, self.size_error
+        context = Context(
+            routes.catalog, self.switches, self.algorithms_used, *limits, self._count_reads
+        )
+        with context.active(), self._slot(request.method):
+            if error := error_of(request.fault, name):
+                if request.method in EXPORTS:
+                    routes.tasks.note_refusal(request.body)
+                raise error
+            call = request.method, name, query, request.body
+            return routes.answer(*call, url=self.url, storage=storage)
+
     def _serve(self, verb: str, target: str, raw: bytes) -> tuple[Request, bytes | None]:
         """Log and answer a request; None means that the connection is to be dropped."""
         url, routes, end_stalls = urlsplit(target), self._routes, self._end_stalls
-        context = Context(routes.catalog, self.switches, self.algorithms_used, self.max_pixels)
         request = Request(url.path, {}, len(raw))
         try:
             try:
+                if not self.billing and _CLOUD_STORAGE.match(url.path):
+                    raise ServiceError(NO_BILLING, 403)
                 request.method, name = identify(verb, unquote(url.path))
                 request.body = _parse(raw)
             finally:
@@ -141,11 +272,7 @@ class StandIn:
                 end_stalls.wait(self.stall_seconds)
             if request.fault in ("stall", "dropped_connection"):
                 return request, None
-            if error := error_of(request.fault, name):
-                raise error
-            with context.active():
-                call = request.method, name, dict(parse_qsl(url.query)), request.body
-                status, reply = 200, routes.answer(*call, url=self.url, shard_size=self.shard_size)
+            status, reply = 200, self._answer(routes, request, name, dict(parse_qsl(url.query)))
         except ServiceError as error:
             status, reply = error.code, error.payload()
         except Exception:
@@ -193,12 +320,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(request.status)
         self.send_header("Content-Type", _content_type(content))
         self.send_header("Content-Length", str(len(content)))
+        if self.server.standin.restricted:
+            self.send_header("X-Earth-Engine-Quota-Status", "parallelism_restricted=true")
         self.end_headers()
         if request.fault == "truncated_reply":
             content, self.close_connection = content[: len(content) // 2], True
         self.wfile.write(content)
 
-    do_GET = do_POST = do_DELETE = _respond
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _respond
 
     def log_message(self, *_):
         """Keep quiet: `StandIn.requests` is the log."""

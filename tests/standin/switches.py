@@ -48,6 +48,25 @@ class Switches:
     export_lone_offsets: bool = _one_of(False, True)
     region_stray_column: bool = _one_of(False, True)
     duplicate_request: str = _one_of("raise", "return")
+    # Whether a start that meets a full queue or another error uses up its request id.
+    refused_start_uses_id: bool = _one_of(False, True)
+    # An export to a name that Drive already has: a second file, "name (1).tif" on disk, or one.
+    drive_same_name: str = _one_of("both", "replaced")
+
+    # When an export to a missing folder, or onto an asset, is refused.
+    asset_refusal: str = _one_of("task", "start")
+    # Listing a project whose asset root has not been created.
+    rootless_listing: str = _one_of("error", "empty")
+    # Whether a folder's listing has its assets' properties and bands, as a collection's has.
+    folder_listing: str = _one_of("basic", "full")
+    # Whether a collection's updateTime and version move when its images change.
+    collection_version: str = _one_of("fixed", "follows")
+    # What counts against the limit on requests in flight. "all" includes start-up and polling.
+    throttled_requests: str = _one_of("computing", "all")
+    # What level 2 of GAUL holds in China. `add_gaul` reads it.
+    gaul_level2: str = _one_of("prefectures", "counties")
+    # An element without the property, under Filter.lte and gte, which are negated comparisons.
+    negated_missing: str = _one_of("passes", "fails")
 
     def __post_init__(self):
         for switch in fields(self):

@@ -9,10 +9,13 @@ from collections.abc import Callable
 
 from .context import current
 from .errors import ServiceError
-from .exports import Outcome
 
 EECU_SECONDS_PER_PIXEL = 1e-3
+# A year of Sentinel-2, about a thousand scene bands, costs 3 to 4 seconds a square kilometre.
+EECU_SECONDS_PER_SCENE_BAND_KM2 = 3.5e-3
 _METADATA = "type.googleapis.com/google.earthengine.v1.OperationMetadata"
+# Does an export, and gives where it went and its cost in EECU-seconds.
+Work = Callable[[], tuple[str, float]]
 
 
 def _now() -> str:
@@ -35,8 +38,12 @@ class Tasks:
     def __init__(self):
         self.operations: dict[str, dict] = {}
         self.held = False
-        self._work: dict[str, Callable[[], Outcome]] = {}
-        self._by_request_id: dict[str, str] = {}
+        self.max_queued = 3000
+        self.caller = "user"
+        self._owners: dict[str, str] = {}
+        self._work: dict[str, Work] = {}
+        # None stands for an id that a refused start used up.
+        self._by_request_id: dict[str, str | None] = {}
         self._failures: list[tuple[str, str]] = []
         self._lock = threading.RLock()
 
@@ -44,21 +51,33 @@ class Tasks:
         with self._lock:
             self._failures += [(matching, message)] * times
 
-    def start(self, project: str, kind: str, body: dict, work: Callable[[], Outcome]) -> dict:
+    def note_refusal(self, body: dict) -> None:
+        if body.get("requestId") and current().switches.refused_start_uses_id:
+            with self._lock:
+                self._by_request_id.setdefault(body["requestId"], None)
+
+    def start(self, project: str, kind: str, body: dict, work: Work) -> dict:
         description, request_id = body.get("description", ""), body.get("requestId", "")
         _check_names(description, request_id)
         with self._lock:
             if request_id in self._by_request_id:
-                if current().switches.duplicate_request == "raise":
+                earlier = self._by_request_id[request_id]
+                if earlier is None or current().switches.duplicate_request == "raise":
                     raise ServiceError(
                         "A different Operation was already started with the given request_id."
                     )
-                return self.get(self._by_request_id[request_id])
+                return self.get(earlier)
+            queued = sum(not each.get("done") for each in self.operations.values())
+            if queued >= self.max_queued:
+                self.note_refusal(body)
+                raise ServiceError(
+                    f"Too many tasks already in the queue ({queued}, limit {self.max_queued})."
+                )
             name = f"{project}/operations/TASK{len(self.operations):020d}"
             metadata = {"@type": _METADATA, "type": kind, "description": description}
             self.operations[name] = {"name": name, "metadata": metadata}
             self._update(name, state="PENDING", createTime=_now())
-            self._work[name] = work
+            self._work[name], self._owners[name] = work, self.caller
             if request_id:
                 self._by_request_id[request_id] = name
             return self.get(name)
@@ -70,9 +89,10 @@ class Tasks:
             return copy.deepcopy(self.operations[name])
 
     def names(self, project: str) -> list[str]:
-        """Newest first."""
+        """The caller's own, newest first."""
         with self._lock:
-            return [name for name in reversed(self.operations) if name.startswith(f"{project}/")]
+            own = (name for name in reversed(self.operations) if self._owners[name] == self.caller)
+            return [name for name in own if name.startswith(f"{project}/")]
 
     def cancel(self, name: str) -> None:
         with self._lock:
@@ -107,15 +127,14 @@ class Tasks:
                 return self._failures.pop(position)[1]
         return None
 
-    def _run(self, name: str, work: Callable[[], Outcome]) -> None:
+    def _run(self, name: str, work: Work) -> None:
         try:
-            uri, size = work()
+            uri, cost = work()
         except ServiceError as error:
             self._finish(name, "FAILED", error.message)
         except Exception:
             self._finish(name, "FAILED", f"The stand-in failed:\n{traceback.format_exc()}")
         else:
-            cost = size * EECU_SECONDS_PER_PIXEL
             self._update(name, progress=1.0, destinationUris=[uri], batchEecuUsageSeconds=cost)
             self._finish(name, "SUCCEEDED")
 

@@ -4,7 +4,7 @@ import ee
 import pyproj
 import pytest
 
-from tests.standin import ALGORITHMS, Switches, catalog, registry, switch_variants
+from tests.standin import ALGORITHMS, Switches, registry, stored, switch_variants
 
 from .helpers import CRS, NORTH, WEST, box, projection, refused, row, upload
 
@@ -37,8 +37,8 @@ def test_nested_functions_see_the_outer_argument():
 
 
 def test_a_shared_subgraph_is_computed_once(service, monkeypatch):
-    reads, read = [], catalog.Pyramid.read
-    monkeypatch.setattr(catalog.Pyramid, "read", lambda *args: reads.append(1) or read(*args))
+    reads, read = [], stored.Pyramid.read
+    monkeypatch.setattr(stored.Pyramid, "read", lambda *args: reads.append(1) or read(*args))
     image = upload(service, [1])
     for _ in range(10):
         image = image.add(image)

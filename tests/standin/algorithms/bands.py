@@ -61,7 +61,7 @@ def one_for_each(image: Image, other: Image) -> list[Layer]:
 
 @algorithm("Image.load")
 def load(asset_id):
-    return current().catalog.load(asset_id, "IMAGE", "Image").content.load()
+    return current().catalog.load(asset_id, "IMAGE", "Image").image(asset_id)
 
 
 @algorithm("Image.constant")

@@ -24,13 +24,15 @@ def images_of(collection: Collection) -> list[Image]:
 @algorithm("ImageCollection.load")
 def load_images(asset_id):
     catalog = current().catalog
-    catalog.load(asset_id, "IMAGE_COLLECTION", "ImageCollection")
-    return Collection([scene.content.load() for scene in catalog.children(asset_id).values()])
+    asset = catalog.load(asset_id, "IMAGE_COLLECTION", "ImageCollection")
+    images = [child.image(name) for name, child in catalog.children(asset_id).items()]
+    return Collection(images, properties=asset.loaded_properties(asset_id))
 
 
 @algorithm("Collection.loadTable")
 def load_table(asset_id):
-    return Collection(current().catalog.load(asset_id, "TABLE", "Collection").content)
+    asset = current().catalog.load(asset_id, "TABLE", "Collection")
+    return Collection(asset.content, properties=asset.loaded_properties(asset_id))
 
 
 @algorithm("Collection", "ImageCollection.fromImages")

@@ -4,6 +4,7 @@ import datetime as dt
 import operator
 from functools import partial
 
+from ..context import current
 from ..errors import ArgumentError
 from ..geometry import Geometry
 from ..registry import algorithm
@@ -27,7 +28,8 @@ def _comparison(left_field, right_value, right_field, left_value, *, test):
     def passes(element):
         first, second = left(element), right(element)
         if first is None or second is None:
-            return test is operator.eq and first is second
+            # None is "unknown", which only a negation can tell from false.
+            return first is second if test is operator.eq else None
         return test(first, second)
 
     return passes
@@ -108,4 +110,8 @@ def some(filters):
 
 @algorithm("Filter.not")
 def negate(passes):
-    return lambda element: not passes(element)
+    def negated(element):
+        result = passes(element)
+        return current().switches.negated_missing == "passes" if result is None else not result
+
+    return negated
