@@ -103,7 +103,7 @@ def _condition(text: str):
 
 def listing(catalog: Catalog, name: str, query: dict) -> list[dict]:
     switches = current().switches
-    if is_root(name) and not catalog.has_root and switches.rootless_listing == "empty":
+    if is_root(name) and not catalog.has_root and switches.asset_root_listing == "empty":
         return []
     kind = catalog.get(name).type
     if kind not in ("FOLDER", "IMAGE_COLLECTION"):

@@ -56,7 +56,7 @@ class Switches:
     # When an export to a missing folder, or onto an asset, is refused.
     asset_refusal: str = _one_of("task", "start")
     # Listing a project whose asset root has not been created.
-    rootless_listing: str = _one_of("error", "empty")
+    asset_root_listing: str = _one_of("error", "empty")
     # Whether a folder's listing has its assets' properties and bands, as a collection's has.
     folder_listing: str = _one_of("basic", "full")
     # Whether a collection's updateTime and version move when its images change.

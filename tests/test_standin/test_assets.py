@@ -33,7 +33,7 @@ def test_nothing_is_stored_until_the_root_is_created(service):
         with refused(missing):
             call(ASSETS)
     assert missing in failure(to_asset(ee.Image(1), "a"))
-    service.switches = Switches(rootless_listing="empty", asset_refusal="start")
+    service.switches = Switches(asset_root_listing="empty", asset_refusal="start")
     assert ee.data.listAssets(ASSETS) == {"assets": []}
     with refused(missing):
         to_asset(ee.Image(1), "a").start()
