@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import shapely
 
 from .algorithms.dates import Date, DateRange
@@ -23,6 +24,8 @@ def describe(value):
             return value
         case list() | tuple():
             return [describe(item) for item in value]
+        case np.ndarray():
+            return describe(value.tolist())
         case dict():
             return {key: describe(value[key]) for key in sorted(value)}
         case Feature():

@@ -73,6 +73,9 @@ class _Graph:
             case "functionInvocationValue" if "functionName" in content:
                 current().algorithms_used.add(content["functionName"])
                 return registry.call(content["functionName"], parts)
+            case "functionInvocationValue":
+                function = self.value({"valueReference": content["functionReference"]}, scope)
+                return function(parts)
             case "arrayValue":
                 return list(parts.values())
             case "dictionaryValue":

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from .errors import ServiceError, unimplemented
 
 _INTEGERS = {
     "uint8": "Byte",
@@ -24,6 +26,8 @@ class PixelType:
     precision: str
     low: int | None = None
     high: int | None = None
+    # Of the array in each pixel; 0 for a number.
+    dimensions: int = 0
 
     @classmethod
     def integers(cls, *values: int) -> PixelType:
@@ -50,12 +54,20 @@ class PixelType:
         return self.precision == "int"
 
     @property
+    def scalar(self) -> PixelType:
+        return replace(self, dimensions=0)
+
+    @property
     def working_dtype(self) -> type:
+        if self.dimensions:
+            return object
         return {"int": np.int64, "float": np.float32, "double": np.float64}[self.precision]
 
     @property
     def stored_dtype(self) -> np.dtype:
         """The narrowest type of file that holds every value."""
+        if self.dimensions:
+            raise ServiceError("Array-valued bands cannot be written to a file. Flatten them.")
         if not self.is_integer:
             return np.dtype(self.working_dtype)
         return next(
@@ -86,6 +98,8 @@ BOOLEAN = PixelType.integers(0, 1)
 
 
 def union(*types: PixelType) -> PixelType:
+    if any(each.dimensions for each in types):
+        raise unimplemented("this operation on bands of arrays")
     if DOUBLE in types:
         return DOUBLE
     if FLOAT in types:

@@ -96,7 +96,11 @@ class StandIn:
     export says otherwise. An image exported to an asset keeps its band names, types, masks, and
     those properties that are numbers or strings. Its folder or collection must exist, and only a
     collection loads as one. The client's createAsset, getAsset, listAssets, listImages,
-    updateAsset and deleteAsset work. What the stand-in lacks, it refuses and says so.
+    updateAsset and deleteAsset work.
+
+    Graphs may use percentiles (see the switch `percentile_rule`), combined reducers, qualityMosaic,
+    toBands, array images with their matrix products, and `Image.expression`, and may come through
+    `ee.deserializer`. What the stand-in lacks, it refuses and says so.
     """
 
     hold_tasks = _setting("tasks", "held")

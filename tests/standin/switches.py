@@ -15,6 +15,13 @@ class Switches:
     default_max_raw: int = _one_of(64, 4)
     # Reducer.count where every input is masked.
     count_of_nothing: str = _one_of("masked", "zero")
+    # The rule of Reducer.percentile up to maxRaw, by NumPy's name. The documents say only that
+    # 0, 50 and 100 give the minimum, median and maximum, which holds for each of these.
+    percentile_rule: str = _one_of("averaged_inverted_cdf", "linear", "hazen")
+    # Which of equal images qualityMosaic, and Reducer.min or max of several inputs, take.
+    tie_winner: str = _one_of("first", "last")
+    # A band that is masked in qualityMosaic's best image.
+    quality_masked_band: str = _one_of("next_best", "masked")
     integer_divide: str = _one_of("float", "truncate")
     negative_sqrt: str = _one_of("masked", "nan")
     # "nan" gives -inf at zero.

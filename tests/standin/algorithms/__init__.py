@@ -3,11 +3,13 @@
 from ..registry import IMPLEMENTATIONS
 from . import (  # noqa: F401
     arithmetic,
+    arrays,
     bands,
     classifiers,
     collections,
     dates,
     elements,
+    expressions,
     filters,
     geometries,
     masks,

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ..array_pixels import elementwise
 from ..context import current
 from ..errors import ArgumentError
 from ..model import Image, Layer, pointwise
@@ -60,7 +61,7 @@ def _divide(left: Layer, right: Layer) -> Layer:
     return _floating(quotient, left, right)
 
 
-def _binary(left: Image, right: Image, *, combine) -> Image:
+def pairwise(left: Image, right: Image, *, combine) -> Image:
     if {len(left.bands), len(right.bands)} == {0, 1}:
         raise ArgumentError(
             "If one image has no bands, the other must also have no bands. "
@@ -84,6 +85,10 @@ for _name, _operation in {
     "min": partial(_choosing, np.minimum),
     "max": partial(_choosing, np.maximum),
     "bitwiseAnd": partial(_bitwise, np.bitwise_and),
+    "bitwiseOr": partial(_bitwise, np.bitwise_or),
+    "rightShift": partial(_bitwise, np.right_shift),
+    # The remainder has the sign of the dividend.
+    "mod": partial(_choosing, lambda a, b: np.where(b == 0, 0, np.fmod(a, b))),
     "lt": partial(_testing, np.less),
     "lte": partial(_testing, np.less_equal),
     "gt": partial(_testing, np.greater),
@@ -93,7 +98,7 @@ for _name, _operation in {
     "and": partial(_testing, np.logical_and),
     "or": partial(_testing, np.logical_or),
 }.items():
-    algorithm(f"Image.{_name}")(partial(_binary, combine=_operation))
+    algorithm(f"Image.{_name}")(partial(pairwise, combine=partial(elementwise, _operation)))
 
 
 def _apply(function, kind: PixelType, layer: Layer) -> Layer:
@@ -127,7 +132,8 @@ def _abs(layer: Layer) -> Layer:
 
 
 def _unary(image: Image, *, change) -> Image:
-    return Image({name: change(layer) for name, layer in image.bands.items()}, image.footprint)
+    bands = {name: elementwise(change, layer) for name, layer in image.bands.items()}
+    return Image(bands, image.footprint)
 
 
 for _name, _operation in {
@@ -139,16 +145,19 @@ for _name, _operation in {
     "sin": partial(_real, np.sin),
     "cos": partial(_real, np.cos),
     "tan": partial(_real, np.tan),
+    "tanh": partial(_real, np.tanh),
     "atan": partial(_real, np.arctan),
     # A float stays a float, so glcmTexture still needs a cast.
     "floor": lambda layer: _apply(np.floor, layer.kind, layer),
+    "ceil": lambda layer: _apply(np.ceil, layer.kind, layer),
     "not": partial(_apply, np.logical_not, BOOLEAN),
 }.items():
     algorithm(f"Image.{_name}")(partial(_unary, change=_operation))
 
 
 def _cast(image: Image, *, kind: PixelType) -> Image:
-    return image.with_layers(_apply(kind.cast, kind, layer) for layer in image.layers)
+    cast = partial(_apply, kind.cast, kind)
+    return image.with_layers(elementwise(cast, layer) for layer in image.layers)
 
 
 for _dtype, _names in {
@@ -162,6 +171,28 @@ for _dtype, _names in {
 }.items():
     _function = partial(_cast, kind=PixelType.of_dtype(_dtype))
     algorithm(*(f"Image.{name}" for name in _names))(_function)
+
+
+@algorithm("Image.normalizedDifference")
+def normalized_difference(image, names):
+    names = chosen(image, [0, 1] if names is None else names)
+    if len(names) != 2:
+        raise ArgumentError("Exactly two bands are required.")
+
+    def compute(a, b):
+        x, y = a.data.astype(float), b.data.astype(float)
+        valid = a.valid & b.valid & (x >= 0) & (y >= 0)
+        return np.where(x + y == 0, 0, (x - y) / (x + y)), valid
+
+    layer = pointwise(compute, FLOAT, *(image.bands[name] for name in names))
+    return Image({"nd": layer}, image.footprint)
+
+
+@algorithm("Image.unitScale")
+def unit_scale(image, low, high):
+    if low >= high:
+        raise ArgumentError("The low value must be below the high value.")
+    return _unary(image, change=partial(_real, lambda x: (x - low) / (high - low)))
 
 
 @algorithm("Image.clamp")

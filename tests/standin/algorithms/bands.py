@@ -4,9 +4,13 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
+from ..array_pixels import each_pixel
 from ..context import current
 from ..errors import ArgumentError
 from ..model import Image, Layer, constant
+from ..pixel_types import DOUBLE
 from ..registry import algorithm
 from .elements import matching
 
@@ -66,6 +70,9 @@ def load(asset_id):
 
 @algorithm("Image.constant")
 def constant_image(value):
+    if isinstance(value, np.ndarray):
+        kind = replace(DOUBLE, dimensions=value.ndim)
+        return Image({"constant": each_pixel(lambda _: value, kind, constant(0))})
     numbers = value if isinstance(value, list) else [value]
     if not all(isinstance(number, int | float) for number in numbers):
         raise ArgumentError("Invalid Image.constant type: expected a number or a list of numbers.")

@@ -65,13 +65,14 @@ def reduce_neighbourhood(image, reducer, kernel, input_weight, skip_masked, opti
     r, weights = kernel.radius, kernel.weights[:, None]
     weights = {"kernel": weights, "mask": 1.0, "min": np.minimum(weights, 1)}[input_weight]
 
-    def reduce(values: Values, index):
-        data, valid = reducer(values.take(index[r + kernel.dy, r + kernel.dx]), weights)
+    def reduce(part, values: Values, index):
+        data, valid = part(values.take(index[r + kernel.dy, r + kernel.dx]), weights)
         return data, valid & values.valid[index[r, r]] if skip_masked else valid
 
     bands = {
-        f"{name}_{reducer.name}": _windowed(reduce, reducer.kind(layer.kind), layer, r)
+        f"{name}_{part.name}": _windowed(partial(reduce, part), part.kind(layer.kind), layer, r)
         for name, layer in image.bands.items()
+        for part in reducer.parts
     }
     return Image(bands, image.footprint)
 
