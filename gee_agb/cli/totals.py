@@ -4,15 +4,20 @@ import typer
 
 from gee_agb.cli.command import Output, command
 from gee_agb.engines.settings import WorkSettings
+from gee_agb.plots.settings import PlotSettings
 from gee_agb.totals.settings import TotalsSettings
 
 
-@command(TotalsSettings, WorkSettings)
+@command(TotalsSettings, PlotSettings, WorkSettings)
 def run(
     map: Annotated[str, typer.Argument(help="A map from `map` or `fetch`, or any GeoTIFF.")],
     settings: dict[str, Any],
     model: Annotated[
         str | None, typer.Option(metavar="FILE", help="The map's model, for the uncertainty.")
+    ] = None,
+    plots: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Plots that did not train the map, to correct it by."),
     ] = None,
     out: Annotated[
         str | None,
@@ -25,5 +30,5 @@ def run(
     """Sum a map over true ground areas, whole and by zone, with the total's uncertainty."""
     from gee_agb.steps.totals import make_totals
 
-    result = make_totals(map, model=model, out=out, **settings)
+    result = make_totals(map, model=model, plots=plots, out=out, **settings)
     return Output(result.as_dict(), f"{result}\n\nWrote {out}." if out else str(result))

@@ -138,6 +138,13 @@ class Stack(Frozen):
         """Whether Earth Engine computes the pixels, and not this machine."""
         return self.engine == "earthengine"
 
+    @property
+    def imagery_years(self) -> tuple[int, int] | None:
+        """The first and last year of the imagery, or else that of the annual layers."""
+        years = [day.year for one in self.series.values() for span in one.periods for day in span]
+        years = years or ([self.year] if self.year else [])
+        return (min(years), max(years)) if years else None
+
     def outline(self) -> shapely.Geometry:
         """The region in the grid's CRS or, where there is none, the whole grid."""
         grid = self.grid

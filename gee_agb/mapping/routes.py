@@ -115,7 +115,7 @@ def _smile(model: Model, access: Access) -> SmileForest:
     return SmileForest(
         access.session,
         dict(zip(model.features, model.values, strict=True)),
-        model.plots["y"],
+        model.fitted_values,
         model.classes,
         trees=tuned.get("trees", 300),
         min_leaf=tuned.get("min_leaf", 5),

@@ -19,6 +19,7 @@ from gee_agb.models.inputs import named_columns
 from gee_agb.models.prepare import Prepared, candidates, prepare
 from gee_agb.models.procedure import Candidate, selection_for
 from gee_agb.models.regression import p_value
+from gee_agb.models.scheme import IsForest
 from gee_agb.models.scores import score
 from gee_agb.models.selection import correlation_tests
 from gee_agb.models.settings import Method, TrainSettings
@@ -110,11 +111,16 @@ class _Result(NamedTuple):
 
 
 def compare_scenarios(
-    plots: Plots, stack: Stack | None, sources: dict[str, tuple[str, ...]], settings: TrainSettings
+    plots: Plots,
+    stack: Stack | None,
+    sources: dict[str, tuple[str, ...]],
+    settings: TrainSettings,
+    is_forest: IsForest | None = None,
 ) -> Comparison:
     """`sources` are named lists of feature patterns. A plot that any of them lacks is left out."""
     patterns = [pattern for listed in sources.values() for pattern in listed]
-    prepared = prepare(plots, stack, replace(settings, features=(*settings.features, *patterns)))
+    settings = replace(settings, features=(*settings.features, *patterns))
+    prepared = prepare(plots, stack, settings, is_forest)
     data = prepared.data
     features = {
         name: tuple(named_columns(prepared.frame, listed, "--source", data.candidates))
@@ -138,13 +144,13 @@ def compare_scenarios(
         if np.isfinite(errors[:, :, rows]).any()
         for (scenario, result), p_best in zip(
             results.items(),
-            Differences.between(errors[:, :, rows], data.groups[rows]).p_best,
+            Differences.between(errors[:, :, rows], prepared.scheme.groups[rows]).p_best,
             strict=True,
         )
     ]
     return Comparison(
         scores=pd.DataFrame(scores),
-        pairs=_pairs(list(results), Differences.between(errors, data.groups)),
+        pairs=_pairs(list(results), Differences.between(errors, prepared.scheme.groups)),
         correlations=_correlations(data, groups, {EVERY, prepared.settings.strata}),
     )
 

@@ -24,10 +24,11 @@ from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.models import archive
 from gee_agb.models.arrays import Array, Floats, place_of, require
 from gee_agb.models.data import TrainingData
+from gee_agb.models.design import PlotDesign
 from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.predictors import Gwr
 from gee_agb.models.scores import Compared, Validation
-from gee_agb.stored import Frozen
+from gee_agb.stored import Frozen, added
 
 BATCH_VALUES = 2**21  # pixels times columns at once, which bounds the memory used
 
@@ -60,6 +61,9 @@ class Model(Frozen):
     plot_ids: tuple[str, ...]
     plots: dict[Literal["lon", "lat", "y", "group", "fold", "held_out", "is_plot"], Array]
     values: Array  # (features, plots)
+    design: PlotDesign | None = added(None)
+    # What the footprints' values were multiplied by. None if they were not calibrated.
+    footprint_factor: float | None = added(None)
     # A map knows its model by the digest of these, which no later version may write another way.
     _as_stored: archive.Contents | None = None
 
@@ -67,8 +71,9 @@ class Model(Frozen):
     def _agrees_with_itself(self) -> Self:
         require(sorted(self.features) == sorted(self.fitted.features), "features are missing")
         shapes = [array.shape for array in self.plots.values()]
+        more = [array.shape for array in self.design.arrays] if self.design else []
         require(
-            shapes == [(len(self.plot_ids),)] * 7
+            shapes + more == [(len(self.plot_ids),)] * (7 + len(more))
             and self.values.shape == (len(self.features), len(self.plot_ids))
             and len(self.plot_ids) > 0,
             "the training plots are cut short",
@@ -179,22 +184,34 @@ class Model(Frozen):
                 local[:, batch] = gwr.coefficients(place_of(east[batch], north[batch]))
         return local
 
-    def refit(self, rows: Indices, seed: int = 0) -> "Model":
-        """The model fitted to these rows of `training`, which may repeat, as for a bootstrap.
+    @property
+    def fitted_values(self) -> Floats:
+        """The target as it was fitted, with the footprints' values calibrated."""
+        return self.plots["y"] * np.where(self.plots["is_plot"], 1, self.footprint_factor or 1)
 
-        Selection, tuning and corrections stay as they are, and so does all else that it reports.
-        """
-        from gee_agb.models.procedure import refit
-
-        data = TrainingData(
+    def training_data(self) -> TrainingData:
+        return TrainingData(
             features=dict(zip(self.features, self.values, strict=True)),
             candidates=self.features,
             y=self.plots["y"],
             place=place_of(self.plots["lon"], self.plots["lat"]),
             groups=self.plots["group"],
             is_plot=self.plots["is_plot"],
+            classes=frozenset(self.classes),
         )
-        return self.model_copy(update={"fitted": refit(self.fitted, data.take(rows), seed)})
+
+    def refit(self, rows: Indices, seed: int = 0) -> "Model":
+        """The model fitted to these rows of `training`, which may repeat, as for a bootstrap.
+
+        Footprints are calibrated again, to the plots among those rows. Selection, tuning and
+        corrections stay as they are, and so does all else that it reports.
+        """
+        from gee_agb.models.calibration import calibrated
+        from gee_agb.models.procedure import refit
+
+        data = self.training_data().take(rows)
+        data = data if self.footprint_factor is None else calibrated(data)
+        return self.model_copy(update={"fitted": refit(self.fitted, data, seed)})
 
     def digest(self) -> str:
         hashed = hashlib.sha256()

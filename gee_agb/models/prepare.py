@@ -13,12 +13,14 @@ from gee_agb.geo.grid import Indices
 from gee_agb.models import inputs
 from gee_agb.models.arrays import place_of
 from gee_agb.models.data import TrainingData
+from gee_agb.models.design import PlotDesign, clusters_of, is_footprint
 from gee_agb.models.families.table import DEFAULT_BLEND, FAMILIES
 from gee_agb.models.procedure import Candidate
-from gee_agb.models.scheme import Scheme, map_points, plan_folds
+from gee_agb.models.scheme import IsForest, Scheme, held_together, map_points, plan_folds
 from gee_agb.models.scores import band_names, round_breaks
 from gee_agb.models.settings import TrainSettings
-from gee_agb.plots.plots import FOOTPRINT, Plots
+from gee_agb.plots.design import design_columns, is_none
+from gee_agb.plots.plots import Plots
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.read import find_column
 from gee_agb.tables.status import OK, rows_text
@@ -39,6 +41,8 @@ class Prepared:
     target: str
     data: TrainingData
     scheme: Scheme
+    clusters: Indices  # of the survey
+    design: PlotDesign
     settings: TrainSettings  # with each column spelt as the table spells it
     left_out: dict[str, int]  # rows, by reason
     score_by: dict[str, list[float]]  # the columns asked for, and any limits between their bands
@@ -65,7 +69,9 @@ class Prepared:
         return groups
 
 
-def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepared:
+def prepare(
+    plots: Plots, stack: Stack | None, settings: TrainSettings, is_forest: IsForest | None = None
+) -> Prepared:
     """Resolve the column names, leave out unusable rows, check the rest and plan the folds."""
     frame, target = plots.frame, str(plots.target)
     if len(frame) > MAX_ROWS:
@@ -97,25 +103,35 @@ def prepare(plots: Plots, stack: Stack | None, settings: TrainSettings) -> Prepa
 
     kept = reasons.isna().to_numpy()
     frame = usable[kept]
+    place = place_of(frame["lon"], frame["lat"])
+    clusters = clusters_of(frame, place, settings.group)
     data = TrainingData(
         features={name: values[kept] for name, values in features.items()},
         candidates=settings.features,
         y=frame[target].to_numpy(np.float64),
-        place=place_of(frame["lon"], frame["lat"]),
-        groups=_groups(frame, settings.group),
-        is_plot=np.asarray(frame["kind"] != FOOTPRINT if "kind" in frame else [True] * len(frame)),
+        place=place,
+        groups=clusters,
+        is_plot=~is_footprint(frame),
         classes=frozenset({*settings.classes, *labels} & set(wanted)),
         labels=labels,
         forest_types=stack.recipe.forest_type.labels if stack and stack.recipe.forest_type else (),
     )
     _check(data, settings, left_out)
     located = frame.dropna(subset=["lon", "lat"])
-    pixels = None
+    pixels = among_plots = None
     if len(located) >= (len(frame) if settings.validation == "spatial" else FEWEST_PLOTS):
-        pixels = map_points(located["lon"].to_numpy(), located["lat"].to_numpy(), stack)
+        lon, lat = located["lon"].to_numpy(), located["lat"].to_numpy()
+        pixels, among_plots = map_points(lon, lat, stack, is_forest), map_points(lon, lat, None)
     scheme = plan_folds(data, pixels, settings)
-    data = replace(data, groups=scheme.groups)
-    return Prepared(frame, target, data, scheme, settings, dict(left_out), score_by)
+    # The region decides how a model is scored. It must not change the model, and so its total.
+    tuning = held_together(data, among_plots, settings)[0] if stack else scheme.groups
+    data = replace(data, groups=tuning)
+    skipped = NEVER_FEATURES | {target, *plots.source_columns["target"]}
+    skipped |= {name for name in wanted if name not in data.classes}
+    design = PlotDesign.of(frame, settings.group, skipped)
+    return Prepared(
+        frame, target, data, scheme, clusters, design, settings, dict(left_out), score_by
+    )
 
 
 def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
@@ -142,10 +158,11 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
     def column(name: str | None, flag: str) -> str | None:
         return name and find_column(frame, name, flag)
 
-    group, strata = column(settings.group, "--group"), column(settings.strata, "--strata")
+    group = "plot_id" if is_none(settings.group) else column(settings.group, "--group")
+    strata = column(settings.strata, "--strata")
     targets = {plots.target, *plots.source_columns["target"]}
     already_read = {name for names in plots.source_columns.values() for name in names}
-    barred = NEVER_FEATURES | targets | already_read | {group}
+    barred = NEVER_FEATURES | targets | already_read | {group, *design_columns(frame)}
     offered = list(stack.features) if stack else [name for name in frame if name not in barred]
     if not (stack or settings.features):
         if "valid_fraction" in frame:
@@ -190,13 +207,6 @@ def _score_by(frame: pd.DataFrame, settings: TrainSettings) -> dict[str, list[fl
         for name in inputs.named_columns(frame, [pattern.strip()], "--score-by", list(frame)):
             found[name] = np.unique(limits).astype(float).tolist()
     return found
-
-
-def _groups(frame: pd.DataFrame, column: str | None) -> Indices:
-    """A row with no group is a group of its own."""
-    alone = len(frame) + np.arange(len(frame))
-    found = pd.factorize(as_text(frame[column]))[0] if column else -alone
-    return np.where(found < 0, alone, found)
 
 
 def _check(data: TrainingData, settings: TrainSettings, left_out: Counter[str]) -> None:

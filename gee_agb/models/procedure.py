@@ -1,4 +1,4 @@
-"""The one fitting procedure: transform, select, tune, fit, correct, and choose among families.
+"""The one fitting procedure: calibrate, transform, select, tune, fit, correct, and choose.
 
 It sees only the rows that it is given. Validation runs it once for each fold, and the model
 that is kept is one more run.
@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from gee_agb.models.arrays import Floats
+from gee_agb.models.calibration import calibrated
 from gee_agb.models.data import Rows, TrainingData
 from gee_agb.models.families.table import FAMILIES, UNPENALISED
 from gee_agb.models.families.tuning import Parameters, Tuned
@@ -85,6 +86,7 @@ def run(
 
     The `final` run keeps diagnostics, and skips the candidates that cannot be chosen.
     """
+    data = calibrated(data)
     candidates = [one for one in candidates if one.eligible or not final]
     strata = strata_of(settings)
     codes = strata.of(data.features) if strata else np.zeros(0)

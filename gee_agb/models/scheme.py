@@ -4,6 +4,8 @@ Plots that lie very close together would leak into each other's predictions, so 
 The aim is that a held-out plot is about as far from the training plots as the map's pixels are.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from scipy.spatial import KDTree
 from gee_agb.errors import ModelError
 from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import WGS84, Indices, transformer
-from gee_agb.models.arrays import Floats, place_of
+from gee_agb.models.arrays import Flags, Floats, place_of
 from gee_agb.models.data import TrainingData
 from gee_agb.models.folds import (
     NEVER_TESTED,
@@ -35,10 +37,15 @@ MOST_TO_CLUSTER = 2000
 LARGEST_SHARE = 0.5
 
 FEWEST_TO_TRAIN = 5
+NEARLY_ALL = 0.9  # folds whose groups are this share of the clusters count as random
+
+IsForest = Callable[[Floats, Floats], Flags]  # of points in the CRS of the Stack's grid
 
 
-def map_points(lon: Floats, lat: Floats, stack: Stack | None) -> Floats:
-    """Places spread over the Stack's region or grid or, with no Stack, among the plots."""
+def map_points(
+    lon: Floats, lat: Floats, stack: Stack | None, is_forest: IsForest | None = None
+) -> Floats:
+    """Places spread over the forest of the Stack's region or grid, or else among the plots."""
     if stack is None:
         lon = (lon - lon[0] + 180) % 360 - 180 + lon[0]  # in one piece across the antimeridian
         area = shapely.multipoints(np.column_stack([lon, lat])).convex_hull.buffer(1e-5)
@@ -46,7 +53,10 @@ def map_points(lon: Floats, lat: Floats, stack: Stack | None) -> Floats:
         area = stack.outline()
     west, south, east, north = area.bounds
     x, y = np.random.default_rng(0).uniform((west, south), (east, north), (20 * MAP_POINTS, 2)).T
-    inside = np.flatnonzero(shapely.contains_xy(area, x, y))[:MAP_POINTS]
+    inside = np.flatnonzero(shapely.contains_xy(area, x, y))
+    if is_forest and len(forest := inside[is_forest(x[inside], y[inside])]) >= 10:
+        inside = forest
+    inside = inside[:MAP_POINTS]
     if len(inside) < 10:  # a sliver, such as one transect
         x, y = shapely.get_coordinates(area.segmentize(area.length / MAP_POINTS)).T
     else:
@@ -125,23 +135,46 @@ class Scheme(NamedTuple):
         return [(repeat, fold) for repeat, all_ in pairs for fold in all_ if fold != NEVER_TESTED]
 
 
-def plan_folds(data: TrainingData, pixels: Floats | None, settings: TrainSettings) -> Scheme:
-    """`data.groups` are those of --group. `pixels` are places on the map, if plots have any."""
-    groups = join_labels([data.groups, *_duplicates(data)])
+def held_together(
+    data: TrainingData, pixels: Floats | None, settings: TrainSettings
+) -> tuple[Indices, str, str]:
+    """The groups that no fold may split, the scheme's name, and what the groups are called."""
+    clusters = len(np.unique(data.groups))
+    if settings.validation == "kfold" and not settings.group:  # which ignores how close plots are
+        data, clusters = replace(data, groups=np.arange(len(data))), len(data)
+    groups = whole_clusters(data)
     name, together = "random", "repeated plot" if groups.max() + 1 < len(groups) else ""
     if settings.group:
         name, together = "group", f"'{settings.group}'"
+    elif clusters < NEARLY_ALL * len(data):
+        name, together = "clustered", f"cluster ({groups.max() + 1:,} of them)"
     if settings.validation == "spatial" and pixels is None:
         raise ModelError("Spatial folds need every plot's location. Give --x, --y and --crs.")
-    located = np.flatnonzero(np.isfinite(data.place).all(axis=1))
     by_place = settings.validation == "spatial" or (
         settings.validation == "auto" and not settings.group
     )
-    if pixels is not None and by_place:
-        groups, name, together = _by_place(
-            data, located, groups, pixels, settings, (name, together)
-        )
+    if pixels is None or not by_place:
+        return groups, name, together
+    located = np.flatnonzero(np.isfinite(data.place).all(axis=1))
+    return _by_place(data, located, groups, pixels, settings, (name, together))
 
+
+def whole_clusters(data: TrainingData) -> Indices:
+    """The clusters in `data.groups`, joined wherever they share a repeated row."""
+    return join_labels([data.groups, *_duplicates(data)])
+
+
+def random_folds(data: TrainingData, count: int, seed: int) -> Scheme:
+    """Random folds of the whole clusters in `data.groups`, which a total's residuals come from."""
+    groups = whole_clusters(data)
+    count = min(count, len(np.unique(groups[data.is_plot])))
+    folds = assign_folds(groups, data.y, data.is_plot, count, np.random.default_rng(seed))
+    return Scheme("random", f"{count} random folds of whole clusters", groups, folds[None])
+
+
+def plan_folds(data: TrainingData, pixels: Floats | None, settings: TrainSettings) -> Scheme:
+    """`data.groups` are the survey's clusters. `pixels` are places on the map, if it is known."""
+    groups, name, together = held_together(data, pixels, settings)
     count = len(np.unique(groups[data.is_plot]))
     if count < 2:
         raise ModelError(
@@ -215,6 +248,6 @@ def _by_place(
         return joined(blocks), "spatial", "block of neighbouring plots"
     blocks = joined(matched_blocks(place, among_located(sites), pixels, settings.folds))
     blocks = blocks if usable(blocks) else sites
-    if blocks.max() < 0.9 * groups.max():
+    if blocks.max() < NEARLY_ALL * groups.max():
         return blocks, "clustered", f"cluster ({blocks.max() + 1:,} of them)"
-    return blocks, *otherwise
+    return groups, *otherwise

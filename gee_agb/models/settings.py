@@ -152,7 +152,23 @@ class TrainSettings:
         "auto", "How plots are held out."
     )
     group: str | None = setting(
-        None, "Hold out together the rows that share a value of this column.", metavar="COL"
+        None,
+        "The column of the survey's clusters. Rows that share a value are held out together. "
+        "Default: tracts that are found from the plots' spacing.",
+        metavar="COL",
+    )
+    mask: str | None = setting(
+        None,
+        "Your raster or polygons of the forest that will be mapped, so that auto validation "
+        "compares the plots with that forest and not with the whole region.",
+        metavar="FILE",
+        path="file or name",
+    )
+    mask_values: tuple[int, ...] = setting((), "The classes of the mask that are forest.")
+    survey_folds: bool = setting(
+        True,
+        "If blocks or a hold-out score the model, also run random folds for a total's interval.",
+        flag=False,
     )
     folds: int = setting(5, "Folds of the validation.", ge=2, le=100)
     repeats: int = setting(1, "Times to repeat the validation.", ge=1, le=100)

@@ -111,6 +111,8 @@ def _remarks(model: Model) -> list[str]:
     remarks, validation = [], model.validation
     if transform := model.fitted.pooled.transform:
         remarks.append(f"Transform: power {transform.power:g}, after adding {transform.shift:.4g}.")
+    if factor := model.footprint_factor:
+        remarks.append(f"The footprints' values were multiplied by {factor:.3f} to fit the plots.")
     if model.fitted.strata:
         own = listing(stratum.name for stratum in model.fitted.by_stratum) or "none"
         remarks.append(f"Strata with their own model: {own}. The rest use the pooled one.")

@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -21,13 +21,15 @@ from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import Indices
 from gee_agb.models import procedure
 from gee_agb.models.arrays import Floats
+from gee_agb.models.calibration import footprint_factor
 from gee_agb.models.data import TrainingData
+from gee_agb.models.design import PlotDesign
 from gee_agb.models.families.table import FAMILIES
 from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.model import Model
-from gee_agb.models.prepare import candidates, prepare
+from gee_agb.models.prepare import Prepared, candidates, prepare
 from gee_agb.models.procedure import Candidate, selection_for
-from gee_agb.models.scheme import Scheme
+from gee_agb.models.scheme import FEWEST_TO_TRAIN, IsForest, Scheme, random_folds
 from gee_agb.models.scores import Compared, Validation, score, score_groups
 from gee_agb.models.selection import METHODS
 from gee_agb.models.settings import TrainSettings
@@ -202,10 +204,14 @@ def _importance(
 
 
 def train_model(
-    plots: Plots, stack: Stack | None, settings: TrainSettings, given: dict[str, Any]
+    plots: Plots,
+    stack: Stack | None,
+    settings: TrainSettings,
+    given: dict[str, Any],
+    is_forest: IsForest | None = None,
 ) -> Model:
     """`given` is the settings as the user gave them, for the record."""
-    prepared = prepare(plots, stack, settings)
+    prepared = prepare(plots, stack, settings, is_forest)
     data, settings, frame = prepared.data, prepared.settings, prepared.frame
     offered = candidates(settings, stack)
     log.info(
@@ -250,17 +256,39 @@ def train_model(
             "lon": frame["lon"].to_numpy(np.float64),
             "lat": frame["lat"].to_numpy(np.float64),
             "y": data.y,
-            "group": data.groups,
+            "group": prepared.scheme.groups,
             "fold": prepared.scheme.folds[0],
             "held_out": validated.held_out()[0],
             "is_plot": data.is_plot,
         },
         values=np.array([data.features[name] for name in features]),
+        design=_with_survey_folds(prepared, offered),
+        footprint_factor=None if data.is_plot.all() else footprint_factor(data),
     )
     if not settings.select and selection_for(model.family, settings, data) == ("stepwise",):
         log.info("Variables were chosen stepwise; there are too many for %s.", model.family)
     _warn(model)
     return model
+
+
+def _with_survey_folds(prepared: Prepared, offered: Sequence[Candidate]) -> PlotDesign:
+    """The design, with predictions from random folds of whole clusters if the scheme has none.
+
+    Blocks say how a model does far from its plots. A probability sample has plots everywhere, so
+    their residuals would overstate its error, and a hold-out leaves most plots without any.
+    """
+    data, settings = prepared.data, prepared.settings
+    scheme = random_folds(replace(data, groups=prepared.clusters), settings.folds, settings.seed)
+    fold = scheme.folds[0]
+    fewest = data.is_plot.sum() - np.bincount(fold[data.is_plot]).max()
+    if not settings.survey_folds or fewest < FEWEST_TO_TRAIN or np.isnan(data.place).all():
+        return prepared.design
+    if np.array_equal(fold, prepared.scheme.folds[0]):
+        return prepared.design
+    eligible = [one for one in offered if one.eligible]
+    with progress("Random folds, for totals", 100) as advance:
+        found = validate(data, scheme, eligible, settings, lambda one: advance(100 * one), False)
+    return prepared.design.model_copy(update={"fold": fold, "held_out": found.held_out()[0]})
 
 
 def _warn(model: Model) -> None:

@@ -10,6 +10,7 @@ import shapely
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.coordinates import POLYGON_COLUMN, Locations, NoCoordinatesError, locate, nowhere
 from gee_agb.plots.crs import NoSystemError, is_gcj02
+from gee_agb.plots.design import with_design
 from gee_agb.plots.lidar.quality import field, gedi_quality
 from gee_agb.plots.settings import LidarSettings, PlotSettings
 from gee_agb.plots.targets import Target, areas_ha, find_target, read_target, stated_unit
@@ -87,7 +88,7 @@ def checked_plots(
         status = status[stored == OK]
     for reason, rows in status[status != OK].groupby(status, sort=False):
         log.warning("Left out, %s: %s.", reason, rows_text(rows.index))
-    return plots
+    return replace(plots, frame=with_design(plots.frame, plots.target, settings))
 
 
 def plots_in(

@@ -53,6 +53,26 @@ class PlotSettings(TableSettings):
     area_unit: Literal["m2", "ha", "mu", "acre"] | None = setting(
         None, "The unit of the area column, if its name has none."
     )
+    weight: str | None = setting(
+        None,
+        "The column of design weights: the hectares that each plot stands for, or numbers in "
+        "proportion to them. none gives all plots the same.",
+        metavar="COL",
+    )
+    training_only: str | None = setting(
+        None,
+        "Plots that train a model but are no part of the probability sample: a column of yes and "
+        "no, or a column and its value. Default: the column training_only.",
+        metavar="COL[=VALUE]",
+    )
+    equation_error: float | None = setting(
+        None,
+        "The standard error of the allometric equation, which all plots share. Default: the "
+        "published one, for a built-in equation that has one.",
+        metavar="PERCENT",
+        ge=0,
+        le=100,
+    )
     max_value: float = setting(
         2500.0, "Plots above this many Mg/ha or m3/ha are implausible.", flag=False, gt=0
     )

@@ -1,6 +1,7 @@
 """The year in which each plot or tree was measured."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import rows_text
 
 YEAR = "survey_year"  # the column of `Plots.frame`
+MOST_YEARS_APART = 2
 
 # A year alone, in a date of any order, or at the start of one that is written as 20190630.
 _YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:(?:0[1-9]|1[0-2])[0-3]\d)?(?!\d)")
@@ -61,6 +63,25 @@ def _years(column: pd.Series) -> pd.Series:
         return float(found[1]) if found else np.nan
 
     return cells.map_distinct(column, year, float)
+
+
+def far_from(years: np.ndarray, imagery: tuple[int, int] | None) -> np.ndarray:
+    """Which years lie too far from the imagery's first and last for it to show the same forest."""
+    first, last = imagery or (np.nan, np.nan)
+    return np.asarray((years < first - MOST_YEARS_APART) | (years > last + MOST_YEARS_APART))
+
+
+def far_plots_text(ids: Sequence[str], imagery: tuple[int, int] | None, named: bool = True) -> str:
+    return (
+        f"{len(ids):,} of the plots were measured more than {MOST_YEARS_APART} years from the "
+        f"imagery of {span_text(*imagery or ())}"
+        + (f": {listing(ids, 8)}" if named else "")
+        + ". The forest may have grown or been cut in between."
+    )
+
+
+def span_text(*years: float | None) -> str:
+    return " to ".join(f"{year:g}" for year in dict.fromkeys(years) if year)
 
 
 def with_years(ids: pd.Series, years: pd.Series | None) -> pd.Series:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.path import Path
 
+from gee_agb.models.design import is_footprint
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
 from gee_agb.report.raster_picture import (
@@ -41,16 +42,32 @@ DETAIL = 1 / 1500  # of the map's width: finer bends in a border cannot be seen
 BORDER = "#59635d"
 
 
-def map_figure(totals: Totals, model: Model, show_plots: bool) -> Figure:
+def map_figure(totals: Totals, show_plots: bool) -> Figure:
     preview = totals.preview
     bands = {"prediction": preview.stored}
     if preview.has_status:  # without one, a blank pixel is not known to lack a prediction
         bands["status"] = preview.status
     figure, axes = map_canvas(*size_km(totals.grid), inches=6)
     draw_map(axes, totals.grid, bands, totals.unit, is_masked=totals.is_masked)
-    if show_plots and totals.manifest:  # a map without one may be rotated or flipped
-        is_plot = model.plots["is_plot"]
-        mark_plots(axes, totals.grid, model.plots["lon"][is_plot], model.plots["lat"][is_plot])
+    affine = totals.grid.affine
+    if show_plots and totals.survey and affine.a > 0 > affine.e:  # else the preview was turned over
+        plots = totals.survey.frame[~is_footprint(totals.survey.frame)]
+        mark_plots(axes, totals.grid, plots["lon"].to_numpy(), plots["lat"].to_numpy())
+    return figure
+
+
+def plots_against_map(observed: np.ndarray, mapped: np.ndarray, totals: Totals) -> Figure:
+    figure, axes = new_figure(size=(4.6, 4.4))
+    axes.scatter(
+        mapped, observed, 12, GREEN, alpha=0.6, linewidths=0, rasterized=len(mapped) > 2000
+    )
+    start = float(mapped.mean())
+    axes.axline((start, start), slope=1, color=GREY, linewidth=1, label="1:1")
+    if line := totals.inference:
+        through = start, line.intercept + line.slope * start
+        axes.axline(through, slope=line.slope, color=BLUE, label="regression")
+    axes.set(xlabel=with_unit("Map", totals.unit), ylabel=with_unit("Plot", totals.unit))
+    axes.legend()
     return figure
 
 

@@ -22,19 +22,25 @@ from gee_agb.report.model_pictures import model_pictures
 from gee_agb.report.page import Headline, Page, Picture, Section, pairs_table
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
+from gee_agb.report.totals_sections import map_against_plots, totals_headlines, totals_sections
 from gee_agb.settings import flatten
+from gee_agb.tables.units import quantity_in
 from gee_agb.text import counted, number, region_name, target_name, unit_text
+from gee_agb.totals.notes import NO_SKILL
 from gee_agb.totals.result import Totals
-from gee_agb.totals.summary import NO_SKILL, on_applicability, on_uncertainty
+from gee_agb.totals.summary import on_applicability, on_uncertainty
 
-FILE_SETTINGS = ("zones", "design_strata", "second_mask")
+FILE_SETTINGS = ("zones", "design_strata", "second_mask", "area_points", "mask", "region")
 LIBRARIES = ("gee-agb", "numpy", "rasterio", "pyproj", "shapely")
 
 NOTABLY_OUTSIDE = 0.15  # a few per cent are outside even with a random sample
 
 
-def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Page:
-    record = record_section(model, model.digest(), totals)
+def page_of(model: Model | None, totals: Totals | None, settings: ReportSettings) -> Page:
+    if model is None:
+        assert totals
+        return _page_of_map(totals, settings)
+    record = record_section(model, totals)
     facts = totals.manifest.map if totals and totals.manifest else None
     if refitted := facts.held_out if facts else None:
         model = _scored_by(model, np.array(refitted, float))
@@ -43,7 +49,7 @@ def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Pa
         scatter = sections.scatter(pictures)
         accuracy = sections.accuracy_headline(model, totals)
         parts = [
-            *(sections.totals_sections(totals) if totals else ()),
+            *(totals_sections(totals) if totals else ()),
             sections.plots_section(model, totals, settings.show_plots),
             sections.accuracy_section(model, scatter if totals else None, bool(refitted)),
             sections.errors_section(model),
@@ -52,17 +58,40 @@ def page_of(model: Model, totals: Totals | None, settings: ReportSettings) -> Pa
             record,
         ]
         if totals:
-            picture = Picture("map", charts.map_figure(totals, model, settings.show_plots))
-            headlines = [*sections.totals_headlines(totals), accuracy]
+            picture = Picture("map", charts.map_figure(totals, settings.show_plots))
+            headlines = [*totals_headlines(totals), accuracy]
         else:
             picture, headlines = scatter, [accuracy, *_without_a_map(model)]
     return Page(
-        title=settings.title or _title(model, totals),
+        title=settings.title or _title(model.target, stack_of(model, totals)),
         remarks=[*filter(None, [settings.remark]), _sources(model, totals)],
         picture=picture,
         headlines=headlines,
         verdict=on_uncertainty(totals) if totals else sections.on_validation(model),
-        notes=_notes(model, totals),
+        notes=_notes(model, totals, settings.show_plots),
+        sections=[section for section in parts if section],
+    )
+
+
+def _page_of_map(totals: Totals, settings: ReportSettings) -> Page:
+    """The page of a map whose model is not known."""
+    stack, target = stack_of(None, totals), quantity_in(totals.unit).target
+    sources = [totals.map.name, *(imagery(stack).values() if stack else ())]
+    sources += [counted(totals.bias.plots, "plot")] if totals.bias else []
+    with styled():
+        picture = Picture("map", charts.map_figure(totals, settings.show_plots))
+        parts = [
+            *totals_sections(totals),
+            map_against_plots(totals, settings.show_plots),
+            record_section(None, totals),
+        ]
+    return Page(
+        title=settings.title or _title(target or totals.map.stem, stack),
+        remarks=[*filter(None, [settings.remark]), " · ".join(sources)],
+        picture=picture,
+        headlines=totals_headlines(totals),
+        verdict=on_uncertainty(totals),
+        notes=_notes(None, totals, settings.show_plots),
         sections=[section for section in parts if section],
     )
 
@@ -87,8 +116,8 @@ def _without_a_map(model: Model) -> list[Headline]:
     ]
 
 
-def _title(model: Model, totals: Totals | None) -> str:
-    subject, place = target_name(model.target), region_name(stack_of(model, totals))
+def _title(target: str, stack: Stack | None) -> str:
+    subject, place = target_name(target), region_name(stack)
     return f"{subject}, {place[:1].upper()}{place[1:]}" if place else subject
 
 
@@ -103,18 +132,22 @@ def _sources(model: Model, totals: Totals | None) -> str:
     return " · ".join([*parts, *(imagery(stack).values() if stack else ())])
 
 
-def _notes(model: Model, totals: Totals | None) -> list[str]:
+def _notes(model: Model | None, totals: Totals | None, show_plots: bool) -> list[str]:
     notes = list(totals.notes) if totals else []
     if totals and totals.outside and totals.outside.area_share > NOTABLY_OUTSIDE:
         notes.append(on_applicability(totals))
-    if not model.validation.has_skill and not totals:
+    if totals and show_plots and (far := totals.dates.far_plots):
+        notes.append(f"Plots that are far in time from the imagery: {listing(far, 40)}.")
+    if model and not model.validation.has_skill and not totals:
         notes.append(NO_SKILL)
     return notes
 
 
-def record_section(model: Model, digest: str, totals: Totals | None) -> Section:
+def record_section(model: Model | None, totals: Totals | None) -> Section:
     stack = stack_of(model, totals)
-    about: dict[str, Any] = {"Target": model.target, "Model": model.family, "Model SHA-256": digest}
+    about: dict[str, Any] = {}
+    if model:
+        about = {"Target": model.target, "Model": model.family, "Model SHA-256": model.digest()}
     if totals:
         facts = totals.manifest.map if totals.manifest else None
         about |= {"Map": totals.map.name, "Route": facts and facts.route}
@@ -122,12 +155,7 @@ def record_section(model: Model, digest: str, totals: Totals | None) -> Section:
         about["Its forest classes"] = facts and facts.mask and listing(facts.mask.values)
     tables = [pairs_table("inputs", about | (_inputs(stack) if stack else {}), "Inputs")]
 
-    settings = {"seed": 0} | model.settings
-    settings |= {
-        f"tuned {key}": one for key, one in flatten(model.parameters).items() if _is_plain(one)
-    }
-    if transform := model.fitted.pooled.transform:
-        settings |= {"fitted power": transform.power, "fitted shift": transform.shift}
+    settings = _model_settings(model) if model else {}
     if stack:
         recipe = stack.recipe.model_dump(exclude={"forest_type"}, exclude_defaults=True)
         settings |= flatten(recipe) | flatten({"plot": stack.footprint.model_dump()})
@@ -137,7 +165,8 @@ def record_section(model: Model, digest: str, totals: Totals | None) -> Section:
     texts = {key: _text(value) for key, value in settings.items()}
     tables.append(pairs_table("settings", texts, "Settings and seeds"))
 
-    versions = {f"{name}, in training": version for name, version in model.versions.items()}
+    trained_by = model.versions if model else {}
+    versions = {f"{name}, in training": version for name, version in trained_by.items()}
     versions["Mapped by"] = totals.manifest.made_by if totals and totals.manifest else ""
     versions |= {
         name: one.version for name in LIBRARIES for one in metadata.distributions(name=name)
@@ -147,8 +176,20 @@ def record_section(model: Model, digest: str, totals: Totals | None) -> Section:
     return Section("Record", tables)
 
 
-def stack_of(model: Model, totals: Totals | None) -> Stack | None:
-    return totals.manifest.stack if totals and totals.manifest else model.stack
+def _model_settings(model: Model) -> dict[str, Any]:
+    settings = {"seed": 0} | model.settings
+    settings |= {
+        f"tuned {key}": one for key, one in flatten(model.parameters).items() if _is_plain(one)
+    }
+    if transform := model.fitted.pooled.transform:
+        settings |= {"fitted power": transform.power, "fitted shift": transform.shift}
+    return settings | {"footprints multiplied by": model.footprint_factor}
+
+
+def stack_of(model: Model | None, totals: Totals | None) -> Stack | None:
+    if totals and totals.manifest:
+        return totals.manifest.stack
+    return model.stack if model else None
 
 
 def imagery(stack: Stack) -> dict[str, str]:

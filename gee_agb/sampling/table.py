@@ -110,13 +110,15 @@ def open_table(source: TableSource, settings: PlotSettings) -> tuple[pd.DataFram
     return read_table(frame, settings, text=id_names(settings)), stack
 
 
-def open_plots(source: TableSource, settings: PlotSettings) -> tuple[Plots, Stack | None]:
+def open_plots(
+    source: TableSource, settings: PlotSettings, need_location: bool = False
+) -> tuple[Plots, Stack | None]:
     """The plots, still with the columns that their ids and places were read from, since flags
     such as --group may name those."""
     table, stack = open_table(source, settings)
     if stack:
         settings = _as_sampled(settings, stack.plots, table)
-    plots = read_plots(table, settings, need_location=False, need_target=True)
+    plots = read_plots(table, settings, need_location=need_location, need_target=True)
     read = {name for names in plots.source_columns.values() for name in names}
     restored = [name for name in table if name in read and name not in plots.frame]
     return replace(plots, frame=plots.frame.join(pd.DataFrame(table)[restored])), stack

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,15 @@ import pandas as pd
 from pydantic_core import to_jsonable_python
 
 from gee_agb.errors import ModelError, SettingError, listing, suggest
+from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike, comparison_tables, staged
 from gee_agb.models import inputs
 from gee_agb.models.archive import check_model_name
 from gee_agb.models.comparison import compare_scenarios
 from gee_agb.models.feature_checks import check_recipe, check_scale
 from gee_agb.models.model import Model, as_model
+from gee_agb.models.scheme import IsForest
 from gee_agb.models.settings import CompareSettings, FamilyName, TrainSettings
 from gee_agb.models.training import train_model
 from gee_agb.plots.coordinates import locate
@@ -47,10 +51,32 @@ def train(table: TableSource, *, out: PathLike | None = None, **settings: Any) -
         check_model_name(out)
     given = to_jsonable_python(only(settings, TrainSettings), fallback=lambda one: one.tolist())
     given.pop("threads", None)  # it changes nothing in the model
-    model = train_model(*open_plots(table, reading), training, dict(sorted(given.items())))
+    if training.mask:
+        given["mask"] = Path(training.mask).name  # its folders can name people
+    plots, stack = open_plots(table, reading)
+    record, is_forest = dict(sorted(given.items())), _forest(training, stack)
+    model = train_model(plots, stack, training, record, is_forest)
     if out is not None:
         model.save(out)
     return model
+
+
+def _forest(settings: TrainSettings, stack: Stack | None) -> IsForest | None:
+    """What tells the forest of --mask from other land. Training does not ask Earth Engine."""
+    from gee_agb.mapping.masks import OwnMask
+    from gee_agb.sources.masks import own_mask
+
+    if not settings.mask or settings.mask.strip().lower() in ("none", *FOREST_MAPS):
+        return None
+    if stack is None:
+        raise SettingError("--mask needs a table that was made by `gee-agb sample`. Leave it out.")
+    mask, grid = OwnMask(own_mask(settings.mask, settings.mask_values, stack), stack), stack.grid
+
+    def is_forest(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        rows, cols = np.floor(grid.rowcol(x, y)).astype(int)
+        return mask.read_pixels(rows.clip(0, grid.height - 1), cols.clip(0, grid.width - 1))
+
+    return is_forest
 
 
 def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> pd.DataFrame:
@@ -73,7 +99,7 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
             check_output(path, table)
     training = replace(training, model=training.model or USUAL_FAMILIES)
     plots, stack = open_plots(table, reading)
-    found = compare_scenarios(plots, stack, sources, training)
+    found = compare_scenarios(plots, stack, sources, training, _forest(training, stack))
     if out is not None:
         from gee_agb.report.model_pictures import comparison_picture
         from gee_agb.report.style import save_figure

@@ -19,6 +19,7 @@ from gee_agb.geo.grid import WGS84
 from gee_agb.geo.regions import find_region, region_outline
 from gee_agb.parallel import run_tasks
 from gee_agb.plots.coordinates import OUTSIDE_REGION, SWAPPED, NoCoordinatesError
+from gee_agb.plots.design import with_design
 from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints
 from gee_agb.plots.lidar.glas import GlasFit, glas_plots
 from gee_agb.plots.plots import Plots, RowCounts, count_rows, id_names, plots_in, statistics
@@ -106,6 +107,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
         raise PlotError("--trees-out needs a tree list. If the rows are trees, give --tree-list.")
     else:
         plots = _plots(table, plot, clean, outline)
+    plots = replace(plots, frame=with_design(plots.frame, plots.target, plot))
     if outline is not None:
         plots = _inside(plots, outline, str(clean.region))
 

@@ -27,6 +27,7 @@ from gee_agb.geo.grid import WGS84, transform_bounds
 from gee_agb.plots.plots import Plots, checked_plots, id_names
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
+from gee_agb.plots.years import YEAR, far_from, far_plots_text
 from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
 from gee_agb.sampling.table import SampleTable
 from gee_agb.settings import check_keys, read
@@ -100,6 +101,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
         return SampleTable(unread, stack, requests=access.recorded or [])
     table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)))
     _check_any_sampled(table, values)
+    _warn_of_dates(table)
     if out is not None:
         table.save(out)
     if bucket:
@@ -174,6 +176,12 @@ def _frame(field: Plots, values: PlotValues) -> pd.DataFrame:
     if clash := [name for name in first if name.casefold() in taken]:
         raise SettingError(f"'{clash[0]}' is both the target and a feature. Leave out that raster.")
     return pd.concat([plots[first], sampled, rest], axis=1)
+
+
+def _warn_of_dates(table: SampleTable) -> None:
+    plots, imagery = table.frame[table.frame["status"] == OK], table.stack.imagery_years
+    if YEAR in plots and len(far := plots[far_from(plots[YEAR].to_numpy(float), imagery)]):
+        log.warning("%s", far_plots_text(far["plot_id"].tolist(), imagery))
 
 
 def _check_any_sampled(table: SampleTable, values: PlotValues) -> None:

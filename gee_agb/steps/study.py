@@ -166,7 +166,12 @@ class _Study:
         stack = stack_beside(self._table)
         if stack and self._given.get("type_column") and "forest_type" not in stack.features:
             ignored |= {"strata"} if self._given.get("strata") == "forest_type" else set()
+        summing, training = read(TotalsSettings, self._given), read(TrainSettings, self._given)
+        if training.validation != "auto" or not Path(training.mask or "").suffix:
+            ignored |= {"mask", "mask_values"}  # only a file's forest can change the folds
         settings = only(self._given, TrainSettings) | self._target()
+        if training.validation in ("holdout", "spatial") and summing.design == "purposive":
+            settings.setdefault("survey_folds", False)
         settings = {key: value for key, value in settings.items() if key not in ignored}
         sources, threads = only(self._given, CompareSettings), self._given.get("threads")
         table = [self._table, stack_path(self._table)]

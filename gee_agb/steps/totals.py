@@ -14,39 +14,51 @@ from gee_agb.geo.rasters import one_file
 from gee_agb.geo.regions import VECTOR_SUFFIXES
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.models.model import Model, as_model
-from gee_agb.settings import check_keys, read
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.sampling.table import TableSource
+from gee_agb.settings import check_keys, only, read
 from gee_agb.tables.write import write_table
-from gee_agb.totals.estimate import check_request, estimate
+from gee_agb.totals.estimate import Evidence, check_request, estimate, match_units
+from gee_agb.totals.forest_area import read_points
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.model_checks import OTHER_MASK, read_pixel_sample
 from gee_agb.totals.result import NO_POLYGONS, Totals
-from gee_agb.totals.settings import TotalsSettings
+from gee_agb.totals.settings import DesignSettings, TotalsSettings
+from gee_agb.totals.survey import Survey, read_survey, survey_of_model
 from gee_agb.totals.zones import ClassZones, Zones, class_names, polygon_zones, raster_zones
 
-GROUPS = (TotalsSettings, WorkSettings)
+GROUPS = (TotalsSettings, PlotSettings, WorkSettings)
 COUNTIES = "counties"
+# Settings of a plot file that also apply to the plots in a model.
+DESIGN_KEYS = ("weight", "training_only", "equation_error", "survey_year")
 
 
 def make_totals(
     map: PathLike,
     *,
     model: Model | PathLike | None = None,
+    plots: TableSource | None = None,
     out: PathLike | None = None,
     **settings: Any,
 ) -> Totals:
     """Sum a map over true ground areas, for its region and any zones.
 
     `out` gets the figures: a .csv file, or a .gpkg file of the zones' polygons with theirs.
-    With the map's `model` the total gets its uncertainty: a confidence interval if `design` says
-    that the plots are a probability sample, and otherwise the model's precision.
+    The total is set beside the plots of the map's `model`, or beside `plots` that did not train
+    the map. If `design` says that they are a probability sample, it is corrected by them and gets
+    a confidence interval.
     """
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
     if out is not None:
-        _check_out(out, map, model, how)
+        _check_out(out, map, how, model, plots)
     source = MapFile(Path(map), how)
     model = None if model is None else as_model(model)
-    check_request(source, model, how)
+    check_request(source, model, plots is not None, how)
+    survey = _survey(model, plots, settings, how)
+    if survey and not model:
+        match_units(source, survey, how)
+    area_points = read_points(how) if how.area_points else None
     pixels = read_pixel_sample(source)
     if how.second_mask:
         pixels = _with_second_mask(pixels, source, how, access)
@@ -54,26 +66,62 @@ def make_totals(
     zones = _zones(how.zones, how.zone_column, "--zone-column", names, source, access)
     if _is_geopackage(out) and (zones is None or zones.shapes is None):
         raise SettingError(NO_POLYGONS)
-    strata = _zones(
-        how.design_strata, how.design_strata_column, "--design-strata-column", {}, source, access
-    )
-    result = estimate(source, model, pixels, zones, strata, how, access.cores)
+    strata = strata_on_map(survey, how, source, access)
+    evidence = Evidence(survey, model, pixels, area_points)
+    result = estimate(source, evidence, zones, strata, how, access.cores)
     if out is not None:
         _write(result, out)
     return result
+
+
+def _survey(
+    model: Model | None, plots: TableSource | None, settings: dict[str, Any], how: TotalsSettings
+) -> Survey | None:
+    reading, given = read(PlotSettings, settings), only(settings, PlotSettings)
+    if reading.weight and how.design == "purposive":
+        raise SettingError("--weight is for a probability sample. Give its --design.")
+    if plots is not None:
+        if model:
+            raise SettingError(
+                "Give the map's --model or other --plots, but not both. A model has its own plots."
+            )
+        return read_survey(plots, reading, how)
+    if unused := [key for key in given if not (model and key in DESIGN_KEYS)]:
+        flags = listing(f"--{key.replace('_', '-')}" for key in unused)
+        raise SettingError(
+            f"There is no plot file to read, so {flags} cannot be used. Give --plots."
+        )
+    return survey_of_model(model, reading, how) if model else None
+
+
+def strata_on_map(
+    survey: Survey | None, how: DesignSettings, source: MapFile, access: Access
+) -> Zones | None:
+    """The design's strata, unless there are none or they are a column of the plots."""
+    if survey is None or survey.strata_column or not (typed := how.design_strata):
+        return None
+    try:
+        return _zones(typed, how.design_strata_column, "--design-strata-column", {}, source, access)
+    except SettingError as error:
+        if Path(typed).suffix:
+            raise
+        raise SettingError(
+            f"{error} A column of the plots does not say how large its strata are, so it needs "
+            "--weight too. If every plot had the same chance, give --weight none."
+        ) from None
 
 
 def _is_geopackage(out: PathLike | None) -> bool:
     return out is not None and Path(out).suffix.lower() == ".gpkg"
 
 
-def _check_out(out: PathLike, map: PathLike, model: object, how: TotalsSettings) -> None:
+def _check_out(out: PathLike, map: PathLike, how: TotalsSettings, *inputs: object) -> None:
     if not (_is_geopackage(out) or Path(out).suffix.lower() in (".csv", ".txt")):
         raise OutputError(
             f"Totals are written as CSV or GeoPackage, so end {out} in .csv or .gpkg."
         )
     check_writable(out)
-    files = (map, manifest_path(map), sample_path(map), model)
+    files = (map, manifest_path(map), sample_path(map), *inputs, how.area_points)
     refuse_overwrite(out, *files, how.zones, how.design_strata, how.second_mask)
     if _is_geopackage(out):
         from gee_agb.totals.zone_layer import check_geopackage

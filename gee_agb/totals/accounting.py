@@ -2,18 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from gee_agb.kernels.run_sums import BLANK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.arrays import Floats
-from gee_agb.tables.units import BIOMASS, CARBON, CO2E, VOLUME, Quantity
-from gee_agb.totals.result import Figures, Ledger
+from gee_agb.tables.units import Quantity
+from gee_agb.totals.budget import CO2_PER_CARBON, Budget, carbon_factor
+from gee_agb.totals.estimator import Mean
+from gee_agb.totals.result import Figures, Ledger, Method
 from gee_agb.totals.settings import TotalsSettings
-
-if TYPE_CHECKING:
-    from gee_agb.totals.survey import Mean
-
-CO2_PER_CARBON = 44 / 12
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,8 @@ class Accounting:
     is_masked: bool
     gap_share: float  # of the blank pixels; the rest are non-forest
     region_mean: float  # of the pixels with a prediction
+    area_factor: float = 1.0  # the forest's area by reference points, over the mask's
+    budget: Budget | None = None
 
     @property
     def counts_non_forest(self) -> bool:
@@ -51,54 +49,67 @@ class Accounting:
 
     def of_map(self, name: str, sums: Floats, strata: Collection[Floats] = ()) -> Figures:
         """The map's own figures. Gaps count at the mean of the rest of their stratum, if any."""
-        mean = self._mean(sums)
+        mean = self.mean_of(sums)
         filled = mean * self.gap_ha(sums)
-        filled += sum((self._mean(one) - mean) * self.gap_ha(one) for one in strata)
+        filled += sum((self.mean_of(one) - mean) * self.gap_ha(one) for one in strata)
         mapped, area = float(sums[TOTAL]), self.area_ha(sums)
         figures = Figures(
             name=name,
-            area_ha=area,
+            area_ha=area * self.area_factor,
             mean=(mapped + filled) / area if area else None,
             total=None,
             mapped_total=self.total(mapped),
             filled_total=self.total(filled),
             ledger=self.ledger(sums),
         )
-        return self._with_total(figures, mapped + filled)
+        if self.area_factor != 1:
+            more = self.total((mapped + filled) * (self.area_factor - 1))
+            figures = replace(figures, area_correction=more)
+        return self._with_total(figures, (mapped + filled) * self.area_factor)
 
-    def corrected(self, figures: Figures, residual: "Mean", floor: float) -> Figures:
-        """The difference estimate. No bound goes under `floor`."""
-        area, map_mean = figures.area_ha, figures.mean or 0
-        mean = max(map_mean + residual.value, floor)
-        lower, upper = max(mean - residual.half_width(), floor), mean + residual.half_width()
+    def corrected(self, figures: Figures, sampled: Mean, floor: float, method: Method) -> Figures:
+        """The figures with this mean, whose error is that of sampling. None goes under `floor`."""
+        assert self.budget
+        area, level = figures.area_ha, self.settings.confidence / 100
+        sampled = sampled._replace(value=max(sampled.value, floor))
+
+        def bounds(mean: Mean, factor: float = 1) -> tuple[float, float]:
+            half = mean.half_width(level)
+            return max(mean.value - half, floor) * factor, (mean.value + half) * factor
+
+        whole = self.budget.of_total(sampled)
+        mean_lower, mean_upper = bounds(self.budget.of_mean(sampled))
+        lower, upper = bounds(whole, area)
         figures = replace(
             figures,
-            method="difference",
-            mean=mean,
-            mean_lower=lower,
-            mean_upper=upper,
-            lower=self.total(area * lower),
-            upper=self.total(area * upper),
-            standard_error=self.total(area * residual.standard_error),
-            correction=self.total(area * (mean - map_mean)),
+            method=method,
+            mean=sampled.value,
+            mean_lower=mean_lower,
+            mean_upper=mean_upper,
+            lower=self.total(lower),
+            upper=self.total(upper),
+            standard_error=self.total(area * whole.standard_error),
+            correction=self.total(area * (sampled.value - (figures.mean or 0))),
         )
-        return self._with_total(figures, area * mean)
+        if factor := carbon_factor(self.quantity.target, self.settings):
+            least, most = bounds(self.budget.of_carbon(sampled), area * factor)
+            figures = replace(
+                figures,
+                carbon_lower=least,
+                carbon_upper=most,
+                co2e_lower=least * CO2_PER_CARBON,
+                co2e_upper=most * CO2_PER_CARBON,
+            )
+        return self._with_total(figures, area * sampled.value)
 
     def total(self, amount: float) -> float | None:
         return amount if self.quantity.adds_up else None
 
-    def _mean(self, sums: Floats) -> float:
+    def mean_of(self, sums: Floats) -> float:
         return float(sums[TOTAL] / sums[PREDICTED_HA]) if sums[PREDICTED_HA] else self.region_mean
 
     def _with_total(self, figures: Figures, amount: float) -> Figures:
-        settings = self.settings
-        to_carbon = {
-            BIOMASS: settings.carbon_fraction,
-            VOLUME: settings.bcef and settings.bcef * settings.carbon_fraction,
-            CARBON: 1.0,
-            CO2E: 1 / CO2_PER_CARBON,
-        }.get(str(self.quantity.target))
-        if to_carbon is None:
+        if (factor := carbon_factor(self.quantity.target, self.settings)) is None:
             return replace(figures, total=self.total(amount))
-        carbon = amount * to_carbon * (1 + settings.root_ratio)
+        carbon = amount * factor
         return replace(figures, total=amount, carbon_mg=carbon, co2e_mg=carbon * CO2_PER_CARBON)

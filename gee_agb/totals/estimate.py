@@ -1,16 +1,24 @@
 """Sum a map, and estimate the total's uncertainty from its plots and its sample of pixels."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from gee_agb.errors import ModelError, SettingError, SourceError
-from gee_agb.geo.grid import Pixels
-from gee_agb.kernels.run_sums import IN_REGION, NON_FOREST_HA, PREDICTED_HA, TOTAL
+from gee_agb.errors import ModelError, PlotError, SettingError, SourceError
+from gee_agb.geo.grid import Indices, Pixels
+from gee_agb.kernels.run_sums import NON_FOREST_HA, PREDICTED_HA, TOTAL
+from gee_agb.models.arrays import Floats
 from gee_agb.models.model import Model
+from gee_agb.tables.units import quantity_in
 from gee_agb.text import region_name
+from gee_agb.totals import correction
 from gee_agb.totals.accounting import Accounting
+from gee_agb.totals.budget import Shared
+from gee_agb.totals.dates import dates_of, growth_factors, is_of_other_years, map_year
+from gee_agb.totals.estimator import SurveyDesign, difference, regression
+from gee_agb.totals.forest_area import ForestArea, area_from_points
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.model_checks import (
     FEWEST_PIXELS,
@@ -20,59 +28,118 @@ from gee_agb.totals.model_checks import (
     usual_draws,
     without_matching,
 )
-from gee_agb.totals.result import Figures, Inference, Official, Precision, Totals
+from gee_agb.totals.notes import notes_on
+from gee_agb.totals.plot_sample import PlotSample, plot_sample
+from gee_agb.totals.result import Official, Precision, Totals
 from gee_agb.totals.settings import TotalsSettings
-from gee_agb.totals.summary import notes_on
 from gee_agb.totals.sums import MapValues, Sums, ZoneSums, sum_map
-from gee_agb.totals.survey import PlotSample, plot_sample
+from gee_agb.totals.survey import Survey
+from gee_agb.totals.zone_figures import Corrected, corrected_zones, map_figures
 from gee_agb.totals.zones import Zones
 
 AGREEMENT = 0.02  # how far a map may be from its model, on average, and still be its map
 FEWEST_REFITS = 10
 
 
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that is known of a map, beside its pixels."""
+
+    survey: Survey | None = None  # the model's rows, or else plots that the map has not seen
+    model: Model | None = None
+    pixels: pd.DataFrame | None = None  # its sample of pixels, from its `.sample.csv` sidecar
+    area_points: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    """The rows of a survey that a total rests on, and the values there."""
+
+    rows: Indices
+    design: SurveyDesign
+    observed: Floats
+    mapped: Floats
+    sample: PlotSample | None = None  # None unless they are a probability sample
+    caveat: str | None = None
+
+
 def estimate(
     source: MapFile,
-    model: Model | None,
-    pixels: pd.DataFrame | None,
+    evidence: Evidence,
     zones: Zones | None,
     strata: Zones | None,
     settings: TotalsSettings,
     threads: int,
 ) -> Totals:
-    """`pixels` is the map's sample of pixels, from its `.sample.csv` sidecar."""
+    survey, model, pixels = evidence.survey, evidence.model, evidence.pixels
     if model and not source.is_refitted:
         source.unstretch = inverse_matching(model, pixels)
     plain_model = without_matching(model) if model else None
 
-    sums = _sum_with_points(source, model, pixels, [one for one in (zones, strata) if one], threads)
+    zonings = [one for one in (zones, strata) if one]
+    sums, (of_plots, of_pixels, of_area) = _sum_with_points(source, evidence, zonings, threads)
     by_zone, by_stratum = sums.by_zone[0] if zones else None, sums.by_zone[-1] if strata else None
-    plot_count = len(model.plot_ids) if model else 0
-    at_plots, region = sums.at_points[:plot_count], None
+    at_plots, region = sums.at_points[of_plots], None
     if pixels is not None:
-        areas = sums.point_areas_ha[plot_count:]
-        region = PixelSample(pixels, sums.at_points[plot_count:], areas, plain_model)
+        areas = sums.point_areas_ha[of_pixels]
+        region = PixelSample(pixels, sums.at_points[of_pixels], areas, plain_model)
     if model and not source.is_refitted:
         check_values(source, model, region, at_plots)
 
-    accounting = _accounting(source, sums, region, settings)
+    accounting, imagery = _accounting(source, sums, region, settings), _imagery(source, settings)
+    area = _forest_area(evidence.area_points, sums.at_points[of_area], sums, accounting)
+    compared = _compare(source, evidence, sums, by_stratum, accounting, threads)
+    rows, weights = compared.rows, compared.design.weights
+    budget = correction.budget_of(survey, rows, weights, area, imagery, accounting)
+    factor = area.area_ha / area.mask_ha if area else 1.0
+    accounting = replace(accounting, area_factor=factor, budget=budget)
+
     name = region_name(source.manifest.stack if source.manifest else None) or "Whole map"
     of_map = accounting.of_map(name, sums.region, by_stratum.sums.values() if by_stratum else ())
-    figures, sample, inference = of_map, None, None
-    if model and settings.design != "purposive":
-        sample = plot_sample(model, source, sums, by_stratum, accounting)
-        figures, inference = _inferred(of_map, sample, accounting)
-    of_zones = _zone_figures(by_zone, sample, accounting) if by_zone else {}
+    of_zones = map_figures(by_zone, accounting) if by_zone else {}
+    figures, zone_rows, inference, small_areas = of_map, list(of_zones.values()), None, None
+    sampling = Shared(None, "it needs plots that are a probability sample (--design)")
+    if survey and (sample := compared.sample):
+        pairs = compared.design, compared.observed, compared.mapped
+        assisted = difference(*pairs) if model else regression(*pairs)
+        if not model:
+            correction.check_unseen(assisted, source)
+        figures, inference, sampled = correction.inferred(
+            of_map,
+            assisted,
+            "difference" if model else "regression",
+            survey,
+            sample.left_out,
+            accounting,
+        )
+        share = sampled.standard_error / abs(figures.mean) if figures.mean else 0.0
+        sampling = Shared(share, "it includes the map's error and random errors of measurement")
+        if by_zone:
+            members = [sample.in_zone(by_zone, key) for key in of_zones]
+            whole = Corrected(figures, sample, assisted)
+            zone_rows, small_areas = corrected_zones(zone_rows, members, whole, accounting)
+
+    level = settings.confidence / 100 if inference else None
+    is_of_map = settings.growth is not None or is_of_other_years(source, model)
+    mapped = np.full(len(at_plots.values), np.nan)
+    mapped[rows] = compared.mapped
+    stocked_ha = accounting.stocked_ha(sums.region) * factor
     totals = Totals(
         **vars(figures),
         unit=source.quantity.unit,
         total_unit=source.quantity.total_unit,
         covers="forest" if accounting.is_masked and settings.population == "forest" else "land",
         mask=source.facts.mask.name if source.facts and source.facts.mask else None,
+        confidence=settings.confidence,
+        budget=budget.rows(sampling, figures.total),
+        dates=dates_of(survey, rows, weights, imagery, is_of_map or not (model or inference)),
         inference=inference,
-        official=against_official(figures.total, accounting.stocked_ha(sums.region), settings),
+        bias=correction.map_bias(compared.design, compared.observed, compared.mapped, level),
+        forest_area=area,
+        small_areas=small_areas,
+        official=against_official(figures.total, stocked_ha, settings),
         other_masks=region.other_masks(sums.region, of_map, accounting) if region else (),
-        zones=tuple(of_zones.values()),
+        zones=tuple(zone_rows),
         settings=settings,
         map=source.path,
         model=model.digest() if model else None,
@@ -80,21 +147,96 @@ def estimate(
         preview=_north_up(sums.preview, source),
         grid=source.grid,
         on_map=at_plots.is_mapped,
+        survey=survey,
+        at_plots=mapped,
         zone_shapes=None if zones is None or zones.shapes is None else zones.shapes[[*of_zones]],
     )
-    if plain_model and region and region.usable.sum() >= FEWEST_PIXELS:
+    if survey and plain_model and region and region.usable.sum() >= FEWEST_PIXELS:
         totals = replace(
             totals,
             outside=region.outside(plain_model, source.quantity.adds_up),
             balance=region.balance(plain_model, totals.compared_rows),
         )
-        if sample is None:
-            precision = _precision(plain_model, region, of_map.area_ha, accounting, threads)
+        if inference is None:
+            precision = _precision(plain_model, survey, region, of_map.area_ha, accounting, threads)
             totals = replace(totals, precision=precision)
-    return replace(totals, notes=notes_on(totals, source, model, accounting, zones, bool(region)))
+    notes = notes_on(totals, source, model, accounting, zones, bool(region))
+    return replace(totals, notes=(*notes, *filter(None, [compared.caveat])))
 
 
-def check_request(source: MapFile, model: Model | None, settings: TotalsSettings) -> None:
+def _compare(
+    source: MapFile,
+    evidence: Evidence,
+    sums: Sums,
+    strata: ZoneSums | None,
+    accounting: Accounting,
+    threads: int,
+) -> _Comparison:
+    survey, model, settings = evidence.survey, evidence.model, accounting.settings
+    if survey is None:
+        nobody, nothing = np.empty(0, int), np.empty(0)
+        return _Comparison(nobody, SurveyDesign(nobody, nobody), nothing, nothing)
+    imagery, sample = _imagery(source, settings), None
+    if settings.design != "purposive":
+        if (model or source.manifest) and not (
+            accounting.is_masked or settings.population == "land"
+        ):
+            raise SettingError(
+                "This map has no forest mask, so plots in forest alone are no sample of it. Give "
+                "a --mask or, if the plots sample all that it covers, --population land."
+            )
+        sample = plot_sample(survey, sums, strata, accounting, map_year(imagery))
+    if model:
+        pairs = correction.own_pairs(model, survey, source, sums, bool(sample), threads)
+    else:
+        pairs = correction.other_pairs(survey, source, strata, accounting, threads)
+    if sample:
+        rows = sample.rows
+        observed = pairs.observed[rows] * growth_factors(survey.years[rows], imagery, settings)
+        return _Comparison(rows, sample.design, observed, pairs.mapped[rows], sample, pairs.caveat)
+    is_compared = sums.at_points[: len(survey.observed)].is_mapped & np.isfinite(pairs.mapped)
+    rows = np.flatnonzero(is_compared & ~survey.outside_sample()["lidar footprint"])
+    if not (model or len(rows)):
+        raise PlotError(
+            f"No plot lies on a pixel of {source.path} that has a value. Check --crs, and that "
+            "--x and --y are not swapped."
+        )
+    alike = SurveyDesign(np.zeros(len(rows), int), survey.cluster[rows])
+    return _Comparison(rows, alike, pairs.observed[rows], pairs.mapped[rows])
+
+
+def _imagery(source: MapFile, settings: TotalsSettings) -> tuple[int, int] | None:
+    if settings.map_year:
+        return settings.map_year, settings.map_year
+    return source.manifest.stack.imagery_years if source.manifest else None
+
+
+def _forest_area(
+    points: pd.DataFrame | None, under: MapValues, sums: Sums, accounting: Accounting
+) -> ForestArea | None:
+    if points is None:
+        return None
+    if not accounting.is_masked:
+        raise SettingError("--area-points corrects a forest mask, and this map has none. Give one.")
+    areas = accounting.stocked_ha(sums.region), accounting.ledger(sums.region).non_forest_ha
+    return area_from_points(points["is_forest"].to_numpy(bool), under, *areas)
+
+
+def match_units(source: MapFile, survey: Survey, settings: TotalsSettings) -> None:
+    """A corrected total is in the plots' unit, so a map that states none takes theirs."""
+    theirs = quantity_in(survey.unit)
+    if source.quantity.unit is None and settings.design != "purposive":
+        source.quantity = theirs
+    elif None not in (theirs.unit, source.quantity.unit) and theirs.unit != source.quantity.unit:
+        raise SettingError(
+            f"{source.path} is in {source.quantity.unit} and the plots are in {theirs.unit}. "
+            "Choose a column of the map's quantity with --target, or correct --unit."
+        )
+
+
+def check_request(
+    source: MapFile, model: Model | None, has_plots: bool, settings: TotalsSettings
+) -> None:
     """Refuse, before any long work, a model or settings that do not suit the map."""
     if model and source.facts and model.digest() != source.facts.model:
         raise ModelError(
@@ -106,7 +248,12 @@ def check_request(source: MapFile, model: Model | None, settings: TotalsSettings
             f"{source.path} was stretched to the spread of the plots, which would bias its total. "
             "Give its --model, to undo that."
         )
-    _check_design(model, settings)
+    _check_design(bool(model or has_plots), settings)
+    if settings.growth is not None and is_of_other_years(source, model):
+        raise SettingError(
+            "This map is of other years than its model was trained on, so it already shows the "
+            "change that the imagery can see. Leave --growth out."
+        )
     if settings.official_area_ha and not settings.official_total:
         raise SettingError("--official-area-ha needs the --official-total that it goes with.")
     if settings.official_total and not source.quantity.adds_up:
@@ -115,19 +262,27 @@ def check_request(source: MapFile, model: Model | None, settings: TotalsSettings
         raise SettingError(f"--bootstrap needs at least {FEWEST_REFITS} refits, or 0 for none.")
 
 
-def _check_design(model: Model | None, settings: TotalsSettings) -> None:
-    if (settings.design == "stratified") != bool(settings.design_strata):
+def _check_design(has_plots: bool, settings: TotalsSettings) -> None:
+    if settings.design_strata and settings.design != "stratified":
         raise SettingError("--design stratified and --design-strata go together.")
+    if settings.plot_radius and settings.plot_side:
+        raise SettingError("A plot has --plot-radius or --plot-side, not both.")
+    if settings.growth_error is not None and settings.growth is None:
+        raise SettingError("--growth-error needs the --growth that it goes with, which may be 0.")
+    if settings.area_points and settings.population == "land":
+        raise SettingError(
+            "With --population land the plots already count the mask's error. Drop --area-points."
+        )
     if settings.design == "purposive":
         if settings.population == "land":
             raise SettingError("--population land is for a probability sample. Give its --design.")
-    elif model is None:
-        raise SettingError("An interval needs the plots, so give the map's model with --model.")
-    elif model.validation.scheme == "holdout":
-        # The map's model was fitted to the test plots too, so their mean would count twice.
-        raise ModelError(
-            "An interval needs a held-out residual at every plot, and this model was validated on "
-            "one hold-out. Train it with --validation auto, and map it again."
+        if settings.growth is not None:
+            raise SettingError("--growth is for a probability sample. Give its --design.")
+    elif not has_plots:
+        strata = settings.design == "stratified" and not settings.design_strata
+        raise SettingError(
+            "An interval needs plots. Give the map's model with --model, or plots that did not "
+            f"train it with --plots.{' Give their --design-strata too.' * strata}"
         )
 
 
@@ -155,23 +310,20 @@ def check_values(
 
 
 def _sum_with_points(
-    source: MapFile,
-    model: Model | None,
-    pixels: pd.DataFrame | None,
-    zonings: list[Zones],
-    threads: int,
-) -> Sums:
-    """The points are the model's rows, then the sample's pixels."""
-    places = [np.empty((2, 0))]
-    if model:
-        places.append(np.array([model.plots["lon"], model.plots["lat"]]))
-    if pixels is not None:
-        places.append(pixels[["lon", "lat"]].to_numpy().T)
+    source: MapFile, evidence: Evidence, zonings: list[Zones], threads: int
+) -> tuple[Sums, list[slice]]:
+    """The points are the survey's rows, the sample's pixels and the area's points, in turn."""
+    frames = evidence.survey and evidence.survey.frame, evidence.pixels, evidence.area_points
+    places = [
+        np.empty((2, 0)) if frame is None else frame[["lon", "lat"]].to_numpy(float).T
+        for frame in frames
+    ]
+    ends = np.cumsum([0, *(place.shape[1] for place in places)]).tolist()
     points = source.pixels_at(*np.hstack(places))
     sums = sum_map(source, zonings, points, threads)
     if source.adopt_nodata_code(sums.preview.stored):
-        return sum_map(source, zonings, points, threads)
-    return sums
+        sums = sum_map(source, zonings, points, threads)
+    return sums, [slice(*pair) for pair in pairwise(ends)]
 
 
 def _accounting(
@@ -191,61 +343,18 @@ def _accounting(
     return Accounting(source.quantity, settings, is_masked, gap_share, mean)
 
 
-def _inferred(
-    of_map: Figures, sample: PlotSample, accounting: Accounting
-) -> tuple[Figures, Inference]:
-    survey, of_map = sample.survey, replace(of_map, plots=len(sample.rows))
-    residual, observed = survey.mean(sample.residuals), survey.mean(sample.observed)
-    figures = accounting.corrected(of_map, residual, sample.floor)
-    # The plots alone are the difference estimate of a map that is 0 everywhere.
-    no_map = replace(of_map, name="Plots alone", mean=0.0, mapped_total=None, filled_total=None)
-    plots_only = replace(accounting.corrected(no_map, observed, sample.floor), correction=None)
-    error, size = residual.standard_error, abs(figures.mean or 0)
-    return figures, Inference(
-        population=accounting.settings.population,
-        clusters=survey.clusters(),
-        strata=len(survey.stratum_areas),
-        freedom=residual.freedom,
-        left_out=sample.left_out,
-        relative_half_width_90=residual.half_width(0.9) / size if size else None,
-        plots_only=plots_only,
-        efficiency=(observed.standard_error / error) ** 2 if error else None,
-    )
-
-
-def _zone_figures(
-    by_zone: ZoneSums, sample: PlotSample | None, accounting: Accounting
-) -> dict[int, Figures]:
-    """Each zone's figures, by its key."""
-    zones, found = by_zone.zones, {}
-    place_in_sample = {row: at for at, row in enumerate(sample.rows.tolist())} if sample else {}
-    for key, sums in sorted(by_zone.sums.items()):
-        # A class with no forest, such as a type raster's background, is no zone worth a row.
-        if not sums[IN_REGION] or (zones.shapes is None and not accounting.area_ha(sums)):
-            continue
-        figures = accounting.of_map(zones.name(key), sums)
-        figures = replace(figures, share_on_map=zones.share_of(key, sums[IN_REGION]))
-        if sample:
-            points = sorted(place_in_sample.keys() & by_zone.points.get(key, []))
-            plots = np.array([place_in_sample[point] for point in points], int)
-            figures = replace(figures, plots=len(plots))
-            clusters = sample.survey.clusters(plots[~sample.is_treeless[plots]])
-            if clusters >= accounting.settings.min_zone_plots:
-                residual = sample.survey.mean(sample.residuals, plots)
-                figures = accounting.corrected(figures, residual, sample.floor)
-        found[key] = figures
-    if not found:
-        raise SourceError(f"No zone of {zones.label} holds a pixel of the map.")
-    return found
-
-
 def _precision(
-    model: Model, region: PixelSample, area_ha: float, accounting: Accounting, threads: int
+    model: Model,
+    survey: Survey,
+    region: PixelSample,
+    area_ha: float,
+    accounting: Accounting,
+    threads: int,
 ) -> Precision | None:
     asked = accounting.settings.bootstrap
     if not (draws := usual_draws(model) if asked is None else asked):
         return None
-    error = mean_standard_error(model, region, draws, threads)
+    error = mean_standard_error(model, survey.cluster, region, draws, threads)
     error *= accounting.quantity.factor
     return Precision(draws, error, accounting.total(error * area_ha))
 

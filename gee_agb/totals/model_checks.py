@@ -11,7 +11,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from gee_agb.errors import OutputError
-from gee_agb.geo.grid import Pixels
+from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.mapping.manifest import sample_path
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.fitted import Submodel
@@ -99,7 +99,7 @@ class PixelSample:
             values[unmapped] = self.predict(self.model, unmapped) * accounting.quantity.factor
         values = np.nan_to_num(values, nan=accounting.region_mean)
         region_ha, shares = of_map.ledger.region_ha, self.weights / self.weights.sum()
-        area, total = accounting.stocked_ha(sums), of_map.area_ha * (of_map.mean or 0)
+        area, total = accounting.stocked_ha(sums), accounting.area_ha(sums) * (of_map.mean or 0)
 
         def over_region(per_ha: Floats) -> tuple[float, float]:
             """A sum over the region, and its standard error."""
@@ -171,15 +171,23 @@ def usual_draws(model: Model) -> int:
     return DRAWS if len(model.plot_ids) <= MANY_ROWS else FEWER_DRAWS
 
 
-def mean_standard_error(model: Model, region: PixelSample, draws: int, threads: int) -> float:
-    """The bootstrap error of the map's mean. Plots of one validation group are drawn together."""
-    _, group = np.unique(model.plots["group"], return_inverse=True)
-    seed, count = int(model.settings.get("seed", 0)), group.max() + 1
+def mean_standard_error(
+    model: Model, cluster: Indices, region: PixelSample, draws: int, threads: int
+) -> float:
+    """The bootstrap error of the map's mean. The rows of one cluster are drawn together.
+
+    Footprints are calibrated again in each draw, so they cannot hide how few the plots are.
+    """
+    _, group = np.unique(cluster, return_inverse=True)
+    seed, has_plots = int(model.settings.get("seed", 0)), np.bincount(group, model.plots["is_plot"])
+    pools = [pool for pool in map(np.flatnonzero, (has_plots, has_plots == 0)) if len(pool)]
     light, weights = _with_small_forests(model), region.weights[region.usable]
+    light = light.model_copy(update={"footprint_factor": model.footprint_factor or 1.0})
 
     def mean_of_draw(draw: int) -> float:
-        drawn = np.random.default_rng([seed, draw]).integers(count, size=count)
-        rows = np.repeat(np.arange(len(group)), np.bincount(drawn, minlength=count)[group])
+        random = np.random.default_rng([seed, draw])
+        drawn = np.concatenate([random.choice(pool, len(pool)) for pool in pools])
+        rows = np.repeat(np.arange(len(group)), np.bincount(drawn, minlength=len(has_plots))[group])
         predicted = region.predict(light.refit(rows, draw), region.usable)
         return float(np.average(predicted, weights=weights))
 

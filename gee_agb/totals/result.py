@@ -11,12 +11,18 @@ import pandas as pd
 from gee_agb.errors import SettingError
 from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest
-from gee_agb.models.arrays import Flags
+from gee_agb.models.arrays import Flags, Floats
+from gee_agb.totals.budget import BudgetRow
+from gee_agb.totals.dates import Dates
+from gee_agb.totals.forest_area import ForestArea
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.sums import MapValues
+from gee_agb.totals.survey import Survey
 
 if TYPE_CHECKING:
     import geopandas as gpd
+
+Method = Literal["map", "difference", "regression", "small area"]
 
 FEWEST_ON_MAP = 10  # with fewer plots on it, a map is taken to be of another place
 NO_POLYGONS = "Only zones that are polygons make a layer. Give --zones a vector file or counties."
@@ -40,12 +46,12 @@ class Figures:
     area_ha: float  # what the mean and total are of
     mean: float | None
     total: float | None
-    lower: float | None = None  # of the total's 95% confidence interval
+    lower: float | None = None  # of the total's confidence interval
     upper: float | None = None
-    standard_error: float | None = None  # of the total
+    standard_error: float | None = None  # of the total, from all that the budget includes
     mean_lower: float | None = None
     mean_upper: float | None = None
-    method: Literal["difference", "map"] = "map"
+    method: Method = "map"
     plots: int | None = None  # of a probability sample
     mapped_total: float | None  # the sum of the pixels that have a prediction
     filled_total: float | None  # for forest with none, at the mean of the rest
@@ -54,6 +60,28 @@ class Figures:
     co2e_mg: float | None = None
     share_on_map: float | None = None  # of a zone's polygon
     ledger: Ledger
+    area_correction: float | None = None  # what reference points of the forest's area add
+    carbon_lower: float | None = None
+    carbon_upper: float | None = None
+    co2e_lower: float | None = None
+    co2e_upper: float | None = None
+    # A zone's figures from its own plots alone, if it has enough.
+    design_mean: float | None = None
+    design_total: float | None = None
+    design_lower: float | None = None
+    design_upper: float | None = None
+    design_standard_error: float | None = None
+    # The small-area model's own figures, before the zones were made to add up.
+    model_mean: float | None = None
+    model_mean_error: float | None = None
+
+    def cells(self) -> dict[str, Any]:
+        """The figures as one row of a table."""
+        row: dict[str, Any] = {}
+        for one in dataclasses.fields(Figures):
+            value = getattr(self, one.name)
+            row |= vars(value) if isinstance(value, Ledger) else {one.name: value}
+        return row
 
 
 @dataclass(frozen=True)
@@ -64,10 +92,39 @@ class Inference:
     clusters: int
     strata: int
     freedom: float  # degrees of freedom
-    left_out: dict[str, int]  # rows of the model, by reason
+    left_out: dict[str, int]  # rows, by reason
     relative_half_width_90: float | None
     plots_only: Figures
-    efficiency: float | None  # the plots-only variance over the difference estimator's
+    efficiency: float | None  # the plots-only sampling variance over that with the map
+    clustered_by: str | None  # a column; None for tracts that were found, or for no clusters
+    is_weighted: bool
+    intercept: float  # of the plots on the map; 0 and 1 for the difference estimator
+    slope: float
+    lone_strata: int  # those with one cluster
+
+
+@dataclass(frozen=True)
+class MapBias:
+    """The map less the plots. Where its model was fitted to those plots, they were held out."""
+
+    plots: int
+    bias: float
+    relative_bias: float | None  # as a share of the plots' mean
+    rmse: float
+    lower: float | None = None  # of the bias, for a probability sample
+    upper: float | None = None
+
+
+@dataclass(frozen=True)
+class SmallAreas:
+    """The nested-error model of the zones, or why there is none."""
+
+    ruled_out: str | None
+    intercept: float | None = None
+    slope: float | None = None
+    zone_variance: float | None = None
+    plot_variance: float | None = None
+    adds_up: bool = False  # the zones part the region, and were made to add up to it
 
 
 @dataclass(frozen=True)
@@ -131,7 +188,13 @@ class Totals(Figures):
     total_unit: str | None
     covers: Literal["forest", "land"]
     mask: str | None
+    confidence: float  # in per cent
+    budget: tuple[BudgetRow, ...]
+    dates: Dates
     inference: Inference | None = None
+    bias: MapBias | None = None
+    forest_area: ForestArea | None = None
+    small_areas: SmallAreas | None = None
     precision: Precision | None = None
     official: Official | None = None
     other_masks: tuple[OtherMask, ...] = ()
@@ -146,7 +209,10 @@ class Totals(Figures):
     manifest: Manifest | None = field(repr=False)
     preview: MapValues = field(repr=False, compare=False)  # north up
     grid: Grid = field(repr=False)
-    on_map: Flags = field(repr=False, compare=False)  # for each of the model's rows
+    on_map: Flags = field(repr=False, compare=False)  # for each of the survey's rows
+    survey: Survey | None = field(repr=False, compare=False)
+    # The map at those rows, where they were compared; else NaN.
+    at_plots: Floats = field(repr=False, compare=False)
     zone_shapes: np.ndarray | None = field(repr=False, compare=False)  # in columns and rows
 
     @property
@@ -162,18 +228,14 @@ class Totals(Figures):
     @property
     def table(self) -> pd.DataFrame:
         """The region's row, then each zone's."""
-        names = [one.name for one in dataclasses.fields(Figures) if one.name != "ledger"]
-        rows = [
-            {name: getattr(row, name) for name in names} | vars(row.ledger)
-            for row in (self, *self.zones)
-        ]
+        rows = [row.cells() for row in (self, *self.zones)]
         frame = pd.DataFrame(rows).rename(columns={"name": "zone"})
         # A column with no figure at all would otherwise not be one of numbers.
         kinds = dict.fromkeys(frame.columns.drop(["zone", "method"]), "float64")
         frame = frame.astype(kinds | {"plots": "Int64"})
         frame.insert(3, "unit", self.unit)
         frame.insert(5, "total_unit", self.total_unit)
-        return frame
+        return frame.assign(confidence=self.confidence, year=np.float64(self.dates.year or np.nan))
 
     @property
     def geodataframe(self) -> "gpd.GeoDataFrame":

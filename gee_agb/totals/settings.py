@@ -9,7 +9,61 @@ Design = Literal["purposive", "random", "systematic", "stratified"]
 
 
 @dataclass(frozen=True)
-class TotalsSettings:
+class DesignSettings:
+    """How the plots were drawn. Their --weight is among the `PlotSettings`."""
+
+    design: Design = setting(
+        "purposive", "How the plots were placed. Only a probability sample gives an interval."
+    )
+    design_strata: str | None = setting(
+        None,
+        "The strata of a stratified design: polygons, classes, or with --weight a column of the "
+        "plots.",
+        metavar="FILE|NAME|COL",
+        path="file or name",
+    )
+    design_strata_column: str | None = setting(
+        None, "The column that names those strata.", metavar="COL"
+    )
+    population: Literal["forest", "land"] = setting(
+        "forest",
+        "What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0.",
+    )
+    group: str | None = setting(
+        None,
+        "The column of the survey's clusters, or none. Default: the model's --group, or else "
+        "tracts that are found from the plots' spacing.",
+        metavar="COL",
+    )
+    confidence: float = setting(
+        95.0, "The level of the intervals.", metavar="PERCENT", ge=50, lt=100
+    )
+    plot_radius: float | None = setting(
+        None, "Average the map over a circle of this radius.", metavar="METRES", gt=0, le=1000
+    )
+    plot_side: float | None = setting(
+        None, "Average the map over a square of this side.", metavar="METRES", gt=0, le=2000
+    )
+
+
+@dataclass(frozen=True)
+class CarbonSettings:
+    carbon_fraction: float = setting(0.47, "Carbon in a unit of dry biomass.", gt=0, le=1)
+    root_ratio: float = setting(
+        0.0, "Root biomass for each unit above ground, if carbon is to include it.", ge=0, le=5
+    )
+    bcef: float | None = setting(
+        None, "Mg of biomass above ground for each m3 of stock, to get carbon.", gt=0, le=20
+    )
+    carbon_fraction_error: float | None = setting(
+        None, "The standard error of the carbon fraction, such as 0.02.", ge=0, le=0.25
+    )
+    root_ratio_error: float | None = setting(None, "That of the root ratio.", ge=0, le=2)
+    bcef_error: float | None = setting(None, "That of --bcef.", ge=0, le=10)
+
+
+@dataclass(frozen=True)
+class TotalsSettings(CarbonSettings, DesignSettings):
     zones: str | None = setting(
         None,
         "Also sum by zone: polygons, a raster of classes, a class feature of the model such as "
@@ -23,28 +77,15 @@ class TotalsSettings:
     zone_names: tuple[str, ...] = setting(
         (), "Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer."
     )
-    design: Design = setting(
-        "purposive", "How the plots were placed. Only a probability sample gives an interval."
-    )
-    design_strata: str | None = setting(
-        None,
-        "The strata of a stratified design: polygons or classes.",
-        metavar="FILE|NAME",
-        path="file or name",
-    )
-    design_strata_column: str | None = setting(
-        None, "The column that names those strata.", metavar="COL"
-    )
-    population: Literal["forest", "land"] = setting(
-        "forest",
-        "What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0.",
-    )
     min_zone_plots: int = setting(
-        10, "A zone with fewer plots, or clusters, gets no interval.", flag=False, ge=3
+        10, "Plots, or clusters, that a zone needs for a design-based figure.", flag=False, ge=3
+    )
+    small_areas: Literal["adjusted", "reml", "none"] = setting(
+        "adjusted", "How the zones' small-area model is fitted.", flag=False
     )
     bootstrap: int | None = setting(
         None,
-        "Refits behind the standard error for purposive plots; 0 for none. "
+        "Refits that show how stable the model of purposive plots is; 0 for none. "
         "Default: 200, or 50 for a model of over 2,000 rows.",
         ge=0,
         le=10_000,
@@ -60,12 +101,33 @@ class TotalsSettings:
         path="file or name",
     )
     second_mask_values: tuple[int, ...] = setting((), "The classes of that mask that are forest.")
-    carbon_fraction: float = setting(0.47, "Carbon in a unit of dry biomass.", gt=0, le=1)
-    root_ratio: float = setting(
-        0.0, "Root biomass for each unit above ground, if carbon is to include it.", ge=0, le=5
+    area_points: str | None = setting(
+        None,
+        "Random reference points that say where the forest truly is. They correct its area, and "
+        "give that area's error.",
+        metavar="FILE",
+        path="file",
     )
-    bcef: float | None = setting(
-        None, "Mg of biomass above ground for each m3 of stock, to get carbon.", gt=0, le=20
+    area_column: str = setting(
+        "forest",
+        "Their column of yes and no, or a column and its value for forest.",
+        metavar="COL[=VALUE]",
+    )
+    area_crs: str | None = setting(
+        None, "Their coordinate system, if the file does not say.", metavar="CRS"
+    )
+    map_year: int | None = setting(
+        None, "The year that the map shows. Default: that of its imagery.", ge=1900, le=2100
+    )
+    growth: float | None = setting(
+        None,
+        "The stock's net change in a year, to bring the plots to the map's year.",
+        metavar="PERCENT",
+        gt=-50,
+        lt=50,
+    )
+    growth_error: float | None = setting(
+        None, "The standard error of that rate, in points.", metavar="PERCENT", ge=0, lt=50
     )
     map_unit: str | None = setting(
         None, "The unit of a map that states none, such as Mg/ha or m3/ha.", metavar="UNIT"

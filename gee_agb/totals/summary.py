@@ -1,20 +1,11 @@
 """Totals in words and plain tables. The report uses the same sentences."""
 
-import re
-from collections.abc import Iterator
-
-import numpy as np
-
 from gee_agb.errors import listing
-from gee_agb.models.model import Model
-from gee_agb.models.scores import Scores, score
+from gee_agb.plots.years import span_text
 from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import aligned, amount, counted, number, percent, unit_text
-from gee_agb.totals.accounting import Accounting
-from gee_agb.totals.map_file import MapFile
-from gee_agb.totals.result import FEWEST_ON_MAP, Inference, Totals
-from gee_agb.totals.survey import OUTSIDE_MASK, held_out
-from gee_agb.totals.zones import Zones
+from gee_agb.totals.budget import SOURCES, Source
+from gee_agb.totals.result import Figures, Totals
 
 SHOWN_ZONES = 40
 NOTABLE_SHIFT = 0.25  # standard deviations
@@ -24,37 +15,91 @@ _DESIGNS = {
     "stratified": "stratified random",
 }
 
-LITTLE_FREEDOM = 19
-MOST_ON_MAP = 0.9  # with this share of the plots on the map, the model's scores are the map's
-MOST_OUTSIDE = 0.25  # outside the area of applicability; a random sample leaves a few per cent
-NO_SKILL = "The model has no skill: it does not clearly beat the plots' mean."
-# Rows of a table that were never plots of the region's sample.
-_NOT_LOST = re.compile("outside|repeats|duplicate|total or note")
-
 
 def summarise(totals: Totals) -> str:
     lines = [f"{totals.covers.capitalize()} area: {amount(totals.area_ha, 'ha')}"]
     lines.append(f"Mean: {amount(totals.mean, totals.unit)}")
     if totals.mean_lower is not None:
-        lines[-1] += f", 95% interval {number(totals.mean_lower)} to {number(totals.mean_upper)}"
+        lines[-1] += f", {interval(totals, totals.mean_lower, totals.mean_upper)}"
     if totals.total is not None:
         lines.append(f"Total: {amount(totals.total, totals.total_unit)}")
     if totals.lower is not None:
-        lines[-1] += f", 95% interval {number(totals.lower)} to {number(totals.upper)}"
+        lines[-1] += f", {interval(totals, totals.lower, totals.upper)}"
+    dates = [on_dates(totals)]
+    if far := totals.dates.far_plots:
+        dates.append(f"Plots that are far in time from the imagery: {listing(far, 8)}.")
     ledger = [
         {"part": name, "ha": number(area), "share": percent(area / totals.ledger.region_ha)}
         for name, area in ledger_rows(totals).items()
     ]
     sections = [
-        "\n".join(filter(None, [*lines, on_carbon(totals)])),
+        "\n".join(filter(None, [*lines, on_bias(totals), on_carbon(totals), *dates])),
         on_uncertainty(totals),
+        _budget(totals),
         _table(ledger),
-        "\n".join([*on_other_masks(totals), *filter(None, [on_official(totals)])]),
+        "\n".join(filter(None, [on_area(totals), *on_other_masks(totals), on_official(totals)])),
         "\n".join(filter(None, [on_applicability(totals), on_balance(totals)])),
         _zones(totals),
         "\n".join(f"Note: {note}" for note in totals.notes),
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def level(totals: Totals) -> str:
+    return f"{totals.confidence:g}%"
+
+
+def interval(totals: Totals, lower: float | None, upper: float | None) -> str:
+    return f"{level(totals)} interval {number(lower)} to {number(upper)}"
+
+
+def on_bias(totals: Totals) -> str:
+    if not (bias := totals.bias):
+        return ""
+    share = "" if bias.relative_bias is None else f" ({bias.relative_bias:+.1%})"
+    bounds = "" if bias.lower is None else f", {interval(totals, bias.lower, bias.upper)}"
+    return (
+        f"{'Held-out bias' if totals.model else 'Bias'} of the map at {counted(bias.plots, 'plot')}"
+        f": {'+' * (bias.bias > 0)}{amount(round(bias.bias, 6), totals.unit)}{share}{bounds}."
+    )
+
+
+def on_dates(totals: Totals) -> str:
+    dates = totals.dates
+    known = []
+    if dates.plots_first:
+        known.append(f"the plots were measured in {span_text(dates.plots_first, dates.plots_last)}")
+    if dates.imagery:
+        known.append(f"the map shows {span_text(*dates.imagery)}")
+    why = f" ({'; '.join(known)})" if known else ""
+    if dates.year:
+        return f"Date: {dates.year:g}{why}."
+    if totals.model or totals.inference:
+        return f"Date: that of the plots, which is not known{why}. Give it with --survey-year."
+    return "Date: that of the map, which is not known. Give it with --map-year."
+
+
+def on_area(totals: Totals) -> str:
+    if not (area := totals.forest_area):
+        return ""
+    return (
+        f"By {area.points:,} reference points the forest is {amount(area.area_ha, 'ha')}, with a "
+        f"standard error of {number(area.standard_error)}. The mask has {number(area.mask_ha)}."
+    )
+
+
+def budget_names(totals: Totals) -> dict[Source, str]:
+    return SOURCES if totals.is_masked else SOURCES | {"area": "Area"}
+
+
+def _budget(totals: Totals) -> str:
+    names = budget_names(totals)
+    rows = [
+        [names[row.source], percent(row.relative_error), number(row.standard_error), row.note]
+        for row in totals.budget
+    ]
+    unit = unit_text(totals.total_unit) or "total"
+    return "\n".join(aligned([["Error budget", "1 SE", unit, ""], *rows], left=(0, 3)))
 
 
 def ledger_rows(totals: Totals) -> dict[str, float]:
@@ -78,9 +123,16 @@ def on_carbon(totals: Totals) -> str:
     factors += [f"roots at {settings.root_ratio:g} of it" if settings.root_ratio else no_roots]
     factors += [] if is_carbon else [f"carbon fraction {settings.carbon_fraction:g}"]
     factors += ["CO₂ at 44/12 of carbon"]
-    return (
+    text = (
         f"Carbon: {amount(totals.carbon_mg, 'Mg')}, or {amount(totals.co2e_mg, 'Mg')} CO₂e "
         f"({', '.join(factors)})."
+    )
+    if totals.carbon_lower is None:
+        return text
+    return (
+        f"{text} Its {level(totals)} interval is {number(totals.carbon_lower)} to "
+        f"{number(totals.carbon_upper)} Mg, or {number(totals.co2e_lower)} to "
+        f"{number(totals.co2e_upper)} Mg CO₂e."
     )
 
 
@@ -92,16 +144,22 @@ def on_uncertainty(totals: Totals) -> str:
             sample += f" in {inference.clusters:,} clusters"
         if inference.strata > 1:
             sample += f" over {inference.strata:,} strata"
+        if inference.is_weighted:
+            sample += ", with unequal weights"
+        how = f"its mean held-out error at {sample} (the difference estimator)"
+        if totals.method == "regression":
+            line = f"{number(inference.intercept)} + {number(inference.slope)} × map"
+            how = f"{sample} (the regression estimator: plot = {line.replace('+ -', '- ')})"
         text = (
-            f"The map is corrected by its mean held-out error at {sample} (the difference "
-            f"estimator). The plots alone give a mean of {amount(alone.mean, totals.unit)}, "
-            f"{number(alone.mean_lower)} to {number(alone.mean_upper)}"
+            f"The map is corrected by {how}. The plots alone give a mean of "
+            f"{amount(alone.mean, totals.unit)}, {number(alone.mean_lower)} to "
+            f"{number(alone.mean_upper)}"
         )
         if (gain := inference.efficiency or 0) > 1.05:
             return f"{text}, and would need to be {gain:.1f} times as many to match this interval."
         return f"{text}. The map does not make that more precise."
-    if totals.model is None:
-        return "This is the map's own sum. Its uncertainty needs the model, given with --model."
+    if totals.survey is None:
+        return "This is the map's own sum. Its uncertainty needs its --model, or other --plots."
     text = (
         "There is no confidence interval, since the plots are not declared a probability sample "
         "(--design)."
@@ -114,8 +172,9 @@ def on_uncertainty(totals: Totals) -> str:
     if totals.mean:
         error += f" ({percent(precision.mean_standard_error / abs(totals.mean))})"
     return (
-        f"{text} {precision.draws:,} refits to resampled plots give a standard error of {error}. "
-        "That is the model's precision only: bias from where the plots were put can be far larger."
+        f"{text} When the model is refitted to resampled plots ({precision.draws:,} times), the "
+        f"map's sum typically moves by {error}. That is not the total's error. It is the model's "
+        "precision only, and bias from where the plots were put can be far larger."
     )
 
 
@@ -175,10 +234,12 @@ def _zones(totals: Totals) -> str:
     headings = {"area_ha": "ha", "mean": unit_text(totals.unit) or "mean"}
     headings |= {} if totals.total is None else {"total": "total"}
     headings |= {} if totals.lower is None else {"lower": "lower", "upper": "upper"}
+    has_both = any(one.method == "small area" and one.design_total for one in totals.zones)
     rows = [
         {"zone": zone.name}
         | {heading: number(getattr(zone, key)) for key, heading in headings.items()}
-        | ({"plots": str(zone.plots)} if totals.inference else {})
+        | ({"plots": str(zone.plots), "method": zone.method} if totals.inference else {})
+        | ({"by own plots": _by_own_plots(zone)} if has_both else {})
         for zone in totals.zones[:SHOWN_ZONES]
     ]
     if more := len(totals.zones) - len(rows):
@@ -186,140 +247,14 @@ def _zones(totals: Totals) -> str:
     return _table(rows)
 
 
+def _by_own_plots(zone: Figures) -> str:
+    if zone.design_total is None:
+        return "-"
+    bounds = f"{number(zone.design_lower)} to {number(zone.design_upper)}"
+    return f"{number(zone.design_total)} ({bounds})"
+
+
 def _table(rows: list[dict[str, str]]) -> str:
     """Rows as text, under their keys. The first column holds names, and has no heading."""
     headings = ["", *list(rows[0])[1:]]
     return "\n".join(aligned([headings, *([*row.values()] for row in rows)]))
-
-
-def notes_on(
-    totals: Totals,
-    source: MapFile,
-    model: Model | None,
-    accounting: Accounting,
-    zones: Zones | None,
-    has_sample: bool,
-) -> tuple[str, ...]:
-    notes = [*_on_the_map(totals, source, accounting)]
-    if model:
-        if totals.inference:
-            notes += _on_the_sample(totals, totals.inference, model)
-        notes += _on_the_scores(totals, model)
-        if not model.validation.has_skill:
-            notes.append(NO_SKILL)
-        if totals.precision and source.is_refitted:
-            notes.append("The bootstrap refits the local model, not Earth Engine's own forest.")
-        if totals.outside is None:
-            why = "holds too few mapped pixels" if has_sample else "is not beside the map"
-            notes.append(f"The sample of the region {why}, so applicability was not checked.")
-        elif totals.outside.area_share > MOST_OUTSIDE:
-            notes.append(
-                f"{percent(totals.outside.area_share)} of the map is unlike any plot, so the "
-                "scores say little of it."
-            )
-    elif totals.other_masks:
-        notes.append("With no model, land that only another mask calls forest counts at the mean.")
-    return (*notes, *(_on_the_zones(totals, zones) if zones else ()))
-
-
-def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iterator[str]:
-    gap = totals.ledger.no_prediction_ha
-    if totals.unit is None:
-        yield (
-            "The map states no unit. The total is its mean times its hectares, which means "
-            "something only if its values are per hectare. Give the unit with --map-unit."
-        )
-    elif totals.total is None:
-        yield f"The map is in {totals.unit}, not per hectare, so it has a mean but no total."
-    if not accounting.is_masked:
-        yield (
-            "The map has no forest mask, so these figures are of all the land that it covers."
-            if source.manifest
-            else "The map has no manifest. These figures are of every pixel that has a value, "
-            "whatever grows there."
-        )
-    elif gap:
-        share = gap / (gap + totals.ledger.predicted_ha)
-        about = "" if source.has_status else "An estimated "
-        yield (
-            f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It counts "
-            "at the mean of the rest, and no error given here allows for its being different."
-        )
-    if source.facts and source.facts.mask and source.facts.mask.shortfall:
-        yield f"The mask {source.facts.mask.shortfall}"
-    values = totals.preview.values[totals.preview.is_mapped]
-    if not source.manifest and len(values) and (zeros := float(np.mean(values == 0))) > 0.05:
-        yield (
-            f"About {zeros:.0%} of the pixels are 0, and count in the area and the mean. If 0 "
-            "stands for no data, use --set map_nodata=0; the total stays the same."
-        )
-    if source.unstretch:
-        yield "The map's values were stretched to the plots' spread. The totals undo that."
-
-
-def _on_the_sample(totals: Totals, inference: Inference, model: Model) -> Iterator[str]:
-    if totals.covers == "forest":
-        yield "The interval takes the forest mask as true. It leaves out the error of the area."
-    if missed := inference.left_out.get(OUTSIDE_MASK):
-        yield (
-            f"{counted(missed, 'plot')} outside the mask took no part. If the plots sample all "
-            "land, --population land counts what the mask misses."
-        )
-    if lost := {why: count for why, count in model.left_out.items() if not _NOT_LOST.match(why)}:
-        yield (
-            f"{counted(sum(lost.values()), 'row')} of the table never reached the model "
-            f"({listing(lost, 3)}). The interval assumes that plots were lost at random."
-        )
-    if totals.settings.design == "systematic":
-        yield "A systematic sample is treated as a random one, which usually widens the interval."
-    if inference.freedom < LITTLE_FREEDOM:
-        yield (
-            f"The interval has only {inference.freedom:.0f} degrees of freedom, so it is rough. "
-            "There are few plots or clusters, at least where most of the error lies."
-        )
-
-
-def _on_the_scores(totals: Totals, model: Model) -> Iterator[str]:
-    if totals.on_map.sum() < FEWEST_ON_MAP and not np.isnan(model.plots["lon"]).all():
-        yield "Few or none of the plots lie on this map, so the scores are of another place."
-    elif scores := scores_on_map(totals, model):
-        r2 = "" if scores.r2 is None else f" and R² {scores.r2:.2f}"
-        yield (
-            f"Only {scores.n:,} of the {model.validation.n:,} held-out plots lie on mapped pixels. "
-            f"On those the RMSE is {amount(scores.rmse, model.unit)}{r2}, and they are the ones "
-            "that speak for this map."
-        )
-
-
-def scores_on_map(totals: Totals, model: Model) -> Scores | None:
-    """Where many plots are off the map, the scores of the rest. Treeless plots flatter a model."""
-    predicted = held_out(model, totals.manifest)
-    tested = np.isfinite(predicted)
-    on_map = tested & totals.on_map
-    if not FEWEST_ON_MAP <= on_map.sum() < MOST_ON_MAP * tested.sum():
-        return None
-    return score(model.plots["y"][on_map], predicted[None, on_map], len(model.features))
-
-
-def _on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
-    rows = totals.zones
-    if cut := [row.name for row in rows if (row.share_on_map or 1) < 0.99]:
-        yield f"The map covers only part of {listing(cut, 5)}; the figures are of that part."
-    rest = 1 - sum(row.area_ha for row in rows) / totals.area_ha
-    if zones.overlap and rest < -0.001:
-        yield "Zones overlap, and each counts all its own pixels, so they add up to too much."
-    elif rest > 0.001:
-        share = f"At least {percent(rest)}" if zones.overlap else percent(rest)
-        yield f"{share} of the area lies in no zone."
-    if totals.inference:
-        yield "Each zone is corrected by its own plots, so zones need not add up to the whole."
-        if thin := sum(row.method == "map" and row.area_ha > 0 for row in rows):
-            yield (
-                f"Zones with under {totals.settings.min_zone_plots} plots or clusters in forest "
-                f"({thin:,} here) show the map's own sum, and have no interval."
-            )
-    elif totals.filled_total:
-        yield (
-            "In a zone, forest with no prediction counts at that zone's mean, so zones need not "
-            "add up exactly to the whole."
-        )

@@ -1,158 +1,116 @@
-"""The plots as a probability sample of a map: which of them count, and the means that they give.
+"""Plots with their survey's design: clusters, strata, weights and dates. No map is involved."""
 
-The difference estimator is the map's mean plus the sample's mean held-out residual, so its error
-is that of the mean residual. There is no finite-population correction: plots are measured with
-error, and are a vanishing share of a region.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from scipy.special import stdtrit
+import pandas as pd
+import shapely
 
-from gee_agb.errors import ModelError, SettingError, listing
+from gee_agb.errors import PlotError, SettingError, listing
 from gee_agb.geo.grid import Indices
-from gee_agb.mapping.manifest import Manifest, Status
-from gee_agb.models.arrays import Flags, Floats
+from gee_agb.models.arrays import Flags, Floats, place_of
+from gee_agb.models.design import clusters_of, codes_of, is_footprint, is_training_only
 from gee_agb.models.model import Model
-from gee_agb.text import counted
-from gee_agb.totals.accounting import Accounting
-from gee_agb.totals.map_file import MapFile
-from gee_agb.totals.sums import Sums, ZoneSums
+from gee_agb.plots.design import WEIGHT, equation_columns, is_none, with_design
+from gee_agb.plots.plots import FOOTPRINT, PLOT
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.plots.years import YEAR, survey_years
+from gee_agb.sampling.table import TableSource, open_plots
+from gee_agb.tables.read import find_column, matching_columns
+from gee_agb.tables.status import OK
+from gee_agb.totals.estimator import SurveyDesign
+from gee_agb.totals.settings import DesignSettings
 
-CONFIDENCE = 0.95
-EVERY_PLOT = slice(None)
-
-# A true probability sample is this far from its population less than once in a million surveys.
-IMPLAUSIBLE_ERRORS = 5
-SLIGHT_SHIFT = 0.2  # standard deviations, which lost plots alone could explain
-FEWEST_PIXELS = 1000  # of the preview, for it to stand for the region
-
-FEWEST_PLOTS = 10
-UNSTRATIFIED_SHARE = 0.01  # slivers between the strata and the region's edge
-OUTSIDE_MASK = "outside the forest mask"
-
-
-class Mean(NamedTuple):
-    value: float
-    standard_error: float
-    freedom: float  # degrees of freedom
-
-    def half_width(self, confidence: float = CONFIDENCE) -> float:
-        return float(stdtrit(self.freedom, (1 + confidence) / 2)) * self.standard_error
+# Rows of a table that were never plots of the region's sample.
+_NOT_LOST = re.compile("outside|repeats|duplicate|total or note")
+ANOTHER_VISIT = "a visit in another year"
 
 
 @dataclass(frozen=True, eq=False)
-class SurveyDesign:
-    """One item of `stratum` and of `cluster` for each plot.
+class Survey:
+    """Each array has one item for each row of `frame`, which are a file's or a model's rows."""
 
-    Every stratum has at least two clusters. A cluster that lies in two strata counts as two.
-    """
-
-    stratum: Indices  # from 0
-    cluster: Indices
-    stratum_areas: Floats
-
-    @cached_property
-    def weights(self) -> Floats:
-        """The area that each plot stands for."""
-        return (self.stratum_areas / np.bincount(self.stratum))[self.stratum]
-
-    @cached_property
-    def _numbered_clusters(self) -> tuple[Indices, Indices]:
-        """The stratum of each cluster, and the cluster of each plot, numbered from 0."""
-        pairs, cluster = np.unique([self.stratum, self.cluster], axis=1, return_inverse=True)
-        return pairs[0], cluster
-
-    def clusters(self, plots: Indices | slice = EVERY_PLOT) -> int:
-        return len(np.unique(self._numbered_clusters[1][plots]))
-
-    def mean(self, values: Floats, plots: Indices | slice = EVERY_PLOT) -> Mean:
-        """The population's mean or, given the `plots` that fell in a zone, that zone's."""
-        shares = self.weights[plots] / self.weights[plots].sum()
-        mean = float(shares @ values[plots])
-        influence = np.zeros(len(values))  # each plot's, on the linearised ratio
-        influence[plots] = shares * (values[plots] - mean)
-
-        stratum_of_cluster, cluster = self._numbered_clusters
-        own = np.bincount(stratum_of_cluster[np.unique(cluster[plots])])
-        strata = np.flatnonzero(own)
-        own, drawn = own[strata], np.bincount(stratum_of_cluster)[strata]
-        variances = self._variances(influence)[strata]
-        # Estimating a zone's mean uses up one of its own few clusters, not one of all those drawn.
-        variances *= (1 - 1 / drawn.sum()) / (1 - 1 / own.sum())
-        return Mean(mean, float(variances.sum()) ** 0.5, _freedom(variances, own))
-
-    def _variances(self, influence: Floats) -> Floats:
-        """What each stratum adds to the variance, from the spread of its clusters' sums."""
-        stratum_of_cluster, cluster = self._numbered_clusters
-        # Plots are centred before they are summed. Centring the sums would count the gaps between
-        # the strata's means as error wherever clusters differ in size.
-        centres = np.bincount(self.stratum, influence) / np.bincount(self.stratum)
-        sums = np.bincount(cluster, influence - centres[self.stratum])
-        drawn = np.bincount(stratum_of_cluster)
-        return np.asarray(np.bincount(stratum_of_cluster, sums**2) * drawn / (drawn - 1))
-
-
-@dataclass(frozen=True, eq=False)
-class PlotSample:
-    rows: Indices  # of the model; the other arrays have one item for each
-    survey: SurveyDesign
+    frame: pd.DataFrame  # `plot_id`, `lon`, `lat`, and any other columns
     observed: Floats
-    residuals: Floats
-    # Neither the map nor the plot has any stock. Its residual of 0 says nothing of the forest's.
-    is_treeless: Flags
-    left_out: dict[str, int]
+    target: str
+    unit: str | None
+    cluster: Indices
+    group: str | None  # the column that the clusters came from; else they are tracts
+    strata_column: str | None = None  # whose strata have no map, so that weights give their areas
+    polygons: np.ndarray | None = None
+    dropped: Mapping[str, int] | None = None  # rows that never came this far, by reason
 
     @property
-    def floor(self) -> float:
-        """The least that a mean can be."""
-        return 0.0 if self.observed.min() >= 0 else -np.inf
+    def lon(self) -> Floats:
+        return self.frame["lon"].to_numpy(float)
+
+    @property
+    def lat(self) -> Floats:
+        return self.frame["lat"].to_numpy(float)
+
+    @property
+    def weights(self) -> Floats | None:
+        return self.frame[WEIGHT].to_numpy(float) if WEIGHT in self.frame else None
+
+    @property
+    def years(self) -> Floats:
+        """NaN where a plot has no year."""
+        return np.asarray(self.frame.get(YEAR, np.full(len(self.frame), np.nan)), float)
+
+    @property
+    def equation_errors(self) -> Floats:
+        """(errors, rows): each of the standard errors that all plots share. There may be none."""
+        return np.asarray(self.frame[equation_columns(self.frame)].to_numpy(float).T)
+
+    @property
+    def lost(self) -> dict[str, int]:
+        """Plots of the sample that were dropped, such as for cloud or for a faulty value."""
+        return {why: n for why, n in (self.dropped or {}).items() if not _NOT_LOST.match(why)}
+
+    def outside_sample(self) -> dict[str, Flags]:
+        """The rows that are no part of the probability sample, by reason."""
+        return {
+            "lidar footprint": is_footprint(self.frame),
+            "training only": is_training_only(self.frame),
+            "no location": np.isnan(self.lon),
+        }
+
+    def other_visits(self, year: float | None) -> Flags:
+        """Rows of plots that have another visit nearer to the year or, with no year, later."""
+        gaps = np.abs(self.years - (year or 9999))
+        order = np.lexsort((-self.years, gaps))
+        repeats = np.empty(len(order), bool)
+        repeats[order] = self.frame["plot_id"].iloc[order].duplicated()
+        return repeats
+
+    def design(
+        self, rows: Indices, stratum: Indices | None = None, areas: Floats | None = None
+    ) -> SurveyDesign:
+        """The design of these rows. `stratum`, for each of them, and `areas` come from a map."""
+        weights = None if self.weights is None else self.weights[rows]
+        if weights is not None:
+            self._require(rows, np.isfinite(weights), "weight")
+        if stratum is None and self.strata_column:
+            codes = codes_of(self.frame[self.strata_column])[rows]
+            self._require(rows, codes >= 0, f"stratum in '{self.strata_column}'")
+            stratum = np.unique(codes, return_inverse=True)[1]
+        stratum = np.zeros(len(rows), int) if stratum is None else stratum
+        return SurveyDesign(stratum, self.cluster[rows], areas, weights)
+
+    def _require(self, rows: Indices, is_known: Flags, what: str) -> None:
+        if not is_known.all():
+            ids = listing(self.frame["plot_id"].iloc[rows[~is_known]])
+            raise PlotError(
+                f"These plots have no {what}: {ids}. Fill it in or, if they are no part of the "
+                "sample, mark them with --training-only."
+            )
 
 
-def plot_sample(
-    model: Model, source: MapFile, sums: Sums, strata: ZoneSums | None, accounting: Accounting
-) -> PlotSample:
-    """The model's rows are the first of the points of `sums`."""
-    if not accounting.is_masked and accounting.settings.population != "land":
-        raise SettingError(
-            "This map has no forest mask, so plots in forest alone are no sample of it. Map it "
-            "with --mask or, if the plots sample all that it covers, give --population land."
-        )
-    plots, count = model.plots, len(model.plot_ids)
-    under = sums.at_points[:count]
-    stratum, areas = _strata(strata, count, accounting, sums)
-    reasons = {
-        "lidar footprint": ~plots["is_plot"],
-        "no location": np.isnan(plots["lon"]),
-        "outside the region": ~(under.status >= Status.NON_FOREST),
-    }
-    if not accounting.counts_non_forest:
-        reason = OUTSIDE_MASK if accounting.is_masked else "no value on the map"
-        reasons[reason] = under.is_non_forest
-    rows, left_out = _kept_rows(reasons | {"in no stratum": stratum < 0})
-
-    predicted = held_out(model, source.manifest)
-    predicted = source.unstretch(predicted) if source.unstretch else predicted
-    predicted = np.where(under.is_non_forest, 0, predicted)[rows] * source.quantity.factor
-    observed = plots["y"][rows] * source.quantity.factor
-    is_treeless = under.is_non_forest[rows] & (observed == 0)
-    _check_enough(is_treeless, left_out)
-    survey = SurveyDesign(stratum[rows], plots["group"][rows], np.array(list(areas.values())))
-    _check_strata(survey, list(areas))
-    check_plausible(survey, rows, sums, accounting.counts_non_forest)
-    return PlotSample(rows, survey, observed, observed - predicted, is_treeless, left_out)
-
-
-def held_out(model: Model, manifest: Manifest | None) -> Floats:
-    """Held-out predictions by the model that made the map, which Earth Engine may have fitted."""
-    own = manifest.map.held_out if manifest and manifest.map else None
-    return np.array(own, float) if own else model.plots["held_out"]
-
-
-def _kept_rows(reasons: dict[str, Flags]) -> tuple[Indices, dict[str, int]]:
+def kept_rows(reasons: Mapping[str, Flags]) -> tuple[Indices, dict[str, int]]:
     """The rows that no reason applies to, and a count of the others by their first reason."""
     fails = np.array(list(reasons.values()))
     is_lost = fails.any(axis=0)
@@ -161,89 +119,102 @@ def _kept_rows(reasons: dict[str, Flags]) -> tuple[Indices, dict[str, int]]:
     return np.flatnonzero(~is_lost), left_out
 
 
-def _check_enough(is_treeless: Flags, left_out: dict[str, int]) -> None:
-    if (usable := int((~is_treeless).sum())) < FEWEST_PLOTS:
-        others = left_out | {"treeless": len(is_treeless) - usable}
-        why = listing(f"{count:,} {reason}" for reason, count in others.items() if count)
-        raise ModelError(
-            f"Only {usable} plots lie on this map ({why}), and an interval needs {FEWEST_PLOTS}. "
-            "Drop --design."
-        )
+def read_survey(source: TableSource, reading: PlotSettings, settings: DesignSettings) -> Survey:
+    """A plot file, a sample table or a frame, as a survey."""
+    plots, _ = open_plots(source, reading, need_location=True)
+    status = plots.frame["status"]
+    is_ok = (status == OK).to_numpy()
+    if not is_ok.any():
+        raise PlotError(f"No plot is usable: {listing(status.unique())}.")
+    frame, target = plots.frame[is_ok], str(plots.target)
+    survey = survey_of(frame, frame[target].to_numpy(float), target, plots.unit, settings)
+    polygons = plots.polygons[is_ok] if plots.polygons is not None else None
+    if polygons is not None and shapely.is_missing(polygons).all():
+        polygons = None
+    return replace(survey, polygons=polygons, dropped=Counter(status[~is_ok]))
 
 
-def _check_strata(survey: SurveyDesign, names: list[str]) -> None:
-    for number, name in enumerate(names):
-        if (drawn := survey.clusters(np.flatnonzero(survey.stratum == number))) < 2:
-            raise ModelError(
-                f"'{name}' has {counted(drawn, 'plot')}, counting a cluster as one, and a variance "
-                "needs two. Merge it with a stratum like it, or drop --design."
-            )
-
-
-def _strata(
-    strata: ZoneSums | None, count: int, accounting: Accounting, sums: Sums
-) -> tuple[Indices, dict[str, float]]:
-    """Each plot's stratum, -1 if it has none, and the strata's areas."""
-    if strata is None:
-        return np.zeros(count, int), {"The region": accounting.area_ha(sums.region)}
-    stratum, areas = np.full(count, -1), dict[str, float]()
-    for key in sorted(strata.sums):
-        if area := accounting.area_ha(strata.sums[key]):
-            stratum[[point for point in strata.points.get(key, []) if point < count]] = len(areas)
-            areas[strata.zones.name(key)] = area
-
-    def without_gaps_ha(sums: Floats) -> float:  # a class feature is missing where a prediction is
-        return accounting.area_ha(sums) - accounting.gap_ha(sums)
-
-    share = sum(map(without_gaps_ha, strata.sums.values())) / without_gaps_ha(sums.region)
-    if abs(share - 1) > UNSTRATIFIED_SHARE:
+def survey_of_model(model: Model, reading: PlotSettings, settings: DesignSettings) -> Survey:
+    """The model's rows, with the design that `train` was told unless the settings give another."""
+    plots, group = model.plots, model.settings.get("group")
+    columns = model.design.columns() if model.design else {}
+    if model.design:
+        group = model.design.group
+    elif group and model.validation.scheme != "spatial":
+        columns[group] = plots["group"]  # the first release kept no column, but these are its rows
+    elif group and not settings.group and settings.design != "purposive":
         raise SettingError(
-            f"The strata in {strata.zones.label} add up to {share:.1%} of the area to be summed. "
-            "They must cover it all, and not overlap."
+            f"This model did not keep its clusters, '{group}'. Train it again or, to take the "
+            "plots as drawn one by one, give --group none."
         )
-    return stratum, areas
+    else:
+        group = None
+    kind = np.where(plots["is_plot"], PLOT, FOOTPRINT)
+    ours = {"plot_id": model.plot_ids, "lon": plots["lon"], "lat": plots["lat"], "kind": kind}
+    frame = pd.DataFrame(columns | ours)
+    _check_kept(model, frame, reading, settings)
+    if reading.survey_year:
+        frame[YEAR] = survey_years(frame, reading)[0]
+    frame = with_design(frame.assign(observed=plots["y"]), "observed", reading)
+    settings = replace(settings, group=settings.group or group)
+    survey = survey_of(frame, plots["y"], model.target, model.unit, settings)
+    return replace(survey, dropped=model.left_out)
 
 
-def check_plausible(
-    survey: SurveyDesign, plots: Indices, sums: Sums, counts_non_forest: bool
-) -> None:
-    """The survey's `plots`, among the points of `sums`, must average about what the map does."""
-    preview, at_plots = sums.preview, sums.at_points[plots]
-    population = preview.is_mapped | (preview.is_non_forest & counts_non_forest)
-    if population.sum() < FEWEST_PIXELS:
-        return
-    everywhere = np.nan_to_num(preview.values[population])
-    values = np.nan_to_num(at_plots.values, nan=everywhere.mean()).astype(float)
-    values[at_plots.is_non_forest] = 0
-    if _is_far(survey, values, everywhere):
-        raise _refusal(
-            f"the map averages {survey.mean(values).value:.4g} at them and "
-            f"{everywhere.mean():.4g} overall"
-        )
-    for of_points, of_preview in zip(sums.points, np.nonzero(population), strict=True):
-        if _is_far(survey, of_points[plots], of_preview * sums.preview_step):  # rows, then columns
-            raise _refusal("they crowd to one side of the map")
+def survey_of(
+    frame: pd.DataFrame, observed: Floats, target: str, unit: str | None, settings: DesignSettings
+) -> Survey:
+    """`frame` has `plot_id`, `lon`, `lat` and the columns of `plots.design`."""
+    group = settings.group and ("plot_id" if is_none(settings.group) else settings.group)
+    group = group and find_column(frame, group, "--group")
+    cluster = clusters_of(frame, place_of(frame["lon"], frame["lat"]), group)
+    strata = None
+    if settings.design != "purposive":
+        frame, strata = _with_strata(frame, settings)
+    return Survey(frame, observed, target, unit, cluster, group, strata)
 
 
-def _freedom(variances: Floats, clusters: Indices) -> float:
-    """Satterthwaite's: plots in a stratum that adds little of the variance do not firm it up."""
-    each = np.maximum(clusters - 1, 1)
-    most = min(each.sum(), clusters.sum() - 1)
-    if not variances.any():
-        return float(most)
-    shares = variances / variances.sum()
-    return float(min(1 / (shares**2 / each).sum(), most))
-
-
-def _is_far(survey: SurveyDesign, at_plots: np.ndarray, in_region: np.ndarray) -> bool:
-    mean, spread = survey.mean(at_plots.astype(float)), in_region.std(dtype=float)
-    error = max(mean.standard_error, spread / survey.clusters() ** 0.5)
-    gap = abs(mean.value - in_region.mean(dtype=float))
-    return bool(spread and gap > max(IMPLAUSIBLE_ERRORS * error, SLIGHT_SHIFT * spread))
-
-
-def _refusal(fault: str) -> SettingError:
-    return SettingError(
-        f"These plots cannot be such a sample of this map: {fault}. Check --design, "
-        "--design-strata and --population."
+def _with_strata(frame: pd.DataFrame, settings: DesignSettings) -> tuple[pd.DataFrame, str | None]:
+    """The frame with its weights, and its column of strata if the strata are not on a map."""
+    typed, found = settings.design_strata, matching_columns(frame, "weight")
+    usual = matching_columns(frame, "stratum")
+    names_column = bool(typed and not Path(typed).exists() and matching_columns(frame, typed))
+    if WEIGHT not in frame and found and (names_column or not typed):
+        if usual and frame.groupby(usual[0])[found[0]].nunique().max() == 1:  # a planned survey
+            frame = with_design(frame, None, PlotSettings(weight=found[0]))
+        elif frame[found[0]].nunique() > 1:
+            raise SettingError(
+                f"The plots have a column '{found[0]}'. If it holds their design weights, give "
+                f"--weight {found[0]}. If every plot had the same chance, give --weight none."
+            )
+    if typed:
+        is_column = names_column and WEIGHT in frame
+        return frame, find_column(frame, typed, "--design-strata") if is_column else None
+    if settings.design != "stratified":
+        return frame, None
+    if usual and WEIGHT in frame:
+        return frame, usual[0]
+    raise SettingError(
+        "--design stratified needs --design-strata: polygons, a raster of classes, or a column of "
+        "the plots together with --weight."
     )
+
+
+def _check_kept(
+    model: Model, frame: pd.DataFrame, reading: PlotSettings, settings: DesignSettings
+) -> None:
+    """A model keeps only some of its table's columns, and of most only which rows are alike."""
+    numbers = frame[list(model.design.numbers) if model.design else []]
+    year = reading.survey_year
+    asked = {
+        "--group": (settings.group, frame),
+        "--weight": (reading.weight, numbers),
+        "--training-only": (reading.training_only, numbers),
+        "--survey-year": (None if year and year.strip().isdecimal() else year, numbers),
+    }
+    for flag, (name, kept) in asked.items():
+        if name and not is_none(name) and not matching_columns(kept, name):
+            raise SettingError(
+                f"The model did not keep a column '{name}' for {flag}. Give {flag} to `train`, "
+                "and map that model."
+            )

@@ -116,10 +116,9 @@ def test_hold_out_is_stratified_and_repeats_are_pooled():
 
 def test_footprints_train_but_never_score():
     frame = plots(300).assign(kind=np.where(np.arange(300) < 40, "plot", "footprint"))
-    frame.loc[40:, "agb_mg_ha"] += 100
     model = quick(sampled(frame), model="linear")
     assert model.validation.n == 40 == model.training["held_out"].count()
-    assert model.validation.bias > 50
+    assert model.fitted.pooled.plots == 300
 
 
 def test_scores_by_type_range_and_elevation():

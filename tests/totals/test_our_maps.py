@@ -17,7 +17,8 @@ from tests.totals.study import CLOUD, SIDE, box, write_zones
 
 
 def residuals(model):
-    return model.plots["y"] - model.plots["held_out"]
+    own = model.design.held_out  # of random folds, if blocks scored the model
+    return model.plots["y"] - (model.plots["held_out"] if own is None else own)
 
 
 def test_forest_with_no_prediction_counts_at_the_mean_of_the_rest(study):
@@ -65,19 +66,24 @@ def test_the_difference_estimate_is_the_map_plus_the_mean_residual(study, cli):
     assert found["inference"]["efficiency"] > 2
 
 
-def test_only_zones_with_enough_plots_get_an_interval(study):
-    found = make_totals(
-        study.map, model=study.model, design="random", zones="forest_type", min_zone_plots=25
-    )
+def test_every_zone_gets_an_interval_and_those_with_enough_plots_keep_their_own(study):
+    how = {"model": study.model, "design": "random", "zones": "forest_type", "min_zone_plots": 25}
+    found, plain = (make_totals(study.map, **how, small_areas=one) for one in ("adjusted", "none"))
     kinds = study.model.training["forest_type"].to_numpy()
-    assert {zone.method for zone in found.zones} == {"difference", "map"}
-    for zone in found.zones:
+    assert sum(zone.total for zone in found.zones) == pytest.approx(found.total)
+    assert {zone.method for zone in plain.zones} == {"difference", "map"}
+    for zone, own in zip(found.zones, plain.zones, strict=True):
         errors = residuals(study.model)[kinds == int(zone.name)]
-        assert zone.plots == len(errors)
-        if zone.method == "map":
-            assert (zone.lower, zone.correction) == (None, None)
+        assert (zone.method, zone.plots) == ("small area", len(errors))
+        assert (
+            zone.lower < (study.agb * study.areas)[study.types == int(zone.name)].sum() < zone.upper
+        )
+        if own.method == "map":
+            assert (own.lower, own.correction, zone.design_total) == (None, None, None)
         else:
-            assert zone.correction == pytest.approx(zone.area_ha * errors.mean())
+            assert own.correction == pytest.approx(zone.area_ha * errors.mean())
+            assert (zone.design_total, zone.design_lower) == (own.total, own.lower)
+    assert "model-based" in str(found)
 
 
 def test_unequal_strata_are_weighted_and_cannot_pass_for_a_simple_sample(study, tmp_path):
@@ -92,6 +98,7 @@ def test_unequal_strata_are_weighted_and_cannot_pass_for_a_simple_sample(study, 
     expected = study.areas[forest & west].sum() * residuals(model)[is_west].mean()
     expected += study.areas[forest & ~west].sum() * residuals(model)[~is_west].mean()
     assert found.correction == pytest.approx(expected)
+    assert found.inference.clusters == found.plots > len(set(model.plots["group"]))
 
     with pytest.raises(SettingError, match="crowd to one side"):
         make_totals(path, model=model, design="random")
@@ -121,16 +128,16 @@ def test_a_stratums_gaps_count_at_its_own_mean(study, tmp_path):
     assert found.filled_total != pytest.approx(gap_ha * np.nanmean(mapped), 0.02)
 
 
-def test_treeless_plots_do_not_earn_a_zone_an_interval(study, tmp_path):
+def test_treeless_plots_do_not_earn_a_zone_a_figure_of_its_own(study, tmp_path):
     model = study.train(study.plots_in(np.ones((SIDE, SIDE)), 300), validation="kfold")
     farms = (study.types == 0) | (np.arange(SIDE * SIDE).reshape(SIDE, SIDE) % 150 == 0)
     zones = rasters.write(tmp_path / "zones.tif", np.uint8(farms))
     path = study.map_of(model, tmp_path / "map.tif")
     found = make_totals(path, model=model, design="random", population="land", zones=zones)
     woods, farmland = found.zones
-    assert farmland.plots > 30 and farmland.total > 0
-    assert (farmland.method, farmland.lower) == ("map", None)
-    assert woods.lower < woods.total < woods.upper
+    assert farmland.plots > 30 and farmland.design_total is None
+    assert farmland.lower < (study.agb * study.areas)[farms].sum() < farmland.upper
+    assert woods.design_lower < woods.design_total < woods.design_upper
 
 
 def test_plots_of_all_land_recover_what_a_poor_mask_misses(study, tmp_path):
@@ -187,7 +194,9 @@ def test_purposive_plots_get_a_standard_error_and_no_interval(study):
     designed = make_totals(study.map, model=study.model, design="random")
     assert (found.lower, found.upper, found.standard_error) == (None, None, None)
     assert found.precision.standard_error == pytest.approx(designed.standard_error, 0.35)
-    assert "precision only" in str(found)
+    assert "not the total's error" in str(found)
+    assert found.bias.bias == pytest.approx(-residuals(study.model).mean())
+    assert "Held-out bias" in str(found).split("\n\n")[0]
     assert found.outside.area_share < 0.15
 
 
@@ -250,8 +259,6 @@ def test_only_the_maps_own_model_is_accepted_even_with_no_manifest(study, tmp_pa
     manifest_path(path).unlink()
     with pytest.raises(ModelError, match="not this model's"):
         make_totals(path, model=other)
-    with pytest.raises(ModelError, match="one hold-out"):
-        make_totals(path, model=other, design="random")
     lone, whole = (
         make_totals(one, model=study.model, design="random") for one in (path, study.map)
     )

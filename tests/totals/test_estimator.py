@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gee_agb.totals.survey import SurveyDesign
+from gee_agb.totals.estimator import SurveyDesign
 
 VALUES = np.random.default_rng(0).gamma(3, 40, 60)
 ALONE, ONE_STRATUM = np.arange(60), np.zeros(60, int)

@@ -1,0 +1,79 @@
+"""What a plot stands for in its survey, and the error that it shares with all other plots.
+
+These are columns with fixed names, so they travel with the plots through every table.
+"""
+
+import pandas as pd
+
+from gee_agb.errors import PlotError, listing
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.tables import cells
+from gee_agb.tables.columns import plain, split_list
+from gee_agb.tables.read import find_column, matching_columns
+from gee_agb.tables.status import measurements, rows_text
+
+WEIGHT = "design_weight"
+TRAINING_ONLY = "training_only"  # 1 or 0
+# Columns that start so hold one standard error each, in the target's unit. Each is shared by all
+# plots, and independent of the others.
+EQUATION_ERROR = "equation_error"
+
+_YES = ("1", "true", "yes", "y", "x", "是", "oui", "si", "sim", "ja", "ya")
+_NO = ("0", "false", "no", "n", "否", "non", "nao", "nein", "tidak")
+
+
+def is_none(typed: str | None) -> bool:
+    return typed is not None and plain(typed) == "none"
+
+
+def equation_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name in frame if str(name).rstrip("_0123456789") == EQUATION_ERROR]
+
+
+def design_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name in (WEIGHT, TRAINING_ONLY) if name in frame] + equation_columns(frame)
+
+
+def with_design(frame: pd.DataFrame, target: str | None, settings: PlotSettings) -> pd.DataFrame:
+    """The frame with the columns that --weight, --training-only and --equation-error give."""
+    if settings.weight:
+        frame = frame.assign(**{WEIGHT: _weights(frame, settings.weight)})
+    if rule := settings.training_only or next(iter(matching_columns(frame, TRAINING_ONLY)), None):
+        is_marked = marks(frame, rule, "--training-only", "plots only train the model")
+        frame = frame.assign(**{TRAINING_ONLY: is_marked.astype(int)})
+    if settings.equation_error is not None and target:
+        shared = frame[target] * settings.equation_error / 100
+        frame = frame.drop(columns=equation_columns(frame)).assign(**{EQUATION_ERROR: shared})
+    return frame
+
+
+def _weights(frame: pd.DataFrame, typed: str) -> pd.Series:
+    if is_none(typed):
+        return pd.Series(1.0, frame.index)
+    column = frame[find_column(frame, typed, "--weight")]
+    weights = measurements(column)
+    if (faulty := cells.is_filled(column) & ~(weights >= 0)).any():
+        raise PlotError(
+            f"Column '{column.name}' has '{column[faulty].iloc[0]}' in {rows_text(faulty)}. A "
+            "weight is the area that a plot stands for, so it must be a number of 0 or more."
+        )
+    return weights
+
+
+def marks(frame: pd.DataFrame, rule: str, flag: str, meaning: str) -> pd.Series:
+    """The rows that say yes in the column `rule` or, for COL=VALUE, that have such a value."""
+    if is_none(rule):
+        return pd.Series(False, frame.index)
+    name, equals, values = (rule, "", "") if matching_columns(frame, rule) else rule.partition("=")
+    column = frame[find_column(frame, name, flag)]
+    words = cells.as_text(column).map(plain, na_action="ignore").where(cells.is_filled(column))
+    seen = listing(cells.as_text(column).dropna().unique())
+    if not equals and not words.dropna().isin(_YES + _NO).all():
+        raise PlotError(
+            f"Column '{column.name}' holds {seen}, and not yes or no. Say which {meaning}, "
+            f'as in {flag} "{column.name}=VALUE".'
+        )
+    marks = words.isin([plain(value) for value in split_list(values)] if equals else _YES)
+    if equals and not marks.any():
+        raise PlotError(f"{flag} {rule} matches no row. That column holds {seen}.")
+    return marks

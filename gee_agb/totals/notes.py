@@ -1,0 +1,212 @@
+"""What a reader must know before quoting a total."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gee_agb.errors import listing
+from gee_agb.models.model import Model
+from gee_agb.models.scores import Scores, score
+from gee_agb.plots.years import far_plots_text
+from gee_agb.text import amount, counted, percent
+from gee_agb.totals.accounting import Accounting
+from gee_agb.totals.dates import is_of_other_years
+from gee_agb.totals.map_file import MapFile
+from gee_agb.totals.plot_sample import OUTSIDE_MASK
+from gee_agb.totals.residuals import scored_predictions
+from gee_agb.totals.result import FEWEST_ON_MAP, Inference, Totals
+from gee_agb.totals.survey import Survey
+from gee_agb.totals.zones import Zones
+
+LARGE_CORRECTION = 0.05
+LITTLE_FREEDOM = 19
+MOST_ON_MAP = 0.9  # with this share of the plots on the map, the model's scores are the map's
+MOST_OUTSIDE = 0.25  # outside the area of applicability; a random sample leaves a few per cent
+NO_SKILL = "The model has no skill: it does not clearly beat the plots' mean."
+
+
+def notes_on(
+    totals: Totals,
+    source: MapFile,
+    model: Model | None,
+    accounting: Accounting,
+    zones: Zones | None,
+    has_sample: bool,
+) -> tuple[str, ...]:
+    notes = [*_on_the_level(totals), *_on_the_map(totals, source, accounting)]
+    if totals.inference and totals.survey:
+        notes += _on_the_sample(totals, totals.inference, totals.survey)
+    if model:
+        if totals.inference and is_of_other_years(source, model):
+            notes.append(
+                "The map is of other years than its model was trained on. The interval assumes "
+                "that the model errs alike in both, which these plots cannot check."
+            )
+        if model.footprint_factor is None and not model.plots["is_plot"].all():
+            notes.append(
+                "This model's footprints were not calibrated to its plots, so they can bias the "
+                "map. Train it again."
+            )
+        notes += _on_the_scores(totals, model)
+        if not model.validation.has_skill:
+            notes.append(NO_SKILL)
+        if totals.precision and source.is_refitted:
+            notes.append("The bootstrap refits the local model, not Earth Engine's own forest.")
+        if totals.outside is None:
+            why = "holds too few mapped pixels" if has_sample else "is not beside the map"
+            notes.append(f"The sample of the region {why}, so applicability was not checked.")
+        elif totals.outside.area_share > MOST_OUTSIDE:
+            notes.append(
+                f"{percent(totals.outside.area_share)} of the map is unlike any plot, so the "
+                "scores say little of it."
+            )
+    elif totals.other_masks:
+        notes.append("With no model, land that only another mask calls forest counts at the mean.")
+    return (*notes, *(_on_the_zones(totals, zones) if zones else ()))
+
+
+def _on_the_level(totals: Totals) -> Iterator[str]:
+    """What may put the whole map too high or too low."""
+    if totals.correction and totals.total and (before := totals.total - totals.correction):
+        if abs(share := totals.correction / abs(before)) > LARGE_CORRECTION:
+            yield (
+                f"The plots correct the map's sum by {share:+.1%}. The total allows for that, but "
+                "the map's pixels do not."
+            )
+    elif (bias := totals.bias) and abs(bias.relative_bias or 0) > LARGE_CORRECTION:
+        side = "high" if bias.bias > 0 else "low"
+        yield (
+            f"The map is {abs(bias.relative_bias or 0):.1%} too {side} "
+            f"at the plots.{' The total is not corrected for that.' * (not totals.inference)}"
+        )
+    if totals.dates.far_plots:
+        yield far_plots_text(totals.dates.far_plots, totals.dates.imagery, named=False)
+
+
+def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iterator[str]:
+    gap = totals.ledger.no_prediction_ha
+    if totals.unit is None:
+        yield (
+            "The map states no unit. The total is its mean times its hectares, which means "
+            "something only if its values are per hectare. Give the unit with --map-unit."
+        )
+    elif totals.total is None:
+        yield f"The map is in {totals.unit}, not per hectare, so it has a mean but no total."
+    if not accounting.is_masked:
+        yield (
+            "The map has no forest mask, so these figures are of all the land that it covers."
+            if source.manifest
+            else "The map has no manifest. These figures are of every pixel that has a value, "
+            "whatever grows there."
+        )
+    elif gap:
+        share = gap / (gap + totals.ledger.predicted_ha)
+        about = "" if source.has_status else "An estimated "
+        yield (
+            f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It counts "
+            "at the mean of the rest, and no error given here allows for its being different."
+        )
+    if source.facts and source.facts.mask and source.facts.mask.shortfall:
+        yield f"The mask {source.facts.mask.shortfall}"
+    values = totals.preview.values[totals.preview.is_mapped]
+    if not source.manifest and len(values) and (zeros := float(np.mean(values == 0))) > 0.05:
+        yield (
+            f"About {zeros:.0%} of the pixels are 0, and count in the area and the mean. If 0 "
+            "stands for no data, use --set map_nodata=0; the total stays the same."
+        )
+    if source.unstretch:
+        yield "The map's values were stretched to the plots' spread. The totals undo that."
+
+
+def _on_the_sample(totals: Totals, inference: Inference, survey: Survey) -> Iterator[str]:
+    if totals.forest_area:
+        yield "The corrected area of forest counts at the mean of the forest inside the mask."
+    elif totals.covers == "forest":
+        yield "The interval takes the forest mask as true. It leaves out the error of the area."
+    elif not totals.is_masked and inference.population == "forest":
+        yield "The plots are taken as a sample of every pixel that has a value."
+    if totals.method == "regression":
+        yield "The interval holds only if these plots took no part in making the map."
+    if inference.clusters < 0.9 * (totals.plots or 0) and not inference.clustered_by:
+        yield (
+            "The plots lie in tracts, and each tract counts as one cluster. If that is wrong, "
+            "name the clusters with --group COL, or give --group none."
+        )
+    if inference.lone_strata:
+        yield (
+            f"Strata with only one plot or cluster ({inference.lone_strata:,} here) are compared "
+            "with the mean of all strata, which widens the interval."
+        )
+    if missed := inference.left_out.get(OUTSIDE_MASK):
+        yield (
+            f"{counted(missed, 'plot')} outside the mask took no part. If the plots sample all "
+            "land, --population land counts what the mask misses."
+        )
+    if lost := survey.lost:
+        end = "never reached the model" if totals.model else "could not be used"
+        yield (
+            f"{counted(sum(lost.values()), 'row')} of the table {end} "
+            f"({listing(lost, 3)}). The interval assumes that plots were lost at random."
+        )
+    if totals.settings.design == "systematic":
+        yield "A systematic sample is treated as a random one, which usually widens the interval."
+    if inference.freedom < LITTLE_FREEDOM:
+        yield (
+            f"The interval has only {inference.freedom:.0f} degrees of freedom, so it is rough. "
+            "There are few plots or clusters, at least where most of the error lies."
+        )
+
+
+def _on_the_scores(totals: Totals, model: Model) -> Iterator[str]:
+    if totals.on_map.sum() < FEWEST_ON_MAP and not np.isnan(model.plots["lon"]).all():
+        yield "Few or none of the plots lie on this map, so the scores are of another place."
+    elif scores := scores_on_map(totals, model):
+        r2 = "" if scores.r2 is None else f" and R² {scores.r2:.2f}"
+        yield (
+            f"Only {scores.n:,} of the {model.validation.n:,} held-out plots lie on mapped pixels. "
+            f"On those the RMSE is {amount(scores.rmse, model.unit)}{r2}, and they are the ones "
+            "that speak for this map."
+        )
+
+
+def scores_on_map(totals: Totals, model: Model) -> Scores | None:
+    """Where many plots are off the map, the scores of the rest. Treeless plots flatter a model."""
+    predicted = scored_predictions(model, totals.manifest)
+    tested = np.isfinite(predicted)
+    on_map = tested & totals.on_map
+    if not FEWEST_ON_MAP <= on_map.sum() < MOST_ON_MAP * tested.sum():
+        return None
+    return score(model.plots["y"][on_map], predicted[None, on_map], len(model.features))
+
+
+def _on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
+    rows = totals.zones
+    if cut := [row.name for row in rows if (row.share_on_map or 1) < 0.99]:
+        yield f"The map covers only part of {listing(cut, 5)}; the figures are of that part."
+    rest = 1 - sum(row.area_ha for row in rows) / totals.area_ha
+    if zones.overlap and rest < -0.001:
+        yield "Zones overlap, and each counts all its own pixels, so they add up to too much."
+    elif rest > 0.001:
+        share = f"At least {percent(rest)}" if zones.overlap else percent(rest)
+        yield f"{share} of the area lies in no zone."
+    if (small := totals.small_areas) and small.ruled_out:
+        yield (
+            f"The small-area model cannot be used, since {small.ruled_out}. Each zone is corrected "
+            "by its own plots, so zones need not add up to the whole."
+        )
+        if thin := sum(row.method == "map" and row.area_ha > 0 for row in rows):
+            yield (
+                f"Zones with under {totals.settings.min_zone_plots} plots or clusters in forest "
+                f"({thin:,} here) show the map's own sum, and have no interval."
+            )
+    elif small:
+        yield (
+            "The zones' figures are model-based: a small-area model shares the plots among zones"
+            f"{', and they add up to the whole' * small.adds_up}. Their intervals hold on average "
+            "over the zones, and less often in a zone that is unlike the others."
+        )
+    elif totals.filled_total:
+        yield (
+            "In a zone, forest with no prediction counts at that zone's mean, so zones need not "
+            "add up exactly to the whole."
+        )
