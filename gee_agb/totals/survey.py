@@ -14,6 +14,7 @@ from gee_agb.errors import PlotError, SettingError, listing
 from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Flags, Floats, place_of
 from gee_agb.models.design import clusters_of, codes_of, is_footprint, is_training_only
+from gee_agb.models.folds import join_labels
 from gee_agb.models.model import Model
 from gee_agb.plots.design import WEIGHT, equation_columns, is_none, with_design
 from gee_agb.plots.plots import FOOTPRINT, PLOT
@@ -158,6 +159,10 @@ def survey_of_model(model: Model, reading: PlotSettings, settings: DesignSetting
     frame = with_design(frame.assign(observed=plots["y"]), "observed", reading)
     settings = replace(settings, group=settings.group or group)
     survey = survey_of(frame, plots["y"], model.target, model.unit, settings)
+    if not (model.design or settings.group) and model.validation.scheme == "random":
+        # These folds had no blocks. They joined a few plots that all but touch, as the totals that
+        # were published from this model did.
+        survey = replace(survey, cluster=join_labels([survey.cluster, plots["group"]]))
     return replace(survey, dropped=model.left_out)
 
 

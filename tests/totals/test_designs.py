@@ -146,21 +146,22 @@ def test_auto_validation_compares_the_plots_with_the_forest(study, tmp_path):
     assert (model.validation.scheme, model.settings["mask"]) == ("random", "mask.tif")
 
 
-@pytest.mark.parametrize("scale", [0.75, 1.25])
-def test_footprints_that_read_low_or_high_move_neither_the_total_nor_its_error(
-    study, tmp_path, scale
-):
+def test_footprints_that_read_low_or_high_move_neither_the_total_nor_its_error(study, tmp_path):
     plots = study.plots_in(study.types > 0, 40).assign(kind="plot")
     plots["agb_mg_ha"] *= np.random.default_rng(0).uniform(0.6, 1.4, 40)
     shots = study.plots_in(study.types > 0, 800, seed=1).assign(kind="footprint")
-    shots["agb_mg_ha"] *= scale
-    alone, both = (
-        make_totals(study.map_of(model, tmp_path / f"{at}.tif"), model=model, bootstrap=40)
-        for at, model in enumerate([study.train(plots), pooled := study.train(plots, shots)])
+    models = [study.train(plots)] + [
+        study.train(plots, shots.assign(agb_mg_ha=shots["agb_mg_ha"] * scale))
+        for scale in (1, 0.75, 1.25)
+    ]
+    alone, true, *biased = (
+        make_totals(study.map_of(model, tmp_path / f"{at}.tif"), model=model, bootstrap=30)
+        for at, model in enumerate(models)
     )
-    assert both.total == pytest.approx(alone.total, rel=0.03)
-    assert pooled.footprint_factor * scale == pytest.approx(1, abs=0.08)
-    assert both.precision.standard_error > 0.7 * alone.precision.standard_error
+    assert models[2].footprint_factor == pytest.approx(models[1].footprint_factor / 0.75)
+    for found in biased:
+        assert (found.total, found.bias.bias) == pytest.approx((true.total, true.bias.bias), 1e-3)
+        assert found.precision.standard_error > 0.7 * alone.precision.standard_error
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gee_agb import clean_plots, make_map, make_totals, sample, train
+from gee_agb import make_map, make_totals, sample, train
 from tests import rasters
 
 

@@ -130,7 +130,7 @@ def test_a_stratums_gaps_count_at_its_own_mean(study, tmp_path):
 
 def test_treeless_plots_do_not_earn_a_zone_a_figure_of_its_own(study, tmp_path):
     model = study.train(study.plots_in(np.ones((SIDE, SIDE)), 300), validation="kfold")
-    farms = (study.types == 0) | (np.arange(SIDE * SIDE).reshape(SIDE, SIDE) % 150 == 0)
+    farms = (study.types == 0) | (np.arange(SIDE * SIDE).reshape(SIDE, SIDE) % 50 == 0)
     zones = rasters.write(tmp_path / "zones.tif", np.uint8(farms))
     path = study.map_of(model, tmp_path / "map.tif")
     found = make_totals(path, model=model, design="random", population="land", zones=zones)
