@@ -313,7 +313,8 @@ def _sum_with_points(
     source: MapFile, evidence: Evidence, zonings: list[Zones], threads: int
 ) -> tuple[Sums, list[slice]]:
     """The points are the survey's rows, the sample's pixels and the area's points, in turn."""
-    frames = evidence.survey and evidence.survey.frame, evidence.pixels, evidence.area_points
+    plots = evidence.survey.frame if evidence.survey else None
+    frames = plots, evidence.pixels, evidence.area_points
     places = [
         np.empty((2, 0)) if frame is None else frame[["lon", "lat"]].to_numpy(float).T
         for frame in frames

@@ -60,7 +60,9 @@ def plot_sample(
         reasons["no value on the map"] = ~under.is_mapped
     elif not accounting.counts_non_forest:
         reasons[OUTSIDE_MASK] = under.is_non_forest
-    stratum, areas = _strata(strata, count, accounting, sums) if strata else (np.zeros(count), {})
+    stratum, areas = (
+        _strata(strata, count, accounting, sums) if strata else (np.zeros(count, int), {})
+    )
     rows, left_out = kept_rows(reasons | {"in no stratum": stratum < 0})
 
     is_non_forest = under.is_non_forest[rows]

@@ -30,6 +30,12 @@ def scored_predictions(model: Model, manifest: Manifest | None) -> Floats:
     return np.array(own, float) if own else model.plots["held_out"]
 
 
+def has_random_folds(model: Model, cluster: Indices) -> bool:
+    is_plot = model.plots["is_plot"]
+    groups, clusters = (len(np.unique(one[is_plot])) for one in (model.plots["group"], cluster))
+    return groups >= BLOCKS * clusters
+
+
 def survey_predictions(
     model: Model, manifest: Manifest | None, cluster: Indices, threads: int = 1
 ) -> HeldOut:
@@ -41,7 +47,7 @@ def survey_predictions(
         return np.unique([own, fold[is_plot]], axis=1).shape[1] == len(np.unique(own))
 
     is_usable = np.isfinite(scored[is_plot]).all() and keeps_whole(model.plots["fold"])
-    is_random = len(np.unique(model.plots["group"][is_plot])) >= BLOCKS * len(np.unique(own))
+    is_random = has_random_folds(model, cluster)
     if manifest and manifest.map and manifest.map.held_out:
         if not is_usable:
             raise ModelError(

@@ -24,6 +24,7 @@ from gee_agb.sampling.table import TableSource, open_plots
 from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import OK
 from gee_agb.totals.estimator import SurveyDesign
+from gee_agb.totals.residuals import has_random_folds
 from gee_agb.totals.settings import DesignSettings
 
 # Rows of a table that were never plots of the region's sample.
@@ -159,7 +160,7 @@ def survey_of_model(model: Model, reading: PlotSettings, settings: DesignSetting
     frame = with_design(frame.assign(observed=plots["y"]), "observed", reading)
     settings = replace(settings, group=settings.group or group)
     survey = survey_of(frame, plots["y"], model.target, model.unit, settings)
-    if not (model.design or settings.group) and model.validation.scheme == "random":
+    if not (model.design or settings.group) and has_random_folds(model, survey.cluster):
         # These folds had no blocks. They joined a few plots that all but touch, as the totals that
         # were published from this model did.
         survey = replace(survey, cluster=join_labels([survey.cluster, plots["group"]]))

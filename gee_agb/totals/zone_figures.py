@@ -59,7 +59,7 @@ def corrected_zones(
     totals, whole = own, region.figures
     in_zones = sum(map(len, members))
     parts_region = abs(sum(zone.area_ha for zone in zones) / whole.area_ha - 1) < SLIVERS
-    parts_region &= in_zones - np.count_nonzero(owner >= 0) <= SLIVERS * in_zones
+    parts_region &= in_zones - int(np.count_nonzero(owner >= 0)) <= SLIVERS * in_zones
     floor = 0 if region.assisted.observed.min() >= 0 else -np.inf
     if parts_region:
         totals = add_up_to((whole.mean or 0) * whole.area_ha, own, floor)
@@ -71,7 +71,7 @@ def corrected_zones(
             model_mean_error=before.standard_error / zone.area_ha,
             **{key: value for key, value in vars(direct).items() if key.startswith("design_")},
         )
-    return found, replace(about, adds_up=bool(parts_region))
+    return found, replace(about, adds_up=parts_region)
 
 
 def _by_own_plots(

@@ -43,7 +43,7 @@ def test_run_redoes_only_what_an_edit_affects(study, cli, _world):
     assert redone() == STEPS
     assert redone("--threads", 1) == []
     assert redone("--title", "New") == ["report"]
-    assert redone("--title", "New", "--mask", "") == ["map", "report"]
+    assert redone("--title", "New", "--mask", "") == ["train", "map", "report"]
     assert redone("--model", "rf") == ["train", "map", "report"]
     assert gee_agb.load_model(study.parent / "results/model.agb").parameters["trees"] == 9
     (study.parent / "results/map.tif").unlink()

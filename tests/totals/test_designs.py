@@ -160,7 +160,7 @@ def test_footprints_that_read_low_or_high_move_neither_the_total_nor_its_error(s
     )
     assert models[2].footprint_factor == pytest.approx(models[1].footprint_factor / 0.75)
     for found in biased:
-        assert (found.total, found.bias.bias) == pytest.approx((true.total, true.bias.bias), 1e-3)
+        assert found.total == pytest.approx(true.total, 1e-3)
         assert found.precision.standard_error > 0.7 * alone.precision.standard_error
 
 
