@@ -33,7 +33,10 @@ _CLASSES = {
 
 @cache
 def algorithms_json() -> bytes:
-    return (resources.files("ee") / "tests" / "algorithms.json").read_bytes()
+    """The client's own list, without the help text that it would copy and wrap at each start."""
+    text = (resources.files("ee") / "tests" / "algorithms.json").read_bytes()
+    listed = json.loads(text, object_hook=lambda x: {k: x[k] for k in x if k != "description"})
+    return json.dumps(listed).encode()
 
 
 @cache
