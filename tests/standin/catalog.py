@@ -53,6 +53,7 @@ class Catalog:
         self._assets: dict[str, Asset] = {}
         # When a child of each parent last changed.
         self._changed: dict[str, int] = {}
+        self._first_seen: dict[str, int] = {}
         self._lock = threading.RLock()
         self._clock = 0
         self.has_root = True
@@ -125,8 +126,12 @@ class Catalog:
         if asset is None:
             message = f"Asset '{name}' does not exist or doesn't allow this operation."
             raise ServiceError(message, 404)
+        if asset.type != "IMAGE_COLLECTION":
+            return asset
+        # Only a change since the first look can be seen, so only that consults the switch.
         changed = self._changed.get(asset_id, 0)
-        if asset.type == "IMAGE_COLLECTION" and current().switches.collection_version == "follows":
+        moved = changed != self._first_seen.setdefault(asset_id, changed)
+        if moved and current().switches.collection_version == "follows":
             return replace(asset, version=max(asset.version, changed))
         return asset
 
