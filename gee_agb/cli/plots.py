@@ -40,14 +40,15 @@ def run(
         "target": plots.target,
         "unit": plots.unit,
         "columns": plots.source_columns,
+        "read_as": plots.reading.notes,
+        "unused": plots.reading.unused,
         "accounts": [vars(counts) for counts in result.accounts],
         "statistics": result.statistics.to_dict("records"),
         "glas": result.glas and _glas_data(result.glas),
         "out": out,
         "picture": out and picture_path(out),
     }
-    read = "; ".join(f"{role}: {', '.join(names)}" for role, names in plots.source_columns.items())
-    parts = [f"Columns read as {read}", *map(_counts, result.accounts)]
+    parts = [str(plots.reading), *map(_counts, result.accounts)]
     if result.glas:
         parts.append(_glas(result.glas, str(plots.unit)))
     if plots.target:

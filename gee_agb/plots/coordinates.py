@@ -1,10 +1,8 @@
 """Find where each row of a table lies: from its shapes, or from columns of coordinates."""
 
 import logging
-import math
 import re
-import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +10,12 @@ import shapely
 from pyproj import CRS
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.plots.crs import Axes, parse_crs, to_wgs84
+from gee_agb.plots.angles import ask_if_packed, parse_angle, unpacked
+from gee_agb.plots.crs import Axes, is_gcj02, parse_crs, to_wgs84
 from gee_agb.plots.settings import PlotSettings
+from gee_agb.plots.zones import zone_column, zone_systems
 from gee_agb.tables import cells
-from gee_agb.tables.columns import LATITUDE, LONGITUDE, candidates, column_for, plain, words
+from gee_agb.tables.columns import candidates, column_for, part, plain, words
 from gee_agb.tables.read import find_columns
 from gee_agb.tables.status import OK, all_ok, check_cells, first_reason, flag
 
@@ -24,33 +24,19 @@ NO_COORDINATES, IMPOSSIBLE = "no coordinates", "impossible coordinates"
 SWAPPED, FILL_COORDINATES = "swapped coordinates", "fill value for coordinates"
 OUTSIDE_REGION = "outside the region"
 
-_HEMISPHERES = {
-    **{"东经": "E", "西经": "W", "北纬": "N", "南纬": "S"},
-    **{"EAST": "E", "WEST": "W", "NORTH": "N", "SOUTH": "S"},
-}
-# Applied before Unicode normalisation, which would turn º into a letter and ˚ and ´ into accents.
-_MARKS = str.maketrans(
-    dict.fromkeys("º˚度d", "°")
-    | dict.fromkeys("′’‘´`分", "'")
-    | dict.fromkeys("″”“〃秒", '"')
-    | dict.fromkeys("−–", "-")
-    | {",": "."}
-)
-_PART = r"\d+(?:\.\d+)?"
-_ANGLE = re.compile(
-    rf"(?P<before>[NSEW])? ?(?P<sign>[+-])? ?(?P<degrees>{_PART})"
-    rf"(?:(?: ?[°:] ?|[ -])(?P<minutes>{_PART})"
-    rf"(?:(?: ?[':] ?|[ -])(?P<seconds>{_PART})(?: ?\")?|(?: ?')?)|(?: ?°)?)"
-    r" ?(?P<after>[NSEW])?",
-    re.ASCII,
-)
+LONGITUDE, LATITUDE = part("longitude"), part("latitude")
 
 log = logging.getLogger(__name__)
 
 _ANGLE_PARTS = (r"\b(d|deg|degrees?)\b|度", r"\b(m|min|minutes?)\b|分", r"\b(s|sec|seconds?)\b|秒")
 _NEGATIVE_NAME = (
-    r"[(\[]\W*(deg\w* )?([ws]|west|south)[)\]]|°\s*[ws]\b|[ _](w|s|west|south)$|西经|南纬"
+    r"[(\[]\W*(deg\w* )?([ws]|west|south|ls|bb)[)\]]|°\s*[ws]\b|西经|南纬"
+    r"|[ _](w|s|west|south|selatan|ls|sur|sul|oeste)$"
 )
+
+_NUMBER = r"[-+]?\d+(?:\.\d+)?"
+_GEOPOINT = re.compile(rf"(?:-?\d+\.\d+ ){{2}}{_NUMBER} {_NUMBER}")  # then altitude and accuracy
+_LAT_LON = re.compile(rf"\(?({_NUMBER})(?:, *| +)({_NUMBER})(?: +{_NUMBER}){{0,2}}\)?")
 
 _POLYGON_TYPES = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
@@ -65,7 +51,8 @@ class Locations:
     lat: pd.Series
     status: pd.Series
     polygons: np.ndarray | None  # None for each row that is a point
-    columns: dict[str, tuple[str, ...]]  # the columns read, under "x", "y" or "geometry"
+    columns: dict[str, tuple[str, ...]]  # the columns read, under "x", "y", "zone" or "geometry"
+    note: str = ""  # the coordinate system, and who said so
 
     @property
     def column_names(self) -> list[str]:
@@ -77,6 +64,20 @@ def locate(
 ) -> Locations | None:
     """Each row's place in WGS84, or None if the table has no shapes and names no coordinates."""
     crs = parse_crs(settings.crs) if settings.crs else None
+    found = _locate(table, crs, settings, within)
+    if found is None or found.note:
+        return found
+    stated = getattr(table, "crs", None) if "geometry" in found.columns else None
+    if crs:
+        note = f"{'GCJ-02' if is_gcj02(settings) else crs.name}, as given"
+    else:
+        note = f"{stated.name}, by the file" if isinstance(stated, CRS) else "WGS 84, assumed"
+    return replace(found, note=note)
+
+
+def _locate(
+    table: pd.DataFrame, crs: CRS | None, settings: PlotSettings, within: shapely.Geometry | None
+) -> Locations | None:
     name = getattr(table, "active_geometry_name", None)
     if name and not (settings.x or settings.y) and table[name].notna().any():
         stated = table.crs
@@ -93,6 +94,8 @@ def locate(
         parsed = parse_shapes(table[name])
         if parsed.notna().any() and (pair is None or are_polygons(parsed.to_numpy()).any()):
             shapes = locate_by_shapes(parsed, crs, settings, within)
+    if pair is None and shapes is None and (cell := geopoint_column(table, settings)):
+        return locate_by_shapes(_geopoints(table[cell]), crs, settings, within)
     if pair is None or (shapes and name != POLYGON_COLUMN):
         return shapes
     points = locate_by_columns(table, *pair, crs, settings, within)
@@ -114,9 +117,7 @@ def coordinate_columns(
     """The columns of each axis: one, or degrees, minutes and perhaps seconds."""
     if settings.x and settings.y:
         x, y = find_columns(table, settings.x, "--x"), find_columns(table, settings.y, "--y")
-        if x == y:
-            raise PlotError(f"--x and --y both name '{x[0]}'. Give each its own column.")
-        return x, y
+        return None if x == y else (x, y)
     if settings.x or settings.y:
         raise PlotError("Give --x and --y together.")
     x, y = _split_angle(table, LONGITUDE), _split_angle(table, LATITUDE)
@@ -149,17 +150,73 @@ def locate_by_columns(
     status = flag(status, (x == 0) & (y == 0), FILL_COORDINATES)
     columns = {"x": tuple(x_names), "y": tuple(y_names)}
     lon, lat = pd.Series(np.nan, index=table.index), pd.Series(np.nan, index=table.index)
-    if (usable := status == OK).any():
+    is_plain = (
+        len(x_names) == 1 and not (x_letters or y_letters) and table[x_names[0]].dtype.kind in "if"
+    )
+    if settings.angles in ("dms", "dm"):
+        x, y = unpacked(x, settings.angles), unpacked(y, settings.angles)
+        status = flag(status, (x + y).isna(), IMPOSSIBLE)
+    elif is_plain and not settings.angles:
+        ask_if_packed(x[status == OK], y[status == OK], label)
+    parts, note = [(status == OK, crs, settings)], ""
+    if (
+        (usable := status == OK).any()
+        and x[usable].abs().median() > 360
+        and (zone := zone_column(table, crs, settings))
+    ):
+        columns["zone"] = (zone,)
+        parts, note = zone_systems(table[zone].where(usable), x, y, crs, settings)
+        status = flag(status, ~np.any([rows for rows, *_ in parts], axis=0), "no zone")
+    for usable, its_crs, its_settings in parts:
+        if not usable.any():
+            continue
         is_bare_x = bool(candidates(x_names, "x")) and "east" not in plain(x_names[0])
         is_order_stated = bool(settings.x) or not is_bare_x
         axes = Axes(x[usable].to_numpy(), y[usable].to_numpy(), label, is_order_stated)
-        convert = to_wgs84(axes, crs, settings, within)
+        convert = to_wgs84(axes, its_crs, its_settings, within)
         lon[usable], lat[usable] = convert(axes.x, axes.y)
         if (impossible := usable & ~np.isfinite(lon + lat)).any():
             other_way = np.isfinite(convert(y.to_numpy(), x.to_numpy())[0])
             status = flag(status, impossible & other_way, SWAPPED)
             status = flag(status, impossible, IMPOSSIBLE)
-    return Locations(lon.where(status == OK), lat.where(status == OK), status, None, columns)
+    return Locations(lon.where(status == OK), lat.where(status == OK), status, None, columns, note)
+
+
+def geopoint_column(table: pd.DataFrame, settings: PlotSettings) -> str | None:
+    """The column that holds both axes in one cell: as ODK writes them, or as --x and --y say."""
+    if settings.x and settings.y:
+        name, *more = find_columns(table, settings.x, "--x")
+        if more or not _is_mostly(table[name], _LAT_LON):
+            raise PlotError(
+                f"--x and --y both name '{name}', which does not hold a latitude and a longitude "
+                "in each cell. Give each its own column."
+            )
+        log.info("Column '%s' is read as a latitude and then a longitude.", name)
+        return name
+    found = [
+        name for name in table if table[name].dtype == "str" and _is_mostly(table[name], _GEOPOINT)
+    ]
+    if len(found) > 1:
+        raise PlotError(f"Columns {listing(found)} all hold places. Give one to both --x and --y.")
+    return next(iter(found), None)
+
+
+def _is_mostly(column: pd.Series, form: re.Pattern[str]) -> bool:
+    texts = cells.as_text(column.dropna().iloc[:20]).dropna()
+    return sum(bool(form.fullmatch(text.split(";")[0].strip())) for text in texts) > len(texts) / 2
+
+
+def _geopoints(column: pd.Series) -> pd.Series:
+    """Points, or for ODK's geoshapes, which are such points parted by semicolons, polygons."""
+
+    def parse(cell: object) -> shapely.Geometry | None:
+        found = [_LAT_LON.fullmatch(one.strip()) for one in str(cell).strip("; ").split(";")]
+        corners = [(float(one[2]), float(one[1])) for one in found if one]
+        if len(corners) != len(found) or len(corners) == 2:
+            return None
+        return shapely.Polygon(corners) if corners[1:] else shapely.Point(corners[0])
+
+    return cells.map_distinct(column, parse, object)
 
 
 def _split_angle(table: pd.DataFrame, axis: str) -> list[str]:
@@ -172,7 +229,7 @@ def _split_angle(table: pd.DataFrame, axis: str) -> list[str]:
         if re.search(rf"(?<![a-z]){axis}(?![a-z])", words(name))
     }
     degrees, minutes, seconds = (
-        [name for name, rest in rests.items() if re.search(part, rest)] for part in _ANGLE_PARTS
+        [name for name, rest in rests.items() if re.search(form, rest)] for form in _ANGLE_PARTS
     )
     degrees = degrees or [name for name, rest in rests.items() if not rest.strip()]
     if len(degrees) != 1 or len(minutes) != 1 or degrees == minutes:
@@ -198,10 +255,10 @@ def _read_axis(table: pd.DataFrame, names: list[str]) -> tuple[pd.Series, pd.Ser
     if len(names) > 3:
         raise PlotError(f"An angle has degrees, minutes and seconds, but got {listing(names)}.")
     for place, name in enumerate(names[1:], start=1):
-        part = cells.numbers(table[name])
-        status = first_reason(status, check_cells(table[name], part, "coordinates"))
-        status = flag(status, (part < 0) | (part >= 60), IMPOSSIBLE)
-        values = values + np.copysign(part / 60**place, values)
+        size = cells.numbers(table[name])
+        status = first_reason(status, check_cells(table[name], size, "coordinates"))
+        status = flag(status, (size < 0) | (size >= 60), IMPOSSIBLE)
+        values = values + np.copysign(size / 60**place, values)
     if not letters and re.search(_NEGATIVE_NAME, plain(names[0])) and (values > 0).any():
         log.info("Column '%s' is west or south by its name, and is read as negative.", names[0])
         values = -values.abs()
@@ -217,27 +274,6 @@ def _marked_negative(table: pd.DataFrame, name: str) -> pd.Series:
         if re.fullmatch(form, words(other)) and re.search(axis, words(name)):
             return cells.as_text(table[other]).str.lower().str.startswith(pair[1])
     return pd.Series(False, index=table.index)
-
-
-def parse_angle(text: str) -> tuple[float, str]:
-    """Signed degrees and the hemisphere's letter, if any. NaN for anything but a valid angle."""
-    text = re.sub(r"(\d)m ?([\d.]+)s", r"""\1'\2" """, text)  # in 27d30m15s, s is not south
-    text = unicodedata.normalize("NFKC", text.translate(_MARKS)).upper().replace("''", '"')
-    for word, letter in _HEMISPHERES.items():
-        text = text.replace(word, letter)
-    found = _ANGLE.fullmatch(" ".join(text.split()))
-    if not found or (found["before"] and found["after"]):
-        return math.nan, ""
-    letter = found["before"] or found["after"] or ""
-    if (found["sign"] == "-" and letter in ("N", "E")) or (
-        found["sign"] == "+" and letter in ("S", "W")
-    ):
-        return math.nan, ""
-    parts = [float(part) for part in found.group("degrees", "minutes", "seconds") if part]
-    if any(part % 1 for part in parts[:-1]) or any(part >= 60 for part in parts[1:]):
-        return math.nan, ""
-    size = sum(part / 60**place for place, part in enumerate(parts))
-    return -size if found["sign"] == "-" or letter in ("S", "W") else size, letter
 
 
 def locate_by_shapes(

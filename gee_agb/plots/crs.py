@@ -53,7 +53,9 @@ def to_wgs84(
     """The conversion that these coordinates need. It gives NaN for an impossible point."""
     convert = _choose_conversion(axes, crs, settings, within)
     if crs is not None and datums.is_local_datum(crs) and not settings.datum_shift:
-        datums.require_published_shift(crs, *convert(axes.x, axes.y))
+        # A zone's own area would hide the plots in the next zone from this check.
+        system = crs.geodetic_crs if _zone_width(crs) and not is_gauss_kruger(crs) else crs
+        datums.require_published_shift(system or crs, *convert(axes.x, axes.y))
     return convert
 
 
@@ -101,6 +103,8 @@ def _choose_conversion(
             "Leave --crs out, or choose the projected columns with --x and --y."
         )
     convert = _converter(crs or WGS84, settings)
+    if crs is not None and _zone_width(crs):
+        convert = _across_zones(convert, crs, settings)
     if _is_swapped(axes, convert, within, example, crs):
         log.warning("%s are the wrong way round, and are read swapped.", axes.label)
         return lambda x, y: convert(y, x)
@@ -140,6 +144,33 @@ def _converter(crs: CRS, settings: PlotSettings) -> Conversion:
     return convert
 
 
+def _zone_width(crs: CRS) -> int | None:
+    """In degrees, if eastings start with their zone, as in Germany and the former Soviet Union."""
+    given = _parameters(crs) if crs.is_projected else {}
+    zone, rest = divmod(given.get("8806", 0), 1e6)
+    if zone < 1 or rest != _FALSE_EASTING:
+        return None
+    return {3 * zone: 3, 6 * zone - 3: 6}.get(given.get("8802", np.nan))
+
+
+def _across_zones(in_own_zone: Conversion, crs: CRS, settings: PlotSettings) -> Conversion:
+    """Read each easting in the zone that its first digits name."""
+    own, width = _parameters(crs)["8806"] // 1e6, _zone_width(crs) or 0
+    datum = crs.geodetic_crs or crs
+    grid, shift, area = Proj(crs), _converter(datum, settings), datums.area_of_use(datum)
+
+    def convert(x: np.ndarray, y: np.ndarray) -> Pair:
+        steps = np.floor(x / 1e6) - own
+        lon, lat = grid(x - steps * 1e6, y, inverse=True)
+        lon, lat = shift(lon + steps * width, lat)
+        possible = (steps > -own) & (area is None or shapely.intersects_xy(area, lon, lat))
+        usual = in_own_zone(x, y)
+        is_other = (steps != 0) & possible
+        return np.where(is_other, lon, usual[0]), np.where(is_other, lat, usual[1])
+
+    return convert
+
+
 def _is_swapped(
     axes: Axes,
     convert: Conversion,
@@ -170,7 +201,7 @@ def _is_swapped(
 
 def looks_like_gauss_kruger(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether most of the larger numbers are eastings that start with a Chinese zone."""
-    return bool(np.mean(~np.isnan(_zone_meridian(np.fmax(first, second)))) > 0.5)
+    return bool(np.mean(~np.isnan(zone_meridian(np.fmax(first, second)))) > 0.5)
 
 
 def is_gauss_kruger(crs: CRS) -> bool:
@@ -198,7 +229,7 @@ def from_gauss_kruger(
     """
     northing_first = np.sum(_is_northing(first)) > np.sum(_is_northing(second))
     easting, northing = (second, first) if northing_first else (first, second)
-    meridians = _zone_meridian(easting)
+    meridians = zone_meridian(easting)
     if meridian is None and crs.is_projected:
         meridian = _parameters(crs)["8802"]
     without_zone = (easting > 1e5) & (easting < 1e6)
@@ -260,7 +291,7 @@ def _is_northing(values: np.ndarray) -> np.ndarray:
     return (values > 1.5e6) & (values < 6.2e6)
 
 
-def _zone_meridian(easting: np.ndarray) -> np.ndarray:
+def zone_meridian(easting: np.ndarray) -> np.ndarray:
     """Zones 13 to 23 are six degrees wide and 25 to 45 are three, so the number tells which."""
     zone = np.floor(easting / 1e6)
     wide, narrow = (zone >= 13) & (zone <= 23), (zone >= 25) & (zone <= 45)

@@ -8,18 +8,28 @@ import pandas as pd
 import shapely
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.plots.coordinates import POLYGON_COLUMN, Locations, NoCoordinatesError, locate, nowhere
+from gee_agb.plots.angles import PackedAnglesError
+from gee_agb.plots.coordinates import (
+    OUTSIDE_REGION,
+    POLYGON_COLUMN,
+    SWAPPED,
+    Locations,
+    NoCoordinatesError,
+    locate,
+    nowhere,
+)
 from gee_agb.plots.crs import NoSystemError, is_gcj02
-from gee_agb.plots.design import with_design
+from gee_agb.plots.design import design_columns, with_design
 from gee_agb.plots.lidar.quality import field, gedi_quality
+from gee_agb.plots.reading import Reading, unused_columns
 from gee_agb.plots.settings import LidarSettings, PlotSettings
-from gee_agb.plots.targets import Target, areas_ha, find_target, read_target, stated_unit
+from gee_agb.plots.targets import Target, find_target, plot_areas, read_target, stated_unit
 from gee_agb.plots.years import YEAR, survey_years, with_years
 from gee_agb.tables import cells
 from gee_agb.tables import status as checks
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.columns import candidates, plain, split_list
-from gee_agb.tables.read import Table, find_columns, read_table
+from gee_agb.tables.read import Table, find_columns, matching_columns, read_table
 from gee_agb.tables.status import OK, REPEAT, first_reason, flag, rows_text
 from gee_agb.tables.units import OWN_COLUMNS
 
@@ -40,16 +50,20 @@ class Plots:
     The rest start with `kind` if there are footprints, and `survey_year` if it is known.
 
     Its index is the row number in the file. Polygons are also in its column `polygon_wkt`, so that
-    they survive a CSV file. `source_columns` maps "id", "x", "y", "geometry" and "target" to the
-    file's columns that were read as such.
+    they survive a CSV file.
     """
 
     frame: pd.DataFrame
     target: str | None
     unit: str | None
     polygons: np.ndarray | None  # in WGS84; None for each row that is a point or has no place
-    source_columns: dict[str, tuple[str, ...]]
+    reading: Reading
     signed: bool = False  # the target is a change, and its negative values are losses
+
+    @property
+    def source_columns(self) -> dict[str, tuple[str, ...]]:
+        """The file's columns that were read as "id", "x", "y", "geometry", "target" and so on."""
+        return self.reading.columns
 
     @property
     def kept(self) -> pd.DataFrame:
@@ -88,7 +102,19 @@ def checked_plots(
         status = status[stored == OK]
     for reason, rows in status[status != OK].groupby(status, sort=False):
         log.warning("Left out, %s: %s.", reason, rows_text(rows.index))
-    return replace(plots, frame=with_design(plots.frame, plots.target, settings))
+    return in_survey(plots, settings)
+
+
+def in_survey(plots: Plots, settings: PlotSettings) -> Plots:
+    """The plots with the columns of their survey's design."""
+    frame = with_design(plots.frame, plots.target, settings)
+    typed = (one.partition("=")[0] for one in (settings.weight, settings.training_only) if one)
+    named = [name for one in typed for name in matching_columns(frame, one)]
+    used = tuple(name for name in (*named, *design_columns(frame)) if name in plots.reading.unused)
+    columns = plots.reading.columns | ({"design": used} if used else {})
+    return replace(
+        plots, frame=frame, reading=replace(plots.reading.besides(used), columns=columns)
+    )
 
 
 def plots_in(
@@ -114,6 +140,8 @@ def plots_in(
     ids = ids.fillna(table.index.to_series().map("row {}".format if id_columns else str))
 
     name = find_target(table, settings, need_target)
+    if stored is not None:  # any question about its angles has been answered
+        settings = replace(settings, angles=settings.angles or "decimal")
     places = _places(table.drop(columns=name or []), settings, need_location, within)
     if stored is not None and places.columns.get("x") == ("lon",):
         _refuse_second_shift(settings)
@@ -121,8 +149,11 @@ def plots_in(
         status = first_reason(status, places.status)
     used = {"id": tuple(id_columns)} if id_columns else {}
     used |= places.columns
+    notes = {"coordinates": places.note} if places.note else {}
     if year_column:
         used[YEAR] = (year_column,)
+    elif years is not None:
+        notes[YEAR] = f"{years.max():.0f}, as given"
 
     target = None
     if name:
@@ -131,11 +162,13 @@ def plots_in(
         target = read_target(
             table[name].mask(status == checks.SUMMARY),
             settings,
-            lambda: areas_ha(table, settings, places.polygons),
+            lambda: plot_areas(table, settings, places.polygons),
             assume_unit=need_location if assume_unit is None else assume_unit,
             has_areas=bool(candidates(table.columns, "area")),
         )
-        used["target"] = (name,)
+        used["target"], notes["target"] = (name,), target.note
+        if target.areas:
+            notes["area"] = target.areas.note
         if need_target:
             status = first_reason(status, target.status)
             if plain(name) == "agbd" and field(table, "l4_quality_flag") is not None:
@@ -155,7 +188,11 @@ def plots_in(
     others = others.drop(columns=others.columns[others.dtypes.astype(str) == "geometry"])
     frame = assemble(ids, places, target, status, years, _without_nodata(others))
     name, unit = (target.name, target.unit) if target else (None, None)
-    return Plots(frame, name, unit, places.polygons, used, bool(target and target.signed))
+    area = target and target.areas and target.areas.column
+    ours = ("status", "kind", "valid_fraction") if stored is not None else ()
+    unused = unused_columns(table, used | {"area": [area or ""], "ours": ours})
+    reading = Reading(used | ({"area": (area,)} if area else {}), notes, unused)
+    return Plots(frame, name, unit, places.polygons, reading, bool(target and target.signed))
 
 
 def assemble(
@@ -222,7 +259,8 @@ def _places(
     try:
         places = locate(table, settings, within)
     except PlotError as error:
-        if needed or settings.crs or (settings.x and not isinstance(error, NoSystemError)):
+        is_meant = settings.crs or settings.x or isinstance(error, PackedAnglesError)
+        if needed or (is_meant and (settings.crs or not isinstance(error, NoSystemError))):
             raise
         places = None
     if places and not (needed or settings.x or settings.crs):
@@ -236,7 +274,8 @@ def _places(
             )
         raise NoCoordinatesError(
             f"None of the columns ({listing(table.columns, 20)}) is named as a coordinate. "
-            "Choose them with --x and --y."
+            "Choose them with --x and --y. If one column holds a latitude and then a longitude, "
+            "give it to both."
         )
     return places or nowhere(table.index)
 
@@ -262,7 +301,10 @@ def id_names(settings: PlotSettings) -> list[str]:
 def id_columns_of(table: pd.DataFrame, settings: PlotSettings) -> list[str]:
     if settings.id:
         return find_columns(table, settings.id, "--id")
-    return [name for name in candidates(table.columns, "id") if table[name].notna().any()][:1]
+    found = [name for name in candidates(table.columns, "id") if table[name].notna().any()]
+    if not found and hasattr(table, "geometry"):  # placemarks and waypoints have only a name
+        found = [name for name in candidates(table.columns, "label") if table[name].is_unique]
+    return found[:1]
 
 
 def plot_ids(table: pd.DataFrame, columns: list[str]) -> pd.Series:
@@ -342,6 +384,24 @@ def comparable_id(plot_id: str) -> str:
     """An id as it is compared between files, one of which may have made 007 a number."""
     text = plain(plot_id).removesuffix(".0")
     return (text.lstrip("0") or "0") if text.isdecimal() else text
+
+
+def within_region(plots: Plots, outline: shapely.Geometry, region: str) -> Plots:
+    """The plots, with those outside marked so, whatever else is wrong with them.
+
+    Such a plot is no part of the survey, so it is never one that was lost.
+    """
+    frame = plots.frame
+    lon, lat = frame["lon"], frame["lat"]
+    outside = lon.notna() & ~shapely.intersects_xy(outline, lon, lat)
+    if lon.notna().any() and outside.sum() == lon.count():
+        raise PlotError(
+            f"No plot lies in {region}: they are near longitude {lon.median():.1f}, latitude "
+            f"{lat.median():.1f}. Check --crs and --region, and the signs of west and south."
+        )
+    swapped = outside & shapely.intersects_xy(outline, lat, lon)
+    status = frame["status"].mask(outside, OUTSIDE_REGION).mask(swapped, SWAPPED)
+    return replace(plots, frame=frame.assign(status=status))
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,14 @@ class PlotSettings(TableSettings):
         metavar="CRS",
         path="file or name",
     )
+    crs_zone: str | None = setting(
+        None,
+        "The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.",
+        metavar="COL",
+    )
+    angles: Literal["decimal", "dms", "dm"] | None = setting(
+        None, "What 27.3015 means: 27.3015°, 27°30'15\" or 27°30.15'."
+    )
     meridian: float | None = setting(
         None, "The central meridian of Gauss-Krüger eastings that have no zone.", ge=72, le=138
     )
@@ -103,19 +111,47 @@ class TreeSettings:
     see: float | None = setting(
         None, "Standard error of a formula fitted on logarithms, for Sprugel's correction.", ge=0
     )
-    dbh: str | None = setting(None, "The column of diameters at breast height.", metavar="COL")
-    dbh_unit: Literal["cm", "mm", "m", "in"] | None = setting(None, "Its unit, if not cm.")
+    dbh: str | None = setting(
+        None, "The column of diameters at breast height, or two to average.", metavar="COL"
+    )
+    girth: str | None = setting(None, "Or the column of girths there.", metavar="COL")
+    dbh_unit: Literal["cm", "mm", "m", "in"] | None = setting(None, "Their unit, if not cm.")
     height: str | None = setting(None, "The column of tree heights.", metavar="COL")
     height_unit: Literal["m", "dm", "cm", "ft"] | None = setting(None, "Its unit, if not m.")
     species: str | None = setting(None, "The column of species, or GENUS,SPECIES.", metavar="COL")
-    wood_density: str | None = setting(None, "A column or a number, in g/cm3.", metavar="COL")
+    wood_density: str | None = setting(
+        None,
+        "In g/cm3: a column, a number, or a file with the density of each species.",
+        metavar="COL|N|FILE",
+        path="file or name",
+    )
     age: str | None = setting(None, "A column or a number: bamboo age in du.", metavar="COL")
-    stems: str | None = setting(None, "The column of how many trees a row is.", metavar="COL")
+    stems: str | None = setting(
+        None, "The column of how many trees a row is, or none.", metavar="COL"
+    )
+    expansion: str | None = setting(
+        None,
+        "The column of trees a hectare (or acre) that a row stands for, or none.",
+        metavar="COL",
+    )
+    circles: tuple[str, ...] = setting(
+        (),
+        "Concentric plots: each circle's least diameter in cm and radius in m.",
+        metavar="DBH=RADIUS,...",
+    )
+    basal_area_factor: float | None = setting(
+        None, "Angle-count plots: the m2/ha that each tree stands for.", gt=0
+    )
     exclude: tuple[str, ...] = setting(
         (), "Trees to leave out, beside those marked dead.", metavar="COL=VALUE", repeat=True
     )
     min_dbh: float = setting(0.0, "Leave out trees thinner than this many cm.", ge=0)
     max_dbh: float = setting(500.0, "Diameters above this many cm are implausible.", flag=False)
+    max_basal_area: float = setting(
+        150.0, "A typical plot with more m2/ha than this stops the run.", flag=False, gt=0
+    )
+    max_stems: float = setting(50_000.0, "Likewise, for stems a hectare.", flag=False, gt=0)
+    min_stems: float = setting(5.0, "Likewise with fewer, on plots of over 2 ha.", flag=False, ge=0)
     subplot: str | None = setting(
         None, "The column of subplots. --plot-area is then a subplot's.", metavar="COL"
     )
@@ -127,6 +163,9 @@ class TreeSettings:
         "A file with a row a plot: its place, area and type, treeless too.",
         metavar="FILE",
         path="file",
+    )
+    plot_key: str | None = setting(
+        None, "That table's column of plot ids, if the values do not show it.", metavar="COL"
     )
     plot_sheet: str | None = setting(None, "The sheet that holds that table.")
     clip_square: float | None = setting(
@@ -151,13 +190,15 @@ class TreeSettings:
 class LidarSettings:
     gedi: str | None = setting(
         None,
-        "Add GEDI L4A footprints from a table, or from earthengine.",
+        "Add GEDI L4A footprints: from a table, an HDF5 granule, a folder of them, or earthengine.",
         metavar="FILE",
         path="file or name",
     )
     gedi_start: str = setting("2019-04-18", "First day of those from Earth Engine.", metavar="DATE")
     gedi_end: str = setting("2023-03-16", "Their last day.", metavar="DATE")
-    gedi_limit: int = setting(5000, "The most footprints to ask Earth Engine for.", ge=1)
+    gedi_limit: int = setting(
+        5000, "The most footprints to draw from granules or Earth Engine.", ge=1
+    )
     gedi_seed: int = setting(0, "Seed of their random draw.", flag=False)
     gedi_project: str | None = setting(None, "The Cloud project to use for them.", flag=False)
     gedi_sensitivity: float = setting(0.95, "Least beam sensitivity.", flag=False, ge=0, le=1)

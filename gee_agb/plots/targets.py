@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from gee_agb.errors import PlotError, listing
 from gee_agb.geo.grid import WGS84_ELLIPSOID
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.tables.cells import numbers
-from gee_agb.tables.columns import plain, words
+from gee_agb.tables.columns import mentions, plain, words
 from gee_agb.tables.read import find_column, given_or_found, matching_columns
 from gee_agb.tables.status import FILL, OK, check_cells, flag, is_fill, rows_text
 from gee_agb.tables.units import (
@@ -30,21 +31,14 @@ from gee_agb.tables.units import (
     parse_size,
     parse_unit,
     unit_in_name,
+    unit_spelling,
 )
 
 log = logging.getLogger(__name__)
 
-_QUANTITIES = {  # the first that fits, since "biomass carbon" is carbon
-    CO2E: r"co ?2|二氧化碳",
-    CARBON: r"[ck]arbon|kohlenstoff|碳|\b(agc|acd|c)\b",
-    BIOMASS: r"\bagbd?(\b|\d)|biomas|allbio|生物量",
-    VOLUME: r"\b(vol|volume|volumen|fsv|gsv)(\b|\d)|蓄积|材积",
-}
-_NOT_THE_TARGET = (
-    r"\b(se|sd|std|err|error|var|cv|lower|upper|pred\w*"
-    r"|bgb|below|root|soil|litter|dead)\b|地下"
-)
-_CHANGE = r"change|delta|diff|\bd ?agb|δ|增量|变化"
+# The vocabulary's word for each. The first that fits holds, since "biomass carbon" is carbon.
+_QUANTITIES = {CO2E: "co2e", CARBON: "carbon", BIOMASS: "biomass", VOLUME: "volume"}
+_OTHER_POOLS = ("belowground", "soil", "litter", "dead")
 _OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?)(?![a-z])"
 # Per hectare, a survey's largest value is above this. Per plot, mu or m², it is mostly below.
 _LEAST_TOP = {BIOMASS: 10, VOLUME: 20, CARBON: 5, CO2E: 20}
@@ -54,6 +48,12 @@ _SMALLEST_PLOT_M2 = 20  # a bare number below this is more likely hectares or mu
 _MOST_NEGATIVE = 0.05  # a larger share of negative values is no slip of the pen
 
 
+class Areas(NamedTuple):
+    hectares: pd.Series  # NaN where unusable
+    column: str | None
+    note: str  # how they were read
+
+
 @dataclass(frozen=True)
 class Target:
     name: str  # of the column in `Plots.frame`
@@ -61,11 +61,21 @@ class Target:
     values: pd.Series
     status: pd.Series
     signed: bool = False
+    note: str = ""  # how its unit was read
+    areas: Areas | None = None  # that it was divided by
 
 
 def target_candidates(table: pd.DataFrame) -> list[str]:
     """The columns that could be the target: ours, else named as one, else with a fitting unit."""
-    names = [name for name in table if not re.search(_NOT_THE_TARGET, words(name))]
+    first, named = list(table.columns[:5]), _by_name(table)
+    is_ours = first[:3] + first[4:] == ["plot_id", "lon", "lat", "status"]  # as gee-agb writes them
+    if is_ours and (first[3] in OWN_COLUMNS or table[first[3]].dtype.kind in "if"):
+        return [first[3]]
+    return named
+
+
+def _by_name(table: pd.DataFrame) -> list[str]:
+    names = [name for name in table if not (mentions(words(name), "statistic") or _pool(name))]
     named = {name: quantity_in_name(name) for name in names}
     rates = [name for name in names if (unit := unit_in_name(name)) and unit.per_area]
     return (
@@ -82,14 +92,29 @@ def quantity_in_name(name: str) -> str | None:
     unit = unit_in_name(name)
     if unit and unit.target in (CARBON, CO2E):
         return unit.target
-    text = f"{words(name)} {plain(name)}"
-    found = [key for key, form in _QUANTITIES.items() if re.search(form, text)]
     # A lone C is carbon only beside a mass: it is also a plot's letter, or degrees Celsius.
-    if not re.search(_QUANTITIES[CARBON].replace("|c)", ")"), text) and not (
-        unit and unit.target == BIOMASS
-    ):
-        found = [key for key in found if key != CARBON]
-    return next(iter(found), None)
+    if unit and unit.target == BIOMASS and "c" in words(name).split():
+        return CARBON
+    return next((key for key, word in _QUANTITIES.items() if mentions(name, word)), None)
+
+
+def _pool(name: str) -> str | None:
+    """The pool that a name speaks of, if that is not the living trees above ground."""
+    found = (pool for pool in _OTHER_POOLS if mentions(name, pool))
+    return None if mentions(name, "alive") or mentions(name, "aboveground") else next(found, None)
+
+
+def column_name(name: str, unit: Unit, signed: bool = False) -> str:
+    """What a column is called once it is in our unit. Roots and dead wood are not called AGB."""
+    own, pool = unit.column(signed), _pool(name)
+    return f"{pool}_{own.replace('agb', 'biomass')}" if pool else own
+
+
+def unit_note(name: str, settings: PlotSettings) -> str:
+    """The unit that a column is read in, and who said so."""
+    if settings.unit:
+        return "kept as it is" if plain(settings.unit) == "none" else f"{settings.unit}, as given"
+    return f"{unit_spelling(name)}, by its name"
 
 
 def find_target(table: pd.DataFrame, settings: PlotSettings, needed: bool) -> str | None:
@@ -139,7 +164,7 @@ def _written_unit(name: str, settings: PlotSettings) -> Unit | None:
 def read_target(
     column: pd.Series,
     settings: PlotSettings,
-    areas_ha: Callable[[], pd.Series | None],
+    find_areas: Callable[[], Areas | None],
     *,
     assume_unit: bool,
     has_areas: bool,
@@ -156,10 +181,13 @@ def read_target(
     values = values.where(status == OK)
     unit = stated_unit(name, settings)
     signed = _is_signed(name, unit, settings)
-    if unit is None and settings.unit is None and assume_unit:
-        unit = _assumed_unit(name, values.abs() if signed else values, settings, has_areas)
+    note, areas = unit_note(name, settings), None
+    if unit is None and settings.unit is None:
+        if assume_unit:
+            unit = _assumed_unit(name, values.abs() if signed else values, settings, has_areas)
+        note = f"{unit.label}, assumed" if unit else "no unit, kept as it is"
     if unit is None:
-        return Target(name, None, values, status, signed)
+        return Target(name, None, values, status, signed, note)
     if not signed and settings.signed is None:
         _ask_about_negatives(name, values)
 
@@ -168,14 +196,14 @@ def read_target(
     status = flag(status, is_nines & (values.median() < 800 and not rivals.any()), FILL)
     values = unit.convert(values)
     if not unit.per_area:
-        areas = areas_ha()
+        areas = find_areas()
         if areas is None:
             raise PlotError(
                 f"Column '{name}' is for a whole plot. Give --plot-area (a column, or a size such "
                 "as 400m2), or if it is for a hectare give --unit, such as Mg/ha or m3/ha."
             )
-        status = flag(status, areas.isna(), "no plot area")
-        values = values / areas
+        status = flag(status, areas.hectares.isna(), "no plot area")
+        values = values / areas.hectares
     label = unit.label
     most = settings.max_value * (2 if unit.target == CO2E else 1)  # 1 Mg of wood holds 1.7 of CO₂
     if (typical := values[(status == OK) & (values > 0)].median()) > most:
@@ -185,13 +213,15 @@ def read_target(
         )
     sizes = values.abs() if signed else values
     status = check_magnitudes(status, sizes, replace(settings, max_value=most))
-    return Target(unit.column(signed), label, values.where(status == OK), status, signed)
+    note += ", with losses" * signed
+    values = values.where(status == OK)
+    return Target(column_name(name, unit, signed), label, values, status, signed, note, areas)
 
 
 def _is_signed(name: str, unit: Unit | None, settings: PlotSettings) -> bool:
     if settings.signed is not None:
         return settings.signed
-    return bool((unit and unit.yearly) or re.search(_CHANGE, words(name)))
+    return bool((unit and unit.yearly) or mentions(name, "change"))
 
 
 def _ask_about_negatives(name: str, values: pd.Series) -> None:
@@ -234,38 +264,41 @@ def _assumed_unit(
     return parse_unit(label)
 
 
-def stated_areas_ha(table: pd.DataFrame, settings: PlotSettings) -> pd.Series | None:
-    """Each row's plot area, NaN where it is unusable, or None if no area is given."""
-    given = settings.plot_area
+def stated_areas(table: pd.DataFrame, settings: PlotSettings) -> Areas | None:
+    """Each row's plot area, or None if no area is given."""
+    given, column = settings.plot_area, None
     if given and (size := parse_size(given)) and not matching_columns(table, given):
         number, unit = size
         areas = pd.Series(numbers(pd.Series([number], name="--plot-area"))[0], table.index)
         unit, label = unit or settings.area_unit, f"--plot-area {given}"
         advice = f"Add it, as in {number}ha, {number}mu or {number}m2."
+        note = f"{number} {unit}, as given" if unit else f"{number} m2, assumed"
     elif column := given_or_found(table, given, "area", "--plot-area"):
         areas = numbers(table[column])
         unit, label = settings.area_unit or area_unit_in(column), f"Column '{column}'"
-        advice = "Give --area-unit ha, mu or m2."
+        advice = "Give --area-unit ha, mu, acre or m2."
+        note = (
+            f"{unit}, {'as given' if settings.area_unit else 'by its name'}"
+            if unit
+            else "m2, assumed"
+        )
     else:
         return None
     areas = areas.where((areas > 0) & ~is_fill(areas))
-    if unit is None:
-        if areas.median() < _SMALLEST_PLOT_M2:
-            raise PlotError(f"{label} gives an area without its unit. {advice}")
-        log.info("%s has no unit, and is read as square metres.", label)
-    return areas * hectares(unit or "m2")
+    if unit is None and areas.median() < _SMALLEST_PLOT_M2:
+        raise PlotError(f"{label} gives an area without its unit. {advice}")
+    return Areas(areas * hectares(unit or "m2"), column, note)
 
 
-def areas_ha(
+def plot_areas(
     table: pd.DataFrame, settings: PlotSettings, polygons: np.ndarray | None
-) -> pd.Series | None:
+) -> Areas | None:
     """The areas that are stated, else those of the polygons."""
-    areas = stated_areas_ha(table, settings)
+    areas = stated_areas(table, settings)
     if areas is not None or polygons is None:
         return areas
-    log.info("Plot areas are measured from the polygons.")
     oriented = shapely.orient_polygons(polygons)
     square_metres = [
         WGS84_ELLIPSOID.geometry_area_perimeter(p)[0] if p else np.nan for p in oriented
     ]
-    return pd.Series(square_metres, index=table.index) / 1e4
+    return Areas(pd.Series(square_metres, table.index) / 1e4, None, "measured from the polygons")

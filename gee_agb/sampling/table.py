@@ -105,7 +105,7 @@ def open_table(source: TableSource, settings: PlotSettings) -> tuple[pd.DataFram
     frame, stack = (
         (source.frame, source.stack)
         if isinstance(source, SampleTable)
-        else (source, stack_of(source))
+        else (source, stack_of(getattr(source, "frame", source)))
     )
     return read_table(frame, settings, text=id_names(settings)), stack
 

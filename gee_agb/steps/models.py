@@ -56,6 +56,7 @@ def train(table: TableSource, *, out: PathLike | None = None, **settings: Any) -
     plots, stack = open_plots(table, reading)
     record, is_forest = dict(sorted(given.items())), _forest(training, stack)
     model = train_model(plots, stack, training, record, is_forest)
+    log.info("%s", plots.reading.besides([*model.selected, *_named_by(training)]))
     if out is not None:
         model.save(out)
     return model
@@ -77,6 +78,11 @@ def _forest(settings: TrainSettings, stack: Stack | None) -> IsForest | None:
         return mask.read_pixels(rows.clip(0, grid.height - 1), cols.clip(0, grid.width - 1))
 
     return is_forest
+
+
+def _named_by(training: TrainSettings) -> list[str]:
+    """The texts among the settings, some of which name columns, as --group does."""
+    return [value for value in vars(training).values() if isinstance(value, str)]
 
 
 def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> pd.DataFrame:

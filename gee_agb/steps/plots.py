@@ -18,18 +18,26 @@ from gee_agb.files import PathLike, refuse_overwrite, staged
 from gee_agb.geo.grid import WGS84
 from gee_agb.geo.regions import find_region, region_outline
 from gee_agb.parallel import run_tasks
-from gee_agb.plots.coordinates import OUTSIDE_REGION, SWAPPED, NoCoordinatesError
-from gee_agb.plots.design import with_design
+from gee_agb.plots.coordinates import NoCoordinatesError
 from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints
 from gee_agb.plots.lidar.glas import GlasFit, glas_plots
-from gee_agb.plots.plots import Plots, RowCounts, count_rows, id_names, plots_in, statistics
+from gee_agb.plots.lidar.granules import granules_in, read_granules
+from gee_agb.plots.plots import (
+    Plots,
+    RowCounts,
+    count_rows,
+    id_names,
+    in_survey,
+    plots_in,
+    statistics,
+    within_region,
+)
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
 from gee_agb.plots.targets import target_candidates
-from gee_agb.plots.tree_lists.stands import is_tree_list, sum_trees
+from gee_agb.plots.tree_lists.stands import is_tree_list, sum_trees, why_none_is_usable
 from gee_agb.settings import check_keys, read
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, read_table
-from gee_agb.tables.status import flag
 from gee_agb.tables.units import BIOMASS
 from gee_agb.tables.write import check_table_name, write_table
 
@@ -42,7 +50,7 @@ EARTH_ENGINE = "earthengine"
 log = logging.getLogger(__name__)
 
 GROUPS = (PlotSettings, CleanSettings, TreeSettings, LidarSettings)
-_TABLE_KEYS = ("plot_table", "gedi", "glas")  # from Python, these may be frames
+_TABLE_KEYS = ("plot_table", "wood_density", "gedi", "glas")  # from Python, these may be frames
 
 # Reading a whole province month by month would spend a month's quota, so only some cells are read.
 CELL_DEGREES, MOST_CELLS = 0.05, 200
@@ -98,27 +106,35 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
     trees, accounts = None, []
     if is_tree_list(table, plot, tree):
         plot_table = source if tree.plot_sheet and not tree.plot_table else tables["plot_table"]
-        sums = sum_trees(table, plot, tree, outline, plot_table)
+        given = tables["wood_density"]
+        densities = given if isinstance(given, pd.DataFrame) else tree.wood_density
+        sums = sum_trees(table, plot, tree, outline, plot_table, densities, clean.coordinates)
         plots, trees = sums.plots, sums.trees
         accounts.append(count_rows("trees", trees["status"]))
-        if not {"x", "geometry"} & plots.source_columns.keys():
+        if clean.coordinates and not {"x", "geometry"} & plots.source_columns.keys():
             log.warning("The plots have no coordinates. Give --x and --y, or a --plot-table.")
     elif clean.trees_out:
         raise PlotError("--trees-out needs a tree list. If the rows are trees, give --tree-list.")
     else:
         plots = _plots(table, plot, clean, outline)
-    plots = replace(plots, frame=with_design(plots.frame, plots.target, plot))
+    plots = in_survey(plots, plot)
     if outline is not None:
-        plots = _inside(plots, outline, str(clean.region))
+        plots = within_region(plots, outline, str(clean.region))
 
     status = plots.frame["status"]
     accounts.append(
         count_rows("plots", status if trees is None else status.set_axis(plots.frame["plot_id"]))
     )
     if plots.kept.empty:
-        reasons = (f"{why} ({listing(rows, 3)})" for why, rows in accounts[-1].dropped.items())
-        raise PlotError(f"No plot is usable: {listing(reasons)}.")
-    forest_type = _forest_type(plots, clean)
+        what, faults = ("row", []) if trees is None else ("plot", why_none_is_usable(trees))
+        reasons = [
+            f"{why} ({what}{'s' * (len(rows) > 1)} {listing(rows, 5)})"
+            for why, rows in accounts[-1].dropped.items()
+        ]
+        causes = f" The trees' faults are {'; '.join(faults)}." if faults else ""
+        raise PlotError(f"No plot is usable: {'; '.join(reasons[:8])}.{causes}")
+    if forest_type := _forest_type(plots, clean):
+        plots = replace(plots, reading=plots.reading.besides([forest_type]))
     added = add_lidar(plots, tables["gedi"], tables["glas"], lidar, clean.region, outline)
     summary = statistics(added.plots, forest_type)
     result = CleanPlots(added.plots, accounts + added.accounts, summary, trees, added.glas, outline)
@@ -158,20 +174,6 @@ def _plots(
     return plots
 
 
-def _inside(plots: Plots, outline: shapely.Geometry, region: str) -> Plots:
-    frame = plots.frame
-    lon, lat = frame["lon"], frame["lat"]
-    outside = lon.notna() & ~shapely.intersects_xy(outline, lon, lat)
-    if lon.notna().any() and outside.sum() == lon.count():
-        raise PlotError(
-            f"No plot lies in {region}: they are near longitude {lon.median():.1f}, latitude "
-            f"{lat.median():.1f}. Check --crs and --region, and the signs of west and south."
-        )
-    swapped = outside & shapely.intersects_xy(outline, lat, lon)
-    status = flag(flag(frame["status"], swapped, SWAPPED), outside, OUTSIDE_REGION)
-    return replace(plots, frame=frame.assign(status=status))
-
-
 def _forest_type(plots: Plots, clean: CleanSettings) -> str | None:
     if clean.forest_type:
         return find_column(plots.frame, clean.forest_type, "--forest-type")
@@ -208,6 +210,8 @@ def add_lidar(
     if gedi is not None:
         if isinstance(gedi, str) and gedi.lower() == EARTH_ENGINE:
             gedi = _from_earth_engine(settings, region)
+        elif granules := granules_in(gedi):
+            gedi = read_granules(granules, settings, outline, plots.frame)
         added["GEDI footprints"] = gedi_plots(gedi, settings, outline)
     accounts = [count_rows(name, frame["status"]) for name, frame in added.items()]
     return WithLidar(with_footprints(plots, list(added.values())), accounts, fit)

@@ -24,7 +24,9 @@ from gee_agb.features.stack import Footprint, PlotFacts, Stack
 from gee_agb.files import PathLike, check_writable, home, refuse_overwrite, stack_path, work_folder
 from gee_agb.geo.datums import unlinked_datum
 from gee_agb.geo.grid import WGS84, transform_bounds
-from gee_agb.plots.plots import Plots, checked_plots, id_names
+from gee_agb.geo.regions import reproject
+from gee_agb.plots.coordinates import OUTSIDE_REGION
+from gee_agb.plots.plots import Plots, checked_plots, id_names, within_region
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
 from gee_agb.plots.years import YEAR, far_from, far_plots_text
@@ -39,6 +41,7 @@ from gee_agb.tables.read import Table, find_column, read_table
 from gee_agb.tables.status import OK
 from gee_agb.tables.units import parse_unit
 from gee_agb.tables.write import check_table_name
+from gee_agb.text import region_name
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +51,8 @@ GROUPS = (PlotSettings, SourceSettings, FeatureSettings, SampleSettings, RunSett
 def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> SampleTable:
     """Read features at the plots. Every plot keeps its row; `status` says why any has no values.
 
-    `plots` is a file, a DataFrame or a GeoDataFrame. The settings are those of `gee-agb sample`.
+    `plots` is a file, a (Geo)DataFrame or what `clean_plots` gave. The settings are those of
+    `gee-agb sample`.
     """
     check_keys(settings, *GROUPS)
     request = make_request(read(SourceSettings, settings), read(FeatureSettings, settings))
@@ -71,19 +75,22 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     type_bands = land_bands(Catalogue(whole)) if type_column else []
     needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
     stack = source.freeze(narrowed(whole, list(dict.fromkeys(needed))), request)
+    field = _in_region(field, stack)
+    log.info("%s", field.reading.besides([type_column or ""]))
     has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
     footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
     stack = stack.changed(footprint=footprint)
     folder = work_folder(out) if out else home() / "sampling" / stack.digest()[:16]
 
     def values_of(stack: Stack) -> PlotValues:
-        lon, lat = (field.frame[name].to_numpy(float) for name in ("lon", "lat"))
+        wanted = field.frame["status"] != OUTSIDE_REGION
+        lon, lat = (field.frame[name].where(wanted).to_numpy(float) for name in ("lon", "lat"))
         return plot_values(
             stack,
             lon,
             lat,
             access,
-            polygons=field.polygons,
+            polygons=None if field.polygons is None else np.where(wanted, field.polygons, None),
             min_valid=how.min_valid,
             work_folder=folder,
         )
@@ -109,6 +116,13 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             table.save(copy := Path(scratch, Path(out or "table.csv").name))
             table = replace(table, url=upload(access.storage, bucket, copy, stack_path(copy)))
     return table
+
+
+def _in_region(field: Plots, stack: Stack) -> Plots:
+    if stack.region is None or stack.provisional:
+        return field
+    outline = reproject(stack.outline(), stack.grid.crs, WGS84)
+    return within_region(field, outline, region_name(stack) or "--region")
 
 
 def _facts(field: Plots) -> PlotFacts:

@@ -138,7 +138,8 @@ class _Study:
             from gee_agb.steps.plots import clean_plots
 
             account = {"gedi_project": self._work_settings.get("project")}
-            clean_plots(self._source, out=self._plots, **account | settings)
+            cleaned = clean_plots(self._source, out=self._plots, **account | settings)
+            log.info("%s", cleaned.plots.reading)
 
         self._steps.run(
             "plots", work, settings=settings | {"plots": self._source}, makes=[self._plots]

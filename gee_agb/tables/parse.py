@@ -88,7 +88,9 @@ def text_encoding(data: bytes, path: Path) -> str:
 
     # Only once it has ruled out ASCII does the library favour UTF-8 that fits.
     usual = ["ascii", "utf_8", "utf_16", "gb18030", "cp1252"]
-    best = from_bytes(data, cp_isolation=usual, preemptive_behaviour=False).best()
+    fitting = from_bytes(data, cp_isolation=usual, preemptive_behaviour=False, threshold=1)
+    # Other text is hardly ever valid as UTF-8, however odd the library finds its one accent.
+    best = next((one for one in fitting if one.encoding == "utf_8"), fitting.best())
     if best is None:
         raise PlotError(
             f"{path} is not text in UTF-8, UTF-16, GBK or cp1252. "

@@ -16,7 +16,10 @@ from gee_agb.tables.settings import TableSettings
 
 Table: TypeAlias = PathLike | pd.DataFrame
 
-_VECTOR_SUFFIXES = {".geojson", ".json", ".gpkg", ".shp", ".zip", ".kml", ".fgb", ".dbf"}
+_VECTOR_SUFFIXES = {
+    *(".geojson", ".json", ".gpkg", ".shp", ".zip", ".fgb", ".dbf"),
+    *(".kml", ".kmz", ".gpx"),
+}
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MARKS = {"point": ".", "comma": ",", None: None}
 
@@ -36,6 +39,7 @@ def read_table(
     def stays_text(name: str) -> bool:
         return plain(name) in asked or names_an_id(name)
 
+    source = getattr(source, "frame", source)  # what `clean_plots` or `sample` gave
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, mark, stays_text, "The table")
     path = checked_path(source)
@@ -44,6 +48,11 @@ def read_table(
 
         features = read_features(path, settings.sheet, settings.encoding)
         return _from_frame(features, mark, stays_text, str(path))
+    if is_hdf5(path):
+        raise PlotError(
+            f"{path} is HDF5, and not a table. If it is a GEDI L4A granule, give it to "
+            "`gee-agb plots` with --gedi, beside your field plots. If not, export it as a table."
+        )
     if _is_workbook(path):
         rows, names = read_sheet(path, settings)
     else:
@@ -76,6 +85,11 @@ def given_or_found(frame: pd.DataFrame, name: str | None, role: str, flag: str) 
     return find_column(frame, name, flag) if name else column_for(frame.columns, role, flag)
 
 
+def is_none(frame: pd.DataFrame, name: str | None) -> bool:
+    """Whether a flag says that there is no such column, though one may seem to be."""
+    return name is not None and plain(name) == "none" and not matching_columns(frame, name)
+
+
 def matching_columns(frame: pd.DataFrame, name: str) -> list[str]:
     if name in frame.columns:
         return [name]
@@ -83,6 +97,11 @@ def matching_columns(frame: pd.DataFrame, name: str) -> list[str]:
     return [column for column in names if plain(column) == plain(name)] or [
         column for column in names if words(column) == words(name) and "(" not in plain(name)
     ]
+
+
+def is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x89HDF"
 
 
 def _is_workbook(path: Path) -> bool:

@@ -19,18 +19,18 @@ UNITS = {BIOMASS: "Mg/ha", VOLUME: "m3/ha", CARBON: "Mg C/ha", CO2E: "Mg CO2e/ha
 # spelling: (target, Mg or m³ in one of it)
 _AMOUNTS = {
     r"kg|千克|公斤": (BIOMASS, 1e-3),
-    r"mg|tonnes?|tons?|t|吨": (BIOMASS, 1.0),
+    r"mg|toneladas?|tonnen|tonnes?|tons?|t|吨": (BIOMASS, 1.0),
     r"grams?|g|克": (BIOMASS, 1e-6),
     r"lbs?": (BIOMASS, 0.45359237e-3),
-    r"m3|立方米": (VOLUME, 1.0),
+    r"m3|v?fm|立方米": (VOLUME, 1.0),
     r"dm3": (VOLUME, 1e-3),
     r"ft3|cuft": (VOLUME, 0.3048**3),
 }
 # spelling: hectares in one of it
 _AREAS = {
-    r"hectares?|ha|hm2|公顷": 1.0,
+    r"hectareas?|hectares?|hektar|ha|hm2|公顷": 1.0,
     r"mu|亩|667m2": 1 / 15,
-    r"m2|sqm|平方米": 1e-4,
+    r"m2|sqm|qm|平方米": 1e-4,
     r"acres?|ac": 0.40468564224,
     r"ft2|sq[. _]*ft|square feet": 0.3048**2 / 1e4,
 }
@@ -39,12 +39,14 @@ _LENGTH_SPELLINGS = {
     "mm": "mm|millimet(er|re)s?|毫米",
     "cm": "cm|centimet(er|re)s?|厘米",
     "dm": "dm|分米",
-    "ft": "ft|feet",
+    "ft": "ft|feet|pieds",
     "m": "m|met(er|re)s?|米",
-    "in": r"inch(es)?|in(?=[.)\]]*$|\.?[)\]])",  # but not the word in `dbh in 2018`
+    "in": r"inch(es)?|pulgadas|pouces|in(?=[.)\]]*$|\.?[)\]])",  # but not the word in `dbh in 2018`
 }
 _AMOUNT, _AREA = "|".join(_AMOUNTS), "|".join(_AREAS)
-_SUBSTANCE = r"(?:of )?(?:(?P<co2>co2(?:[ _-]?e(?:q|quiv(?:alents?)?)?)?)|(?P<carbon>c|carbon|碳))"
+_SUBSTANCE = (
+    r"(?:of )?(?:(?P<co2>co2(?:[ _-]?e(?:q|quiv(?:alents?)?)?)?)|(?P<carbon>c|carbon|碳)|dm|ms|ts)"
+)
 _PER = r"[ _.·⋅*/]*(?:per|每)?[ _]*"
 _UNIT = re.compile(
     rf"(?<![a-z])(?P<amount>{_AMOUNT})(?:[ _.·-]?{_SUBSTANCE})?"
@@ -117,6 +119,15 @@ def unit_in_name(name: str) -> Unit | None:
     return unit
 
 
+def unit_spelling(name: str) -> str:
+    """The unit in a column's name as it is written there, to show what was read."""
+    unit = unit_in_name(name)
+    if unit and unit.per_area and unit.factor == 1:
+        return unit.label
+    found = [match[0] for match in _UNIT.finditer(_spelling(name))]
+    return found[-1] if found else "kg/ha"  # which `kgh` stands for
+
+
 def is_multiple(name: str) -> bool:
     """Whether a column's name puts a power of ten before its unit: `0.1m³/ha`, `10³ kg`, `万t`."""
     power = r"(?<![\d.])(0\.0*1|10+|10-?\d)|[万百]"  # `_spelling` writes 10³ as 103
@@ -140,7 +151,9 @@ def hectares(area_unit: str) -> float:
 
 def length_unit_in(name: str) -> str | None:
     """The unit that a column's name states: `DBH (mm)`, `dbh.in`, `HtFt_2018` or `胸径厘米`."""
-    text = plain(re.sub(r"(?i:(?<=dbh)|(?<=dap)|(?<=dhp))|(?<=[a-z])(?=[A-Z])", " ", name))
+    text = plain(
+        re.sub(r"(?i:(?<=dbh)|(?<=dap)|(?<=dhp)|(?<=bhd)|(?<=gbh))|(?<=[a-z])(?=[A-Z])", " ", name)
+    )
     text = re.sub(r"1[.,]30? ?(m|米)|130 ?cm|4\.5 ?ft", " ", text)  # where a diameter is taken
     units = [
         unit

@@ -1,4 +1,4 @@
-"""Read GeoJSON, GeoPackage, shapefiles and other vector files."""
+"""Read GeoJSON, GeoPackage, shapefiles, KML, GPX and other vector files."""
 
 import re
 import warnings
@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import geopandas as gpd
+import pandas as pd
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
@@ -15,6 +16,9 @@ from gee_agb.files import check_spelling
 from gee_agb.tables.columns import plain
 from gee_agb.tables.parse import checked_encoding, text_encoding
 
+_PLACEMARK_FILES = (".kml", ".kmz", ".gpx")
+_KML_STYLE = ["altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon"]
+_CLOSING_GAP = 0.1  # of its length, at most, between the ends of a line that goes round a plot
 _SHP_CODE, _SHP_HEADER = (9994).to_bytes(4, "big"), 28  # bytes, as far as the length
 
 
@@ -26,6 +30,8 @@ def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.Ge
         raise PlotError(f"{path} needs its .shx, .dbf and .prj files beside it. Copy them too.")
     try:
         with warnings.catch_warnings(action="ignore"):  # GDAL's remarks
+            if path.suffix.lower() in _PLACEMARK_FILES:
+                return _placemarks(path, layer)
             layer = _layer(path, layer)
             if encoding:
                 encoding = checked_encoding(encoding)
@@ -51,6 +57,43 @@ def read_features(path: Path, layer: str | None, encoding: str | None) -> gpd.Ge
                     header = archive.open(member).read(_SHP_HEADER)
                     _refuse_cut_shapefile(path, header, member.file_size)
     return frame
+
+
+def _placemarks(path: Path, asked: str | None) -> gpd.GeoDataFrame:
+    """The placemarks in all folders of a KML file; a GPX file's waypoints, or else its tracks."""
+    is_gpx = path.suffix.lower() == ".gpx"
+    if asked:
+        names = [_layer(path, asked)]
+    else:
+        names = ["waypoints", "tracks", "routes"] if is_gpx else pyogrio.list_layers(path)[:, 0]
+    layers = {name: pyogrio.read_dataframe(path, layer=name, force_2d=True) for name in names}
+    layers = {name: frame for name, frame in layers.items() if len(frame)}
+    if not layers:
+        raise PlotError(f"{path} holds no points or polygons.")
+    if is_gpx or len(layers) == 1:
+        frame = next(iter(layers.values()))
+    else:
+        folders = [one.assign(folder=name) for name, one in layers.items()]
+        frame = pd.concat(folders, ignore_index=True)
+    if not is_gpx:  # a placemark's id is the program's, and its name is the user's
+        frame = frame.drop(columns=_KML_STYLE, errors="ignore")
+        if "Name" in frame and frame["Name"].notna().any():
+            frame = frame.rename(columns={"id": "placemark"})
+    frame = frame.set_geometry(frame.geometry.map(_as_plot, na_action="ignore"), crs=frame.crs)
+    return frame[[name for name in frame if name == "geometry" or frame[name].notna().any()]]
+
+
+def _as_plot(shape: shapely.Geometry) -> shapely.Geometry:
+    """A polygon without the point that carries its label, and a walk round a plot as its area."""
+    parts = shapely.get_parts(shape)
+    polygons = [one for one in parts if one.geom_type == "Polygon"]
+    if polygons and shape.geom_type == "GeometryCollection":
+        return shapely.multipolygons(polygons)
+    if len(parts) == 1 and parts[0].geom_type == "LineString" and len(parts[0].coords) > 3:
+        first, last = shapely.get_point(parts[0], [0, -1])
+        if first.distance(last) <= _CLOSING_GAP * shape.length:
+            return shapely.Polygon(parts[0].coords)
+    return shape
 
 
 def _refuse_cut_shapefile(path: Path, header: bytes, size: int) -> None:

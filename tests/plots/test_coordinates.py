@@ -13,7 +13,7 @@ from pyproj import CRS, Transformer
 from gee_agb.errors import PlotError
 from gee_agb.geo.grid import WGS84_ELLIPSOID
 from gee_agb.plots import crs as china
-from gee_agb.plots.coordinates import parse_angle
+from gee_agb.plots.angles import parse_angle
 from gee_agb.plots.plots import read_plots
 from gee_agb.plots.settings import PlotSettings
 

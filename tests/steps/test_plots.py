@@ -55,7 +55,7 @@ def test_plots_without_coordinates_must_be_asked_for():
 
 
 def test_no_usable_plot_is_an_error():
-    with pytest.raises(PlotError, match=r"No plot is usable: fill value \(1\)"):
+    with pytest.raises(PlotError, match=r"No plot is usable: fill value \(row 1\)"):
         clean_plots(pd.DataFrame({"lon": [111], "lat": [27], "agb_mg_ha": [-9999]}))
 
 

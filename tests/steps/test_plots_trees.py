@@ -236,7 +236,7 @@ def test_wood_density_gaps_take_the_plot_s_mean():
         ("plot,dbh\n1,20\n1,20\n,20\n2,20", {"equation": "D", "unit": "kg"}, "no plot in row 3"),
         ("plot,dbh\na,20\nA,20", {"equation": "D", "unit": "kg"}, "a, A"),
         ("id,dbh" + "".join(f"\n{n},20" for n in range(9)), {"equation": "D"}, "names trees"),
-        ("plot,year,dbh\n1,2010,20\n1,2015,22", {"equation": "D"}, "--id PLOT,year"),
+        ("plot,census,dbh\n1,1,20\n1,2,22", {"equation": "D"}, "--id PLOT,census"),
         ("plot,dbh\n1,20", {"equation": "D", "unit": "kg", "plot_area": None}, "--plot-area"),
     ],
 )

@@ -121,7 +121,7 @@ def test_every_plot_keeps_its_row_and_says_why_and_nothing_is_zero(cli):
 def test_earth_engine_drops_no_plot_and_is_sent_no_measurement(world, service):
     plots = rasters.plots_at([20.5, 6.5, 90], [20.5, 7.5, 20], agb_mg_ha=[123.456, 1, 2])
     table = gee_agb.sample(plots, **world.server, features="nir,n_clear").frame
-    assert table.status.tolist() == ["ok", "masked in nir", "outside the imagery"]
+    assert table.status.tolist() == ["ok", "masked in nir", "outside the region"]
     assert table.n_clear[1] == 0 and table.nir[1:].isna().all()
     assert "123.456" not in str([request.body for request in service.requests])
 

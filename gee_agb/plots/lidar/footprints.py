@@ -12,12 +12,14 @@ from gee_agb.plots.lidar.quality import field, gedi_quality
 from gee_agb.plots.plots import FOOTPRINT, PLOT, Plots, plot_ids
 from gee_agb.plots.settings import LidarSettings, PlotSettings
 from gee_agb.plots.targets import check_magnitudes
+from gee_agb.plots.years import YEAR
 from gee_agb.tables.columns import candidates, words
 from gee_agb.tables.read import Table, read_table
 from gee_agb.tables.status import OK, REPEAT, SUMMARY, all_ok, first_reason, flag, summary_rows
 from gee_agb.tables.units import BIOMASS
 
 _RADIUS_M = 12.5
+_GEDI_EPOCH = pd.Timestamp("2018-01-01")  # from which `delta_time` counts seconds
 
 
 def read_footprints(
@@ -26,7 +28,7 @@ def read_footprints(
     """The table, and each footprint's `plot_id`, `lon`, `lat` and `status`."""
     table = read_table(source)
     try:
-        places = locate(table, PlotSettings(), within)
+        places = locate(table, PlotSettings(angles="decimal"), within)
     except PlotError:
         places = None
     if places is None:
@@ -89,4 +91,8 @@ def gedi_plots(
         status = flag(status, slope.isna(), "outside the DEM")
     if slope is not None:
         status = flag(status, slope >= settings.gedi_slope, "steep ground")
+    if (seconds := field(table, "delta_time")) is not None:
+        frame[YEAR] = (
+            _GEDI_EPOCH + pd.to_timedelta(seconds.where(seconds.between(0, 1e9)), "s")
+        ).dt.year
     return frame.assign(status=status, **{BIOMASS: biomass.where(status == OK)})

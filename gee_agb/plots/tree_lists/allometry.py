@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -38,8 +38,6 @@ _LEAST_FOR_SPECIES = 20
 _PRIOR_TREES = 2
 
 log = logging.getLogger(__name__)
-
-_WOOD_DENSITIES = (0.08, 1.39)
 
 
 @dataclass(frozen=True)
@@ -95,14 +93,19 @@ def equations_for(species: pd.Series, allometry: Allometry) -> dict[str, Equatio
     return chosen
 
 
+def variables_of(equations: Iterable[Equation]) -> set[str]:
+    return {name for equation in equations for name in equation.formula.names}
+
+
 def tree_values(
     table: pd.DataFrame, trees: pd.DataFrame, equations: dict[str, Equation], settings: TreeSettings
 ) -> pd.DataFrame:
     """`value` in Mg or m³, and `height_m` with the gaps filled if an equation needs them.
 
-    `trees` has `plot_id`, `species`, `dbh_cm` and `height_m` for the rows of `table` that count.
+    `trees` has `plot_id`, `species`, `dbh_cm`, `height_m` and, if needed, `wood_density`, for the
+    rows of `table` that count.
     """
-    names = {name for equation in equations.values() for name in equation.formula.names}
+    names = variables_of(equations.values())
     tall = [s for s, equation in equations.items() if {"H", "h"} & set(equation.formula.names)]
     if (gaps := trees["height_m"].isna() & trees["species"].isin(tall)).any():
         estimates = estimate_heights(
@@ -138,7 +141,7 @@ def _variable(
         case "H":
             return trees["height_m"]
         case "WD" | "RHO":
-            return _wood_densities(table, trees["plot_id"], settings)
+            return trees["wood_density"]
         case "A" if name == "A":  # `a` is more likely a coefficient left unfilled
             ages = _column_or_number(table, settings.age, "age", "--age")
             return ages.where(ages > 0)[trees.index]
@@ -148,22 +151,6 @@ def _variable(
             "Write each coefficient as a number."
         )
     return measurements(table[find_column(table, name, "--equation")])[trees.index]
-
-
-def _wood_densities(table: pd.DataFrame, plots: pd.Series, settings: TreeSettings) -> pd.Series:
-    values = _column_or_number(table, settings.wood_density, "wood_density", "--wood-density")
-    values = values[plots.index]
-    if values.median() > 50:
-        log.info("Wood densities are read as kg/m3.")
-        values = values / 1000
-    values = values.where(values.between(*_WOOD_DENSITIES))
-    if values.isna().all():
-        raise PlotError("No wood density lies between 0.08 and 1.39 g/cm3. Check --wood-density.")
-    if (gaps := values.isna()).any():
-        log.warning(
-            "Missing or impossible wood densities take their plot's mean: %s.", rows_text(gaps)
-        )
-    return values.fillna(values.groupby(plots, observed=True).transform("mean"))
 
 
 def _column_or_number(table: pd.DataFrame, given: str | None, role: str, flag: str) -> pd.Series:

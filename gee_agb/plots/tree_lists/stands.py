@@ -8,16 +8,34 @@ import shapely
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import crs as china
-from gee_agb.plots.plots import Plots, assemble, id_columns_of, plot_ids, plots_of_trees
+from gee_agb.plots.plots import Plots, assemble, id_columns_of, plot_ids
+from gee_agb.plots.reading import Reading, unused_columns
 from gee_agb.plots.settings import PlotSettings, TreeSettings
 from gee_agb.plots.targets import (
+    Areas,
     Target,
     check_magnitudes,
-    stated_areas_ha,
+    column_name,
     stated_unit,
     target_candidates,
+    unit_note,
 )
-from gee_agb.plots.tree_lists.allometry import equations_for, read_allometry, set_names, tree_values
+from gee_agb.plots.tree_lists.allometry import (
+    equations_for,
+    read_allometry,
+    set_names,
+    tree_values,
+    variables_of,
+)
+from gee_agb.plots.tree_lists.conditions import Conditions, read_conditions
+from gee_agb.plots.tree_lists.expansion import (
+    Design,
+    check_stands,
+    design_of,
+    expansion_column,
+    per_hectare,
+)
+from gee_agb.plots.tree_lists.inventories import Inventory, inventory_of
 from gee_agb.plots.tree_lists.plot_table import (
     Sites,
     constant_columns,
@@ -25,23 +43,27 @@ from gee_agb.plots.tree_lists.plot_table import (
     sites_from_table,
     sites_from_trees,
 )
-from gee_agb.plots.tree_lists.trees import (
-    NO_SPECIES,
-    NOT_COUNTED,
-    TreeColumns,
-    measure_trees,
-    position_columns,
-    square_area_ha,
-    subplots_of,
-    tree_columns,
-    tree_status,
-)
-from gee_agb.plots.years import survey_years
+from gee_agb.plots.tree_lists.positions import position_columns
+from gee_agb.plots.tree_lists.sizes import TreeColumns, imperial_sign, measure_trees, tree_columns
+from gee_agb.plots.tree_lists.trees import NOT_COUNTED, subplots_of, tree_status
+from gee_agb.plots.tree_lists.visits import Visits, visits_of
+from gee_agb.plots.tree_lists.wood_density import wood_densities
+from gee_agb.plots.years import YEAR, survey_years, with_years
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, matching_columns
-from gee_agb.tables.status import OK, SUMMARY, check_cells, first_reason, flag, summary_rows
-from gee_agb.tables.units import UNITS
+from gee_agb.tables.status import (
+    OK,
+    SUMMARY,
+    check_cells,
+    first_reason,
+    flag,
+    rows_text,
+    summary_rows,
+)
+from gee_agb.tables.units import Unit
+
+_NO_DIAMETER = "No column is named as a diameter. Choose it with --dbh, or a girth with --girth."
 
 
 @dataclass(frozen=True)
@@ -57,10 +79,16 @@ def is_tree_list(table: pd.DataFrame, settings: PlotSettings, trees: TreeSetting
         return trees.tree_list
     if trees != TreeSettings():
         return True
-    if not candidates(table.columns, "dbh"):
+    inventory = inventory_of(table)
+    if any(role in inventory.columns for role in ("dbh", "girth")):
+        return True
+    if not (candidates(table.columns, "dbh") or candidates(table.columns, "girth")):
         return False
-    ids = plot_ids(table, id_columns_of(table, settings)).unique().dropna()
-    return len(ids) <= len(table) / 2 and (len(ids) > 0 or not target_candidates(table))
+    ids = plot_ids(table, id_columns_of(table, settings))
+    if has_target := bool(target_candidates(table)):  # perhaps a mean diameter, each year
+        ids = with_years(ids, survey_years(table, settings)[0])
+    count = ids.nunique()
+    return count <= len(table) / 2 and (count > 0 or not has_target)
 
 
 def sum_trees(
@@ -69,60 +97,120 @@ def sum_trees(
     options: TreeSettings,
     within: shapely.Geometry | None = None,
     plot_table: Table | None = None,
+    densities: Table | None = None,
+    need_location: bool = True,
 ) -> TreeSums:
-    """Plots from a table that `read_table` has read, and perhaps a second with a row a plot."""
+    """Plots from a table that `read_table` has read, and perhaps a second with a row a plot.
+
+    `densities` is what was given as the wood density: a column, a number or a table.
+    """
     is_summary = summary_rows(table)
     all_rows, table = table.index, table[~is_summary] if is_summary.any() else table
-    plots, id_columns = plots_of_trees(table, settings)
-    columns = tree_columns(table, plots, options)
+    inventory = inventory_of(table)
+    dated, year = settings, settings.survey_year
+    if plot_table is not None and year and not matching_columns(table, year):
+        dated = replace(settings, survey_year="none")  # the plot table has that column
+    visits = visits_of(table, dated, options, inventory)
+    columns = tree_columns(table, visits.of_trees, options, inventory)
     given = find_column(table, settings.target, "--target") if settings.target else None
     _check_choice(table, columns, given, options)
-    trees = measure_trees(table, plots, columns, options)
+    used = {"id": tuple(visits.id_columns), **columns.by_role}
+    used |= {"target": (given,)} if given else {}
+    used |= {"position": tuple(position_columns(table, options))}
+    used |= {"subplot": tuple(str(one.name) for one in subplots_of(table, options))}
+    used |= {YEAR: (visits.year_column,)} if visits.year_column else {}
 
-    of_trees = [given, columns.dbh, columns.height, columns.stems, *columns.species]
-    of_trees += position_columns(table, options)
-    if len(id_columns) == 1:  # several that make up an id are often groups too, so they stay
-        of_trees += id_columns
-    rest = table.drop(columns=[name for name in of_trees if name])
+    # Several columns that make up an id are often groups too, so they stay.
+    of_plots = ("subplot", YEAR, "id" if len(visits.id_columns) > 1 else "")
+    rest = table.drop(
+        columns=[n for role, names in used.items() if role not in of_plots for n in names]
+    )
     if plot_table is None:
-        sites = sites_from_trees(rest, plots, settings, within)
+        sites = sites_from_trees(rest, visits.of_trees, settings, within, need_location)
+        attributes = sites.attributes
     else:
-        sites = sites_from_table(
-            plot_table, options.plot_sheet, plots.cat.categories, settings, within
+        sites, visits = sites_from_table(
+            plot_table, visits, settings, options, within, need_location
         )
-        trees["plot_id"] = plots = plots.cat.set_categories(sites.attributes.index)
-        more = constant_columns(rest.drop(columns=sites.attributes.columns, errors="ignore"), plots)
-        sites = replace(sites, attributes=sites.attributes.join(more))
+        rest = rest.drop(columns=sites.attributes.columns, errors="ignore")
+        attributes = sites.attributes.join(constant_columns(rest, visits.of_trees))
+    used |= sites.places.columns | sites.columns
 
-    trees["status"] = tree_status(table, trees, columns, given, sites, options)
+    imperial = imperial_sign([*table.columns, *sites.attributes.columns], settings, options)
+    trees, notes = measure_trees(table, visits.of_trees, columns, options, inventory, imperial)
+    others = {name for role, names in used.items() if role != "species" for name in names}
+    conditions = read_conditions(
+        table, visits.of_trees, options.exclude, inventory, columns.species, others
+    )
+    used["condition"], notes["condition"] = conditions.columns, conditions.note
+    unsampled = _unsampled(table, visits, options, inventory)
+    trees["status"] = tree_status(
+        table, trees, columns, given, conditions, unsampled, sites, options
+    )
     if given:
-        target, per_area = _use_given_values(table[given], trees, settings)
+        if not settings.unit and not stated_unit(given, settings):
+            settings = replace(settings, unit=inventory.units.get(given))
+        unit, notes["target"] = (
+            _use_given_values(table[given], trees, settings),
+            unit_note(given, settings),
+        )
     else:
-        target, per_area = _use_equations(table, trees, sites, settings, options), False
-    areas = search_areas_ha(table, trees, sites, settings, options, per_area)
-    trees["status"] = flag(trees["status"], areas.isna(), "no plot area")
+        unit, read = _use_equations(table, trees, sites, settings, options, densities)
+        used, notes = used | read.columns, notes | read.notes
+    if unit.per_area:
+        if options.clip_square:
+            raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
+        design = Design(Areas(pd.Series(1.0, table.index), None, ""))
+    else:
+        design = design_of(
+            table, trees, sites, settings, options, inventory, columns.stems, imperial
+        )
+    used[design.role], notes[design.role] = (
+        tuple(filter(None, [design.areas.column])),
+        design.areas.note,
+    )
+    trees["status"] = flag(trees["status"], design.areas.hectares.isna(), design.missing)
 
-    values, stand = per_hectare(table, trees, areas, options, per_area)
-    status = _plot_status(trees, values, settings)
+    values, stand = per_hectare(table, trees, design, options, unit.per_area)
+    status = first_reason(_plot_status(trees, values, unit, settings), sites.status)
+    check_stands(stand[status == OK], design.areas.hectares, options)
     values = values.where(status == OK)
-    if sites.places.columns:  # a plot with no place keeps its value
+    if sites.places.columns and need_location:  # a plot with no place keeps its value
         status = first_reason(status, sites.places.status)
-    attributes = sites.attributes.drop(columns=[name for name in stand if name in sites.attributes])
+    target = Target(column_name(given or "", unit), unit.label, values, status)
+    attributes = attributes.drop(columns=[name for name in (*stand, YEAR) if name in attributes])
     frame = assemble(
-        values.index.to_series(),
+        visits.ids,
         sites.places,
-        Target(target, UNITS[target], values, status),
+        target,
         status,
-        survey_years(attributes, settings)[0],
+        visits.years,
         pd.concat([stand, attributes], axis=1),
     )
-    frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    read = _source_columns(id_columns, sites, columns, given)
-    trees["value"] = trees["value"].where(trees["status"] == OK)
+    is_kept = ~_years_left_out(visits, conditions)
+    frame = frame[is_kept].set_axis(pd.RangeIndex(1, is_kept.sum() + 1, name="row"))
+    polygons = None if sites.places.polygons is None else sites.places.polygons[is_kept]
+
+    notes["coordinates"] = sites.places.note
+    unused = unused_columns(table, used)
+    if plot_table is not None:
+        unused |= unused_columns(sites.attributes, used, "{} of --plot-table")
+    reading = Reading(
+        *({role: one for role, one in said.items() if one} for said in (used, notes)), unused
+    )
+    trees = _for_output(trees, visits)
     if is_summary.any():
         trees = trees.reindex(all_rows)
         trees["status"] = flag(trees["status"].fillna(OK), is_summary, SUMMARY)
-    return TreeSums(Plots(frame, target, UNITS[target], sites.places.polygons, read), trees)
+    return TreeSums(Plots(frame, target.name, target.unit, polygons, reading), trees)
+
+
+def why_none_is_usable(trees: pd.DataFrame) -> list[str]:
+    """Each fault of the trees that cost their plots a value, with its rows."""
+    status = trees["status"][~trees["status"].isin([OK, SUMMARY, *NOT_COUNTED])]
+    return [
+        f"{why} ({rows_text(rows.index)})" for why, rows in status.groupby(status, observed=True)
+    ]
 
 
 def _check_choice(
@@ -137,27 +225,40 @@ def _check_choice(
             f"This tree list has values of its own in {listing(found)}. Sum one with --target, "
             f"or compute them with --equation ({listing(set_names())} or a formula)."
         )
-    if columns.dbh is None and (not given or options.min_dbh):
-        raise PlotError(
-            "No column is named as a diameter. Choose it with --dbh. "
-            f"The columns are {listing(table.columns, 20)}."
-        )
+    if not columns.diameters and (options.min_dbh or not (given or has_equations)):
+        raise PlotError(f"{_NO_DIAMETER} The columns are {listing(table.columns, 20)}.")
 
 
-def _source_columns(
-    id_columns: list[str], sites: Sites, columns: TreeColumns, given: str | None
-) -> dict[str, tuple[str, ...]]:
-    read = {"id": tuple(id_columns), **sites.places.columns}
-    if columns.species:
-        read["species"] = tuple(columns.species)
-    single = {"dbh": columns.dbh, "height": columns.height, "target": given}
-    return read | {role: (name,) for role, name in single.items() if name}
+def _unsampled(
+    table: pd.DataFrame, visits: Visits, options: TreeSettings, inventory: Inventory
+) -> pd.Series:
+    """Trees that an inventory records beside its sample, and gives no share of a hectare."""
+    column = inventory.blank_expansion_is_unsampled and expansion_column(table, options, inventory)
+    if not column:
+        return pd.Series(False, table.index)
+    is_blank = ~cells.is_filled(table[column])
+    return is_blank & ~is_blank.groupby(visits.of_trees, observed=True).transform("all")
 
 
-def _use_given_values(
-    column: pd.Series, trees: pd.DataFrame, settings: PlotSettings
-) -> tuple[str, bool]:
-    """Give `trees` the column's values. Returns the target, and whether they are for a hectare."""
+def _years_left_out(visits: Visits, conditions: Conditions) -> np.ndarray:
+    """The visits whose year --exclude names. They were not treeless, so they get no row."""
+    left_out = np.zeros(len(visits.ids), bool)
+    for column, excluded in conditions.rules:
+        if column == visits.year_column:
+            left_out |= excluded.groupby(visits.of_trees, observed=False).mean().to_numpy() == 1
+    return left_out
+
+
+def _for_output(trees: pd.DataFrame, visits: Visits) -> pd.DataFrame:
+    trees["value"] = trees["value"].where(trees["status"] == OK)
+    if not visits.ids.is_unique and visits.years is not None:
+        trees.insert(1, YEAR, for_trees(visits.years, trees))
+        trees["plot_id"] = for_trees(visits.ids, trees)
+    return trees
+
+
+def _use_given_values(column: pd.Series, trees: pd.DataFrame, settings: PlotSettings) -> Unit:
+    """Give `trees` the column's values. Returns the unit that they had."""
     unit = stated_unit(str(column.name), settings)
     if unit is None:
         raise PlotError(
@@ -168,7 +269,7 @@ def _use_given_values(
     status = first_reason(trees["status"], check_cells(column, values, "value"))
     trees["status"] = flag(status, values < 0, "negative value")
     trees["value"] = unit.convert(values)
-    return unit.target, unit.per_area
+    return unit
 
 
 def _use_equations(
@@ -177,8 +278,12 @@ def _use_equations(
     sites: Sites,
     settings: PlotSettings,
     options: TreeSettings,
-) -> str:
-    """Give `trees` the equations' values, and the heights that those took. Returns the target."""
+    densities: Table | None,
+) -> tuple[Unit, Reading]:
+    """Give `trees` the equations' values, and the heights and wood densities that those took.
+
+    Returns the equations' unit, and the further columns that they read.
+    """
     allometry = read_allometry(options, settings.unit, trees["species"].cat.categories)
     lon, lat = sites.places.lon.dropna(), sites.places.lat.dropna()
     if allometry.is_default and len(lon) and not china.in_china(lon, lat).any():
@@ -188,119 +293,54 @@ def _use_equations(
         )
     counted = trees[trees["status"] == OK]
     if counted.empty:
-        reasons = listing(trees["status"].unique())
+        by_reason = trees["status"].groupby(trees["status"], observed=True)
+        reasons = "; ".join(f"{why}: {rows_text(rows.index)}" for why, rows in by_reason)
         raise PlotError(f"No tree counts ({reasons}). Check --dbh, --min-dbh and --exclude.")
     equations = equations_for(counted["species"], allometry)
+    names = variables_of(equations.values())
+    symbols = {name.upper() for name in names}
+    if symbols & {"D", "DBH"} and trees["dbh_cm"].isna().all():
+        raise PlotError(f"{_NO_DIAMETER} The columns are {listing(table.columns, 20)}.")
+    own = [
+        name for name in names if name.upper() not in ("D", "DBH", "H", "WD", "RHO") and name != "A"
+    ]
+    ages = (
+        matching_columns(table, options.age) if options.age else candidates(table.columns, "age")
+    ) * ("A" in names)
+    read = Reading(
+        {
+            "formula": tuple(n for name in sorted(own) for n in matching_columns(table, name)),
+            "age": tuple(ages),
+        }
+    )
+    if symbols & {"WD", "RHO"}:
+        found = wood_densities(table, counted, densities)
+        trees["wood_density"], trees["wood_density_level"] = found.values, found.levels
+        read.columns["wood_density"], read.notes["wood_density"] = found.columns, found.note
+        trees["status"] = flag(trees["status"], trees["wood_density"].isna(), "no wood density")
+        counted = counted.assign(wood_density=found.values)
     computed = tree_values(table, counted, equations, options)
     trees["value"] = computed["value"]
     trees["height_m"] = computed["height_m"].reindex(trees.index).fillna(trees["height_m"])
     trees["height_estimated"] = computed["height_estimated"].reindex(trees.index, fill_value=False)
     is_usable = (trees["value"] >= 0) & np.isfinite(trees["value"])
     trees["status"] = flag(trees["status"], ~is_usable, "no value from the equation")
-    return next(iter(equations.values())).unit.target
+    return next(iter(equations.values())).unit, read
 
 
-def _plot_status(trees: pd.DataFrame, values: pd.Series, settings: PlotSettings) -> pd.Series:
+def _plot_status(
+    trees: pd.DataFrame, values: pd.Series, unit: Unit, settings: PlotSettings
+) -> pd.Series:
     """A plot's first faulty tree, or else what is wrong with its sum."""
     status = pd.Series(OK, index=values.index, dtype="str")
     faulty = trees[~trees["status"].isin([OK, *NOT_COUNTED])].drop_duplicates("plot_id")
     reasons = "tree in row " + faulty.index.astype(str) + ": " + faulty["status"].astype(str)
     status[faulty["plot_id"].astype(str)] = reasons.to_numpy()
     if (typical := values[values > 0].median()) > settings.max_value:
+        amount = f"{typical:,.0f} {unit.label.replace('/ha', ' a hectare')}"
         raise PlotError(
-            f"The trees come to {typical:,.0f} a hectare on a typical plot, more than a forest "
-            "holds. Check --unit, --plot-area and --dbh-unit."
+            f"The trees come to {amount} on a typical plot, more than a forest holds: plots "
+            f"{listing(values.index[values > settings.max_value], 5)}. Check --unit, --plot-area "
+            "and --dbh-unit, and that the diameters are not girths (--girth)."
         )
     return check_magnitudes(status, values, settings)
-
-
-def search_areas_ha(
-    table: pd.DataFrame,
-    trees: pd.DataFrame,
-    sites: Sites,
-    settings: PlotSettings,
-    options: TreeSettings,
-    per_area: bool,
-) -> pd.Series:
-    """The hectares on which each tree was sought. In nested plots that depends on its size."""
-    if options.clip_square:
-        if per_area or options.subplot:
-            raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
-        area = square_area_ha(options.clip_square, options.surveyed_radius)
-        return pd.Series(area, index=table.index)
-    if per_area:
-        return pd.Series(1.0, index=table.index)
-    named = settings.plot_area
-    if sites.areas_ha is not None and not (
-        matching_columns(table, named) if named else candidates(table.columns, "area")
-    ):
-        return for_trees(sites.areas_ha, trees)
-    areas = stated_areas_ha(table, settings)
-    if areas is None:
-        raise PlotError(
-            "A tree list needs the area of its plots. Give --plot-area a column or a size, such as "
-            "400m2, 0.04ha or 1mu."
-        )
-    if areas.isna().any():  # written once for the plot, or in merged cells
-        by_plot = areas.groupby([trees["plot_id"], *subplots_of(table, options)], observed=True)
-        areas = areas.fillna(by_plot.transform("max").where(by_plot.transform("nunique") == 1))
-    return areas
-
-
-def per_hectare(
-    table: pd.DataFrame,
-    trees: pd.DataFrame,
-    areas: pd.Series,
-    options: TreeSettings,
-    per_area: bool,
-) -> tuple[pd.Series, pd.DataFrame]:
-    """Each plot's value, and the figures of its stand."""
-    stems_ha = trees["stems"] / areas
-    if options.subplot:
-        stems_ha *= _subplot_shares(table, trees["plot_id"], areas, options)
-    is_counted = trees["status"] == OK
-    counted, stems_ha = trees[is_counted], stems_ha[is_counted]
-    plots, dbh, height = counted["plot_id"], counted["dbh_cm"], counted["height_m"]
-    index, codes = plots.cat.categories, plots.cat.codes.to_numpy(np.intp)
-
-    def total(values: pd.Series) -> pd.Series:
-        return pd.Series(np.bincount(codes, values, minlength=len(index)), index, dtype=float)
-
-    values = counted["value"] * stems_ha
-    stand = {"trees": total(counted["stems"]).round().astype(int)}
-    if not per_area:
-        stand["stems_ha"] = total(stems_ha)
-        if dbh.between(0, options.max_dbh).all():
-            stand["basal_area_m2_ha"] = total(stems_ha * np.pi * (dbh / 200) ** 2)
-    if height.notna().any():
-        measured = stems_ha * height.notna()
-        stand["mean_height_m"] = total(measured * height.fillna(0)) / total(measured)
-    if (trees["species"] != NO_SPECIES).any():
-        shares = values.groupby([plots, counted["species"]], observed=True).sum()
-        ranked = shares.sort_values(kind="stable").index.to_frame(index=False)
-        leaders = ranked.groupby("plot_id", observed=False)["species"].last()
-        stand["dominant_species"] = leaders.astype("str").set_axis(index)
-    return total(values), pd.DataFrame(stand)
-
-
-def _subplot_shares(
-    table: pd.DataFrame, plots: pd.Series, areas: pd.Series, options: TreeSettings
-) -> pd.Series:
-    """The share of its plot's area that each tree's subplot has."""
-    (subplots,) = subplots_of(table, options)
-    if subplots.isna().any():
-        raise PlotError(
-            f"Column '{subplots.name}' names no subplot in row {subplots.isna().idxmax()}."
-        )
-    groups = areas.groupby([plots, subplots], observed=True)
-    own, is_first = groups.transform("max"), groups.cumcount() == 0
-    by_plot = own.where(is_first).groupby(plots, observed=True)
-    listed = is_first.groupby(plots, observed=True).transform("sum")
-    if options.subplots is None and listed.nunique() > 1:
-        raise PlotError(
-            f"Plots have {listed.min()} to {listed.max()} subplots in the list. If the others were "
-            "treeless, give their full number with --subplots. If they were not surveyed, give "
-            "--subplots 1, which counts only those listed."
-        )
-    absent = ((options.subplots or 1) - listed).clip(lower=0)
-    return own / (by_plot.transform("sum") + absent * by_plot.transform("mean"))
