@@ -115,6 +115,11 @@ class TreeSettings:
         None, "The column of diameters at breast height, or two to average.", metavar="COL"
     )
     girth: str | None = setting(None, "Or the column of girths there.", metavar="COL")
+    forks: str | None = setting(
+        None,
+        "The columns of a tree's further stems, measured likewise; or none.",
+        metavar="COL,...",
+    )
     dbh_unit: Literal["cm", "mm", "m", "in"] | None = setting(None, "Their unit, if not cm.")
     height: str | None = setting(None, "The column of tree heights.", metavar="COL")
     height_unit: Literal["m", "dm", "cm", "ft"] | None = setting(None, "Its unit, if not m.")
@@ -134,10 +139,11 @@ class TreeSettings:
         "The column of trees a hectare (or acre) that a row stands for, or none.",
         metavar="COL",
     )
-    circles: tuple[str, ...] = setting(
+    nested: tuple[str, ...] = setting(
         (),
-        "Concentric plots: each circle's least diameter in cm and radius in m.",
-        metavar="DBH=RADIUS,...",
+        "Nested plots: each part's least diameter in cm, and its area or radius, as in "
+        "5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none.",
+        metavar="DBH=SIZE,...",
     )
     basal_area_factor: float | None = setting(
         None, "Angle-count plots: the m2/ha that each tree stands for.", gt=0

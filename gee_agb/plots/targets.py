@@ -41,7 +41,7 @@ _QUANTITIES = {CO2E: "co2e", CARBON: "carbon", BIOMASS: "biomass", VOLUME: "volu
 _OTHER_POOLS = ("belowground", "soil", "litter", "dead")
 _OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?)(?![a-z])"
 # Per hectare, a survey's largest value is above this. Per plot, mu or m², it is mostly below.
-_LEAST_TOP = {BIOMASS: 10, VOLUME: 20, CARBON: 5, CO2E: 20}
+_LEAST_TOP = {BIOMASS: 10, VOLUME: 20}
 _MOST_FOR_A_PLOT = 25  # a median below this, beside a column of areas, may be for the whole plot
 
 _SMALLEST_PLOT_M2 = 20  # a bare number below this is more likely hectares or mu
@@ -114,7 +114,9 @@ def unit_note(name: str, settings: PlotSettings) -> str:
     """The unit that a column is read in, and who said so."""
     if settings.unit:
         return "kept as it is" if plain(settings.unit) == "none" else f"{settings.unit}, as given"
-    return f"{unit_spelling(name)}, by its name"
+    quantity = quantity_in_name(name)
+    of_what = {CARBON: " of carbon", CO2E: " of CO2e"}.get(quantity or "", "")
+    return f"{unit_spelling(name)}{of_what}, by its name"
 
 
 def find_target(table: pd.DataFrame, settings: PlotSettings, needed: bool) -> str | None:
@@ -243,7 +245,7 @@ def _assumed_unit(
     name: str, values: pd.Series, settings: PlotSettings, has_areas: bool
 ) -> Unit | None:
     quantity = quantity_in_name(name)
-    if quantity is None:
+    if quantity is None or quantity not in _LEAST_TOP:  # carbon may be a share, or a flux
         log.info("Column '%s' has no unit, and keeps its name and values. See --unit.", name)
         return None
     label, positive = UNITS[quantity], values[values > 0]

@@ -68,6 +68,7 @@ def marked(name, living, other):
         ("harvested", "no", "yes"),
         ("Keterangan", "", "mati"),
         ("Nome comum", "Ipê", "Morta"),
+        ("plantStatus", '"Live, leaning"', '"Dead, broken bole"'),
         ("anything", "healthy", "snag"),
     ],
 )
@@ -190,7 +191,29 @@ def test_angle_counts_and_circles():
     text, kg_a_m2 = "plot,dbh\nA,20\nA,40", 0.1 * 200**2 / np.pi
     assert summed(text, plot_area=None, basal_area_factor=4) == [round(8 * kg_a_m2 / 1000, 2)]
     expected = (40 / 5**2 + 160 / 10**2) / np.pi * 10
-    assert summed(text, plot_area=None, circles="7=5,30=10") == [round(expected, 2)]
+    assert summed(text, plot_area=None, nested="7=5m,30=10m") == [round(expected, 2)]
+
+
+def test_a_plot_in_parts_is_a_question():
+    stages = "Plot,Tingkat,Diameter\nP1,Pohon,40\nP1,Tiang,10"
+    assert summed(stages, **advice(stages)[0]) == [17]
+    assert summed(stages, nested="10=100m2,20=0.04ha") == [5]
+    subplots = "plot,subplot,subplot area (m2),dbh\nA,1,100,20\nA,2,100,20"
+    flags = advice(subplots, plot_area=None)
+    assert [summed(subplots, plot_area=None, **one) for one in flags] == [[4], [8]]
+
+
+def test_further_stems_in_columns_of_their_own_are_a_question():
+    text = "plot,DBH,DBH2,DBH3\nA,20,20,20\nA,20,,"
+    assert [summed(text, **flags) for flags in advice(text)] == [[16], [8]]
+    assert summed(text, **advice(text, dbh="DBH,DBH2,DBH3")[0]) == [16]
+
+
+def test_a_total_is_not_german_dead_wood():
+    assert summed("plot,dbh,vol_tot,AC\nA,20,1,5\nA,20,2,6") == [8]
+    plots = frame("lon,lat,AGB tot (t/ha),BGB (t/ha)\n1,2,100,20")
+    assert clean_plots(plots).plots.target == "agb_mg_ha"
+    assert clean_plots(plots, target="BGB").plots.target == "belowground_biomass_mg_ha"
 
 
 def test_plots_numbered_anew_in_each_site_are_not_added_up():

@@ -166,8 +166,10 @@ def _marks(column: pd.Series, plots: pd.Series, is_condition: bool) -> Marks | N
     if column.dtype.name in ("geometry", "object"):
         return None
     is_numbers = column.dtype.kind in "iuf" and not is_condition
-    if is_numbers and not (_suspicion(name) and few_values(column, _MOST_CODES)):
-        return None
+    if is_numbers:
+        few = _suspicion(name) and few_values(column, _MOST_CODES)
+        if not (few and all(text.isdecimal() for text in few)):
+            return None
     codes, distinct = pd.factorize(column)
     if len(distinct) > _MOST_TEXTS and not fits(name, "remarks"):
         return None
@@ -244,9 +246,12 @@ def _meaning(text: str, codes: dict[str, Any]) -> str | None:
     if codes.get(ALIVE) == "others":
         return ALIVE
     text = re.sub(r"^\d+\W*(?=\w)(?!\d)", "", text)  # a code before its word, as in "13 枯立木"
-    if re.search(r"[(（]", text) and any(mentions(text, what) for what in ("dead", "gone")):
-        text = re.sub(r"[()（）]", " ", text)
-    return next((one for one in (DEAD, CUT, ABSENT, ALIVE) if says(text, one)), None)
+    first, *more = re.split(r"[,;:(（，]| - ", text, maxsplit=1)  # as in "live, leaning"
+    said = next((one for one in (DEAD, CUT, ABSENT, ALIVE) if says(first, one)), None)
+    is_taken_back = more and (
+        _may_be_gone(more[0]) if said == ALIVE else mentions(more[0], "tree_part")
+    )
+    return None if is_taken_back else said
 
 
 def _may_be_gone(text: str) -> bool:

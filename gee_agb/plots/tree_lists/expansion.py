@@ -1,6 +1,8 @@
 """From trees to a hectare: the area on which each tree was sought, and the sums of each plot."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +16,7 @@ from gee_agb.plots.tree_lists.plot_table import Sites, for_trees
 from gee_agb.plots.tree_lists.positions import square_area_ha
 from gee_agb.plots.tree_lists.sizes import NO_SPECIES
 from gee_agb.plots.tree_lists.trees import subplots_of
-from gee_agb.tables.columns import candidates, column_for, mentions
+from gee_agb.tables.columns import candidates, column_for, mentions, plain
 from gee_agb.tables.read import find_column, is_none, matching_columns
 from gee_agb.tables.status import OK, measurements
 from gee_agb.tables.units import hectares
@@ -30,6 +32,7 @@ class Design:
     areas: Areas  # on which each tree was sought
     role: str = "area"
     missing: str = "no plot area"  # the status of a tree that has none
+    is_of_subplots: bool = True  # with --subplot, each area is the size of a subplot
 
 
 def expansion_column(
@@ -60,28 +63,31 @@ def design_of(
     """What the flags say, then what the inventory does, then what the columns are named."""
     column = expansion_column(table, options, inventory)
     column = None if column == stems else column
+    nested = [one for one in options.nested if plain(one) != "none"]
     chosen = {
         "--clip-square": options.clip_square,
-        "--circles": options.circles,
+        "--nested": nested,
         "--basal-area-factor": options.basal_area_factor,
         "--expansion": options.expansion and column,
     }
     if len(flags := [flag for flag, value in chosen.items() if value]) > 1:
         raise PlotError(f"{listing(flags)} each say what area the trees stand on. Give only one.")
     if options.clip_square:
-        if options.subplot:
+        if subplots_of(table, options):
             raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
         area = square_area_ha(options.clip_square, options.surveyed_radius)
         return Design(Areas(pd.Series(area, table.index), None, f"{area * 1e4:.0f} m2, the square"))
-    if options.circles:
-        return _circles(trees["dbh_cm"], options.circles)
+    if nested:
+        return _nested(trees["dbh_cm"], nested)
     if factor := options.basal_area_factor:
         areas = np.pi * (trees["dbh_cm"] / 200) ** 2 / factor
-        return Design(Areas(areas, None, f"angle count, {factor:g} m2/ha a tree"))
+        return Design(
+            Areas(areas, None, f"angle count, {factor:g} m2/ha a tree"), is_of_subplots=False
+        )
     if column and (options.expansion or (inventory.column("expansion") and not settings.plot_area)):
         return _expansion(table[column], settings, imperial)
-    if inventory.circles and not settings.plot_area:
-        return _circles(trees["dbh_cm"], inventory.circles)
+    if inventory.nested and not settings.plot_area:
+        return _nested(trees["dbh_cm"], inventory.nested)
     stated = _plot_areas(table, trees, sites, settings, options)
     if column:
         design = _expansion(table[column], settings, imperial)
@@ -91,9 +97,10 @@ def design_of(
     if stated is None:
         raise PlotError(
             "A tree list needs the area of its plots. Give --plot-area a column or a size, such as "
-            "400m2, 0.04ha or 1mu. For other designs there are --expansion, --circles and "
+            "400m2, 0.04ha or 1mu. For other designs there are --expansion, --nested and "
             "--basal-area-factor."
         )
+    _ask_about_parts(table, trees["plot_id"], stated, options)
     return Design(stated)
 
 
@@ -132,7 +139,7 @@ def _expansion(column: pd.Series, settings: PlotSettings, imperial: str | None) 
     factors = measurements(column)
     areas = hectares(unit) / factors.where(factors >= 0)
     note = "trees an acre" if unit == "acre" else "trees a hectare"
-    return Design(Areas(areas, name, note), "expansion", "no expansion factor")
+    return Design(Areas(areas, name, note), "expansion", "no expansion factor", False)
 
 
 def _ask_about_expansion(
@@ -158,24 +165,51 @@ def _ask_about_expansion(
         )
 
 
-def _circles(dbh: pd.Series, given: Sequence[str]) -> Design:
-    """Concentric circles, each for the trees from some diameter up."""
-    try:
-        pairs = sorted(
-            (float(least), float(radius)) for least, radius in (one.split("=") for one in given)
-        )
-    except ValueError:
-        pairs = []
-    if not pairs or not all(0 < radius < 1000 for _, radius in pairs):
+def _nested(dbh: pd.Series, given: Sequence[str]) -> Design:
+    """Plots within plots, each for the trees from some diameter up."""
+    least, sizes = np.array(sorted(map(_nest, given))).T
+    areas = sizes[np.maximum(np.searchsorted(least, dbh, "right") - 1, 0)]
+    note = listing(f"{ha * 1e4:.0f} m2 from {cm:g} cm" for cm, ha in zip(least, sizes, strict=True))
+    areas = pd.Series(areas, dbh.index).where(dbh.notna())
+    return Design(Areas(areas, None, note), missing="no diameter", is_of_subplots=False)
+
+
+def _nest(text: str) -> tuple[float, float]:
+    """The least diameter and the hectares of `20=400m2`, or of `20=12.6m`, which is a radius."""
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?= ?(0*[1-9][\d.]*|0?\.\d+) ?(\w+)", text):
+        with suppress(ValueError, StopIteration):  # not a number, or not a unit
+            size, unit = float(found[2]), plain(found[3])
+            return float(found[1]), np.pi * size**2 / 1e4 if unit == "m" else size * hectares(unit)
+    raise PlotError(
+        "--nested takes each part's least diameter in cm, and its area or its radius, as in "
+        f"5=100m2,20=400m2 or 7.5=5m,12.5=10m, but got '{text}'."
+    )
+
+
+def _ask_about_parts(
+    table: pd.DataFrame, plots: pd.Series, areas: Areas, options: TreeSettings
+) -> None:
+    """One area for all of a plot's trees is wrong if they were sought on different parts of it."""
+
+    def varies(column: pd.Series) -> bool:
+        return bool(column.groupby(plots, observed=True).nunique().max() > 1)
+
+    nests = [] if options.nested else candidates(table.columns, "nest")
+    is_subplot_s = areas.column and "sub" in plain(areas.column) and not options.subplot
+    subplots = candidates(table.columns, "subplot") if is_subplot_s else []
+    name = next((name for name in (*nests, *subplots) if varies(table[name])), None)
+    if name is None or varies(areas.hectares):
+        return
+    if name in nests:
         raise PlotError(
-            "--circles takes each circle's least diameter in cm and its radius in m, as in "
-            f"7.5=5,12.5=10, but got '{','.join(given)}'."
+            f"Column '{name}' suggests a nested plot, with the small trees on a smaller area. If "
+            "so, name each part's least diameter and area, as in --nested 2=25m2,10=100m2,20=400m2. "
+            "If all trees were sought on the whole plot, give --nested none."
         )
-    least, radii = np.array(pairs).T
-    radius = radii[np.maximum(np.searchsorted(least, dbh, "right") - 1, 0)]
-    areas = pd.Series(np.pi * radius**2 / 1e4, dbh.index).where(dbh.notna())
-    note = "circles of " + listing(f"{r:g} m from {d:g} cm" for d, r in pairs)
-    return Design(Areas(areas, None, note), missing="no diameter")
+    raise PlotError(
+        f"Column '{areas.column}' seems to be the area of one subplot of '{name}'. If it is, give "
+        f'--subplot "{name}". If it is that of the whole plot, give --subplot none.'
+    )
 
 
 def check_stands(stand: pd.DataFrame, areas: pd.Series, options: TreeSettings) -> None:
@@ -215,8 +249,8 @@ def per_hectare(
     """Each plot's value, and the figures of its stand."""
     areas = design.areas.hectares
     stems_ha = trees["stems"] / areas
-    if options.subplot:
-        if design.role != "area" or options.circles or options.basal_area_factor:
+    if subplots_of(table, options):
+        if not design.is_of_subplots:
             areas = pd.Series(1.0, table.index)  # such subplots are all alike
         stems_ha *= _subplot_shares(table, trees["plot_id"], areas, options)
     is_counted = trees["status"] == OK

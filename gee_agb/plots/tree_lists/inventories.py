@@ -26,7 +26,7 @@ class Inventory:
     conditions: list[str] | None = None
     codes: dict[str, dict[str, Any]] = field(default_factory=dict)
     parents: list[str] = field(default_factory=list)
-    circles: Sequence[str] = ()
+    nested: Sequence[str] = ()
     blank_expansion_is_unsampled: bool = False
 
     def column(self, role: str) -> str | None:
@@ -63,7 +63,7 @@ def _as_spelt(name: str, entry: dict[str, Any], spelling: dict[str, str]) -> Inv
         conditions or None,
         entry.get("codes", {}),
         present(entry.get("parents", ())),
-        entry.get("circles", ()),
+        entry.get("nested", ()),
         entry.get("blank_expansion_is_unsampled", False),
     )
 

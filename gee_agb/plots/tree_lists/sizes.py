@@ -13,7 +13,7 @@ from gee_agb.plots.settings import PlotSettings, TreeSettings
 from gee_agb.plots.tree_lists.allometry import BREAST_HEIGHT_M
 from gee_agb.plots.tree_lists.inventories import Inventory, species_by_code
 from gee_agb.tables import cells
-from gee_agb.tables.columns import candidates, column_for, fits, mentions, plain, vocabulary
+from gee_agb.tables.columns import candidates, column_for, fits, mentions, plain, vocabulary, words
 from gee_agb.tables.read import find_column, find_columns, is_none
 from gee_agb.tables.status import is_fill, rows_text
 from gee_agb.tables.units import METRES, length_unit_in
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 NO_SPECIES = "unnamed"
 
+_MOSTLY = 0.9
 _TALLEST_M = 120
 _SLENDEREST = 3  # metres above breast height for each centimetre of diameter; bamboo has 1.5
 # What a typical tree may measure, in cm or m.
@@ -31,6 +32,7 @@ _DIAMETERS, _GIRTHS, _HEIGHTS = (1, 90), (4, 280), (1, 60)
 @dataclass(frozen=True)
 class TreeColumns:
     diameters: list[str]  # several are readings of one stem, to be averaged
+    forks: list[str]  # of further stems of the same tree
     is_girth: bool
     height: str | None
     species: list[str]
@@ -41,6 +43,7 @@ class TreeColumns:
         found = {
             "species": self.species,
             "girth" if self.is_girth else "dbh": self.diameters,
+            "forks": self.forks,
             "height": [self.height],
             "stems": [self.stems],
         }
@@ -62,8 +65,9 @@ def tree_columns(
         # A column `tree` holds species in some lists, and tree numbers in more.
         species = [n for n in found if n and (plain(n) != "tree" or table[n].dtype == "str")]
     diameters, is_girth = _diameter_columns(table, options, inventory)
+    forks = _fork_columns(table, diameters, is_girth, options)
     stems = _stems_column(table, plots, options)
-    return TreeColumns(diameters, is_girth, column("height", options.height), species, stems)
+    return TreeColumns(diameters, forks, is_girth, column("height", options.height), species, stems)
 
 
 def _diameter_columns(
@@ -90,6 +94,39 @@ def _diameter_columns(
         if name := column_for(filled, role, f"--{role}"):
             return [name], role == "girth"
     return candidates(table.columns, "dbh")[:1], False
+
+
+def _fork_columns(
+    table: pd.DataFrame, diameters: list[str], is_girth: bool, options: TreeSettings
+) -> list[str]:
+    """Columns such as DBH2 and DBH3, which only some trees fill, must not be passed over."""
+    if options.forks:
+        return (
+            [] if is_none(table, options.forks) else find_columns(table, options.forks, "--forks")
+        )
+    if not diameters:
+        return []
+
+    def stem(name: str) -> str:
+        return re.sub(r"(?<=[a-z]) ?\d(?= |$)", "", words(name))
+
+    def is_sparse(name: str) -> bool:
+        own, first = (cells.numbers(table[one]) > 0 for one in (name, diameters[0]))
+        return bool(own.any() and own[first].mean() < _MOSTLY and first[own].all())
+
+    is_telling = len(stem(diameters[0])) > 1  # D2 is as often the square of D
+    alike = [name for name in table if is_telling and stem(name) == stem(diameters[0])]
+    further = [
+        n for n in dict.fromkeys(diameters[1:] + alike) if n != diameters[0] and is_sparse(n)
+    ]
+    if further:
+        flag = "--girth" if is_girth else "--dbh"
+        raise PlotError(
+            f"Only some trees have a size in {listing(further)}, as if it were that of a further "
+            f'stem. If it is, give {flag} "{diameters[0]}" --forks "{",".join(further)}". If it is '
+            "not, give --forks none."
+        )
+    return []
 
 
 def _stems_column(table: pd.DataFrame, plots: pd.Series, options: TreeSettings) -> str | None:
@@ -139,7 +176,9 @@ def measure_trees(
     )
     notes, assumed = {}, {}
 
-    def lengths(name: str, role: str, flag: str, usual: str, typical: tuple[int, int]) -> pd.Series:
+    def lengths(
+        name: str, role: str, flag: str, usual: str, typical: tuple[int, int] | None
+    ) -> pd.Series:
         declared = options.height_unit if role == "height" else options.dbh_unit
         sources = {
             "as given": declared,
@@ -159,6 +198,11 @@ def measure_trees(
         if more:
             readings = pd.concat([first, *more], axis=1).apply(lambda one: one.mask(is_fill(one)))
             first = readings.where(readings > 0).mean(axis=1).fillna(first)
+        for name in columns.forks:  # a tree gets the diameter that has its stems' basal area
+            fork = lengths(name, role, "--dbh-unit", "cm", None)
+            first = first.mask(
+                (first > 0) & (fork > 0) & ~is_fill(first) & ~is_fill(fork), np.hypot(first, fork)
+            )
         # Fill values are left as they are, for `tree_status` to report.
         trees["dbh_cm"] = first.where(is_fill(first), first / np.pi) if columns.is_girth else first
     if columns.height:

@@ -13,7 +13,7 @@ from gee_agb.plots.tree_lists.positions import distances_from_centre
 from gee_agb.plots.tree_lists.sizes import NO_SPECIES, TreeColumns
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates, says
-from gee_agb.tables.read import find_column
+from gee_agb.tables.read import find_column, is_none
 from gee_agb.tables.status import OK, all_ok, check_cells, first_reason, flag, is_fill, rows_text
 
 log = logging.getLogger(__name__)
@@ -106,4 +106,6 @@ def _is_placeholder(
 
 
 def subplots_of(table: pd.DataFrame, options: TreeSettings) -> list[pd.Series]:
-    return [table[find_column(table, options.subplot, "--subplot")]] if options.subplot else []
+    if not options.subplot or is_none(table, options.subplot):
+        return []
+    return [table[find_column(table, options.subplot, "--subplot")]]

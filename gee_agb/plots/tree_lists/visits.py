@@ -93,7 +93,7 @@ def _ask_about_years(
             trees.assign(_visit=visits.of_trees).drop_duplicates()
         )
     else:
-        is_plain = not (fits(column, "date") and (gaps == 1).any())
+        is_plain = not (gaps == 1).any()
     if not is_plain:
         plot = visits.ids[gaps.idxmin()]
         years = " and ".join(f"{year:.0f}" for year in sorted(visits.years[visits.ids == plot])[:2])
