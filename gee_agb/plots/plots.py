@@ -147,13 +147,12 @@ def plots_in(
         _refuse_second_shift(settings)
     if need_location:
         status = first_reason(status, places.status)
-    used = {"id": tuple(id_columns)} if id_columns else {}
-    used |= places.columns
-    notes = {"coordinates": places.note} if places.note else {}
-    if year_column:
-        used[YEAR] = (year_column,)
-    elif years is not None:
-        notes[YEAR] = f"{years.max():.0f}, as given"
+    reading = Reading()
+    reading.add("id", *id_columns)
+    reading.columns.update(places.columns)
+    reading.add("coordinates", note=places.note)
+    if years is not None:
+        reading.add(YEAR, year_column, note="" if year_column else f"{years.max():.0f}, as given")
 
     target = None
     if name:
@@ -166,9 +165,9 @@ def plots_in(
             assume_unit=need_location if assume_unit is None else assume_unit,
             has_areas=bool(candidates(table.columns, "area")),
         )
-        used["target"], notes["target"] = (name,), target.note
+        reading.add("target", name, note=target.note)
         if target.areas:
-            notes["area"] = target.areas.note
+            reading.add("area", target.areas.column, note=target.areas.note)
         if need_target:
             status = first_reason(status, target.status)
             if plain(name) == "agbd" and field(table, "l4_quality_flag") is not None:
@@ -180,7 +179,7 @@ def plots_in(
     status = first_reason(status, repeats)
     if target:
         target = replace(target, values=target.values.where(repeats == OK))
-    read = [*places.column_names, *used.get("target", ())]
+    read = [*places.column_names, *reading.columns.get("target", ())]
     read += [YEAR] * (year_column == YEAR)
     if len(id_columns) == 1:  # several that make up an id are often groups too, so they stay
         read += id_columns
@@ -188,10 +187,8 @@ def plots_in(
     others = others.drop(columns=others.columns[others.dtypes.astype(str) == "geometry"])
     frame = assemble(ids, places, target, status, years, _without_nodata(others))
     name, unit = (target.name, target.unit) if target else (None, None)
-    area = target and target.areas and target.areas.column
     ours = ("status", "kind", "valid_fraction") if stored is not None else ()
-    unused = unused_columns(table, used | {"area": [area or ""], "ours": ours})
-    reading = Reading(used | ({"area": (area,)} if area else {}), notes, unused)
+    reading.unused.update(unused_columns(table, reading.columns | {"ours": ours}))
     return Plots(frame, name, unit, places.polygons, reading, bool(target and target.signed))
 
 

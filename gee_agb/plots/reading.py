@@ -17,9 +17,16 @@ Unused = dict[str, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Reading:
-    columns: dict[str, tuple[str, ...]]  # by role, such as "id", "x", "target" or "dbh"
+    columns: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by role, such as "dbh"
     notes: dict[str, str] = field(default_factory=dict)  # by role: the unit, and who said so
     unused: Unused = field(default_factory=dict)  # each with its values, if they are few
+
+    def add(self, role: str, *columns: str | None, note: str = "") -> None:
+        """Record the columns that have a role, if any have, and how they were read."""
+        if names := tuple(filter(None, columns)):
+            self.columns[role] = names
+        if note:
+            self.notes[role] = note
 
     def besides(self, used: Collection[str]) -> "Reading":
         """For a step that has a use for further columns."""

@@ -102,7 +102,7 @@ def zone_systems(
             side = _hemisphere(letter, float(np.fmax(x, y)[rows].median()), crs, where)
             datum = (crs or WGS84).geodetic_crs
             system = ProjectedCRS(
-                UTMConversion(number, side), f"UTM zone {number}{side}", geodetic_crs=datum
+                UTMConversion(str(number), side), f"UTM zone {number}{side}", geodetic_crs=datum
             )
             parts.append((rows, system, settings))
     if not parts:

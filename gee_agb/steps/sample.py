@@ -90,7 +90,9 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             lon,
             lat,
             access,
-            polygons=None if field.polygons is None else np.where(wanted, field.polygons, None),
+            polygons=None
+            if field.polygons is None
+            else np.where(wanted, field.polygons, np.array(None)),
             min_valid=how.min_valid,
             work_folder=folder,
         )

@@ -201,7 +201,7 @@ def _verdict(
     suspicion = None if is_condition else _suspicion(marks.name)
     if suspicion in (ALIVE, DEAD, CUT) and filled and all(map(_is_yes_or_no, filled)):
         return Verdict(marks, {}) if has_rule else _yes_or_no(marks, suspicion, filled)
-    meanings = {text: said for text in filled if (said := _meaning(text, codes))}
+    meanings = {text: one for text in filled if (one := _meaning(text, codes))}
     unknown = [text for text in filled if text not in meanings]
     said = set(meanings.values())
     if is_condition:

@@ -59,8 +59,16 @@ def design_of(
     inventory: Inventory,
     stems: str | None,
     imperial: str | None,
+    per_area: bool,
 ) -> Design:
-    """What the flags say, then what the inventory does, then what the columns are named."""
+    """What the flags say, then what the inventory does, then what the columns are named.
+
+    With `per_area`, each tree's value is its share of a hectare already.
+    """
+    if options.clip_square and (per_area or subplots_of(table, options)):
+        raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
+    if per_area:
+        return Design(Areas(pd.Series(1.0, table.index), None, ""))
     column = expansion_column(table, options, inventory)
     column = None if column == stems else column
     nested = [one for one in options.nested if plain(one) != "none"]
@@ -73,8 +81,6 @@ def design_of(
     if len(flags := [flag for flag, value in chosen.items() if value]) > 1:
         raise PlotError(f"{listing(flags)} each say what area the trees stand on. Give only one.")
     if options.clip_square:
-        if subplots_of(table, options):
-            raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
         area = square_area_ha(options.clip_square, options.surveyed_radius)
         return Design(Areas(pd.Series(area, table.index), None, f"{area * 1e4:.0f} m2, the square"))
     if nested:
@@ -203,7 +209,7 @@ def _ask_about_parts(
     if name in nests:
         raise PlotError(
             f"Column '{name}' suggests a nested plot, with the small trees on a smaller area. If "
-            "so, name each part's least diameter and area, as in --nested 2=25m2,10=100m2,20=400m2. "
+            "so, name each part's least diameter and area, as in --nested 10=100m2,20=400m2. "
             "If all trees were sought on the whole plot, give --nested none."
         )
     raise PlotError(

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +40,7 @@ class TreeColumns:
 
     @property
     def by_role(self) -> dict[str, tuple[str, ...]]:
-        found = {
+        found: dict[str, Sequence[str | None]] = {
             "species": self.species,
             "girth" if self.is_girth else "dbh": self.diameters,
             "forks": self.forks,

@@ -12,7 +12,6 @@ from gee_agb.plots.plots import Plots, assemble, id_columns_of, plot_ids
 from gee_agb.plots.reading import Reading, unused_columns
 from gee_agb.plots.settings import PlotSettings, TreeSettings
 from gee_agb.plots.targets import (
-    Areas,
     Target,
     check_magnitudes,
     column_name,
@@ -29,7 +28,6 @@ from gee_agb.plots.tree_lists.allometry import (
 )
 from gee_agb.plots.tree_lists.conditions import Conditions, read_conditions
 from gee_agb.plots.tree_lists.expansion import (
-    Design,
     check_stands,
     design_of,
     expansion_column,
@@ -105,7 +103,7 @@ def sum_trees(
     `densities` is what was given as the wood density: a column, a number or a table.
     """
     is_summary = summary_rows(table)
-    all_rows, table = table.index, table[~is_summary] if is_summary.any() else table
+    table = table[~is_summary] if is_summary.any() else table
     inventory = inventory_of(table)
     dated, year = settings, settings.survey_year
     if plot_table is not None and year and not matching_columns(table, year):
@@ -114,17 +112,15 @@ def sum_trees(
     columns = tree_columns(table, visits.of_trees, options, inventory)
     given = find_column(table, settings.target, "--target") if settings.target else None
     _check_choice(table, columns, given, options)
-    used = {"id": tuple(visits.id_columns), **columns.by_role}
-    used |= {"target": (given,)} if given else {}
-    used |= {"position": tuple(position_columns(table, options))}
-    used |= {"subplot": tuple(str(one.name) for one in subplots_of(table, options))}
-    used |= {YEAR: (visits.year_column,)} if visits.year_column else {}
 
+    reading = Reading({"id": tuple(visits.id_columns), **columns.by_role})
+    reading.add("target", given)
+    reading.add("position", *position_columns(table, options))
     # Several columns that make up an id are often groups too, so they stay.
-    of_plots = ("subplot", YEAR, "id" if len(visits.id_columns) > 1 else "")
-    rest = table.drop(
-        columns=[n for role, names in used.items() if role not in of_plots for n in names]
-    )
+    stay = visits.id_columns if len(visits.id_columns) > 1 else []
+    rest = table.drop(columns=[n for ns in reading.columns.values() for n in ns if n not in stay])
+    reading.add("subplot", *(str(one.name) for one in subplots_of(table, options)))
+    reading.add(YEAR, visits.year_column)
     if plot_table is None:
         sites = sites_from_trees(rest, visits.of_trees, settings, within, need_location)
         attributes = sites.attributes
@@ -134,75 +130,49 @@ def sum_trees(
         )
         rest = rest.drop(columns=sites.attributes.columns, errors="ignore")
         attributes = sites.attributes.join(constant_columns(rest, visits.of_trees))
-    used |= sites.places.columns | sites.columns
+    for role, names in (sites.places.columns | sites.columns).items():
+        reading.add(role, *dict.fromkeys([*names, *reading.columns.get(role, ())]))
 
+    plots = visits.of_trees
     imperial = imperial_sign([*table.columns, *sites.attributes.columns], settings, options)
-    trees, notes = measure_trees(table, visits.of_trees, columns, options, inventory, imperial)
-    others = {name for role, names in used.items() if role != "species" for name in names}
-    conditions = read_conditions(
-        table, visits.of_trees, options.exclude, inventory, columns.species, others
-    )
-    used["condition"], notes["condition"] = conditions.columns, conditions.note
+    trees, units = measure_trees(table, plots, columns, options, inventory, imperial)
+    reading.notes.update(units)
+    others = {n for role, names in reading.columns.items() if role != "species" for n in names}
+    conditions = read_conditions(table, plots, options.exclude, inventory, columns.species, others)
+    reading.add("condition", *conditions.columns, note=conditions.note)
     unsampled = _unsampled(table, visits, options, inventory)
     trees["status"] = tree_status(
         table, trees, columns, given, conditions, unsampled, sites, options
     )
     if given:
-        if not settings.unit and not stated_unit(given, settings):
-            settings = replace(settings, unit=inventory.units.get(given))
-        unit, notes["target"] = (
-            _use_given_values(table[given], trees, settings),
-            unit_note(given, settings),
-        )
+        unit = _use_given_values(table[given], trees, settings, inventory, reading)
     else:
-        unit, read = _use_equations(table, trees, sites, settings, options, densities)
-        used, notes = used | read.columns, notes | read.notes
-    if unit.per_area:
-        if options.clip_square:
-            raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
-        design = Design(Areas(pd.Series(1.0, table.index), None, ""))
-    else:
-        design = design_of(
-            table, trees, sites, settings, options, inventory, columns.stems, imperial
-        )
-    used[design.role], notes[design.role] = (
-        tuple(filter(None, [design.areas.column])),
-        design.areas.note,
+        unit = _use_equations(table, trees, sites, settings, options, densities, reading)
+    design = design_of(
+        table, trees, sites, settings, options, inventory, columns.stems, imperial, unit.per_area
     )
+    reading.add(design.role, design.areas.column, note=design.areas.note)
+    reading.add("coordinates", note=sites.places.note)
     trees["status"] = flag(trees["status"], design.areas.hectares.isna(), design.missing)
 
     values, stand = per_hectare(table, trees, design, options, unit.per_area)
     status = first_reason(_plot_status(trees, values, unit, settings), sites.status)
     check_stands(stand[status == OK], design.areas.hectares, options)
-    values = values.where(status == OK)
+    target = Target(column_name(given or "", unit), unit.label, values.where(status == OK), status)
     if sites.places.columns and need_location:  # a plot with no place keeps its value
         status = first_reason(status, sites.places.status)
-    target = Target(column_name(given or "", unit), unit.label, values, status)
     attributes = attributes.drop(columns=[name for name in (*stand, YEAR) if name in attributes])
-    frame = assemble(
-        visits.ids,
-        sites.places,
-        target,
-        status,
-        visits.years,
-        pd.concat([stand, attributes], axis=1),
-    )
+    attributes = pd.concat([stand, attributes], axis=1)
+    frame = assemble(visits.ids, sites.places, target, status, visits.years, attributes)
     is_kept = ~_years_left_out(visits, conditions)
     frame = frame[is_kept].set_axis(pd.RangeIndex(1, is_kept.sum() + 1, name="row"))
     polygons = None if sites.places.polygons is None else sites.places.polygons[is_kept]
 
-    notes["coordinates"] = sites.places.note
-    unused = unused_columns(table, used)
+    reading.unused.update(unused_columns(table, reading.columns))
     if plot_table is not None:
-        unused |= unused_columns(sites.attributes, used, "{} of --plot-table")
-    reading = Reading(
-        *({role: one for role, one in said.items() if one} for said in (used, notes)), unused
-    )
-    trees = _for_output(trees, visits)
-    if is_summary.any():
-        trees = trees.reindex(all_rows)
-        trees["status"] = flag(trees["status"].fillna(OK), is_summary, SUMMARY)
-    return TreeSums(Plots(frame, target.name, target.unit, polygons, reading), trees)
+        reading.unused.update(unused_columns(sites.attributes, reading.columns, "{} (plot table)"))
+    summed = Plots(frame, target.name, target.unit, polygons, reading)
+    return TreeSums(summed, _for_output(trees, visits, is_summary))
 
 
 def why_none_is_usable(trees: pd.DataFrame) -> list[str]:
@@ -249,17 +219,31 @@ def _years_left_out(visits: Visits, conditions: Conditions) -> np.ndarray:
     return left_out
 
 
-def _for_output(trees: pd.DataFrame, visits: Visits) -> pd.DataFrame:
+def _for_output(trees: pd.DataFrame, visits: Visits, is_summary: pd.Series) -> pd.DataFrame:
     trees["value"] = trees["value"].where(trees["status"] == OK)
     if not visits.ids.is_unique and visits.years is not None:
         trees.insert(1, YEAR, for_trees(visits.years, trees))
         trees["plot_id"] = for_trees(visits.ids, trees)
+    if is_summary.any():
+        trees = trees.reindex(is_summary.index)
+        trees["status"] = flag(trees["status"].fillna(OK), is_summary, SUMMARY)
     return trees
 
 
-def _use_given_values(column: pd.Series, trees: pd.DataFrame, settings: PlotSettings) -> Unit:
+def _use_given_values(
+    column: pd.Series,
+    trees: pd.DataFrame,
+    settings: PlotSettings,
+    inventory: Inventory,
+    reading: Reading,
+) -> Unit:
     """Give `trees` the column's values. Returns the unit that they had."""
-    unit = stated_unit(str(column.name), settings)
+    name = str(column.name)
+    reading.add("target", note=unit_note(name, settings))
+    if not settings.unit and (published := inventory.units.get(name)):
+        settings = replace(settings, unit=published)
+        reading.add("target", note=f"{published}, as in {inventory.name}")
+    unit = stated_unit(name, settings)
     if unit is None:
         raise PlotError(
             f"Column '{column.name}' has no unit. Give --unit g, kg, t or m3 for each tree's own "
@@ -279,10 +263,11 @@ def _use_equations(
     settings: PlotSettings,
     options: TreeSettings,
     densities: Table | None,
-) -> tuple[Unit, Reading]:
+    reading: Reading,
+) -> Unit:
     """Give `trees` the equations' values, and the heights and wood densities that those took.
 
-    Returns the equations' unit, and the further columns that they read.
+    Returns the equations' unit.
     """
     allometry = read_allometry(options, settings.unit, trees["species"].cat.categories)
     lon, lat = sites.places.lon.dropna(), sites.places.lat.dropna()
@@ -301,22 +286,17 @@ def _use_equations(
     symbols = {name.upper() for name in names}
     if symbols & {"D", "DBH"} and trees["dbh_cm"].isna().all():
         raise PlotError(f"{_NO_DIAMETER} The columns are {listing(table.columns, 20)}.")
-    own = [
-        name for name in names if name.upper() not in ("D", "DBH", "H", "WD", "RHO") and name != "A"
-    ]
-    ages = (
-        matching_columns(table, options.age) if options.age else candidates(table.columns, "age")
-    ) * ("A" in names)
-    read = Reading(
-        {
-            "formula": tuple(n for name in sorted(own) for n in matching_columns(table, name)),
-            "age": tuple(ages),
-        }
-    )
+    own = sorted(n for n in names - {"A"} if n.upper() not in ("D", "DBH", "H", "WD", "RHO"))
+    reading.add("formula", *(found for name in own for found in matching_columns(table, name)))
+    if "A" in names:
+        reading.add(
+            "age",
+            *(matching_columns(table, options.age) if options.age else candidates(table, "age")),
+        )
     if symbols & {"WD", "RHO"}:
         found = wood_densities(table, counted, densities)
         trees["wood_density"], trees["wood_density_level"] = found.values, found.levels
-        read.columns["wood_density"], read.notes["wood_density"] = found.columns, found.note
+        reading.add("wood_density", *found.columns, note=found.note)
         trees["status"] = flag(trees["status"], trees["wood_density"].isna(), "no wood density")
         counted = counted.assign(wood_density=found.values)
     computed = tree_values(table, counted, equations, options)
@@ -325,7 +305,7 @@ def _use_equations(
     trees["height_estimated"] = computed["height_estimated"].reindex(trees.index, fill_value=False)
     is_usable = (trees["value"] >= 0) & np.isfinite(trees["value"])
     trees["status"] = flag(trees["status"], ~is_usable, "no value from the equation")
-    return next(iter(equations.values())).unit, read
+    return next(iter(equations.values())).unit
 
 
 def _plot_status(
