@@ -14,6 +14,7 @@ from gee_agb.errors import OutputError, SettingError, name_fault
 
 PathLike = str | os.PathLike[str]
 
+SIGNATURE = "gee-agb"  # in the metadata of our pictures
 STAGING = ".gee-agb-"
 
 
@@ -34,6 +35,13 @@ def staged(path: PathLike, scratch: Path | None = None) -> Iterator[Path]:
             "", STAGING, scratch, ignore_cleanup_errors=True
         ) as folder:
             yield scratch / Path(folder).name / path.name  # relative, if the output is
+            for made in Path(folder).iterdir():
+                if (
+                    made.suffix in (".png", ".svg")
+                    and made.stem == path.stem
+                    and made.name != path.name
+                ):
+                    refuse_others_picture(path.with_name(made.name), path)
             for made in sorted(Path(folder).iterdir(), key=lambda made: made.name == path.name):
                 made.replace(path.with_name(made.name))
     except OSError as error:
@@ -112,3 +120,21 @@ def as_json(data: dict[str, Any]) -> str:
 
 def home() -> Path:
     return Path(os.environ.get("GEE_AGB_HOME") or Path.home() / ".config" / "gee-agb")
+
+
+def refuse_others_picture(picture: Path, out: PathLike) -> None:
+    """A picture is named after its output, so a user's own may happen to have the same name."""
+    if picture.is_file():
+        with picture.open("rb") as file:
+            head = file.read(2048)
+        # The first release did not sign its pictures.
+        if head and not (
+            SIGNATURE.encode() in head or (b"Matplotlib" in head and Path(out).exists())
+        ):
+            raise not_ours(picture)
+
+
+def not_ours(path: PathLike) -> OutputError:
+    return OutputError(
+        f"{path} is already there, and gee-agb did not write it. Move it, or choose another --out."
+    )

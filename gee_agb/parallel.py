@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -134,10 +135,11 @@ def checkpointed(
     """The array that an earlier run left in a journal's folder, or else one made and left there."""
     if folder is None:
         return make()
-    path = folder / f"{digest(name)}.npy"
-    if path.exists():
-        return np.load(path)
+    path = folder / f"{digest(name)}.npz"
+    # The file has a checksum, so one that a power cut has damaged is made again.
+    with suppress(OSError, ValueError, EOFError, KeyError, BadZipFile), np.load(path) as kept:
+        return kept["values"]
     values = make()
     with staged(path) as temporary:
-        np.save(temporary, values)
+        np.savez(temporary, values=values)
     return values

@@ -153,6 +153,8 @@ def _tidy(value: Any, field: dataclasses.Field[Any]) -> Any:
 
 
 def _tidy_item(value: Any, kind: Any, field: dataclasses.Field[Any]) -> Any:
+    if kind is float and re.fullmatch(r"[-+]?(inf|infinity|nan)", str(value).strip().lower()):
+        raise SettingError(f"Setting '{field.name}' cannot be {value!r}. It must be a number.")
     if choices(field):
         return str(value).strip().lower()
     return _as_text(value) if kind is str else value

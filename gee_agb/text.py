@@ -1,11 +1,12 @@
 """Numbers, names and tables as plain text."""
 
 import math
+import re
 from collections.abc import Container, Sequence
 
 from rich.cells import cell_len
 
-from gee_agb.features.stack import Stack
+from gee_agb.geo.regions import Region
 from gee_agb.tables.units import BIOMASS, CARBON, CO2E, OWN_COLUMNS, VOLUME
 
 _STOCKS = {BIOMASS: "aboveground biomass", VOLUME: "stock volume", CARBON: "carbon", CO2E: "CO₂e"}
@@ -65,10 +66,17 @@ def target_name(target: str) -> str:
     return name[0].upper() + name[1:] if name else target
 
 
-def region_name(stack: Stack | None) -> str | None:
+def region_name(region: Region | None) -> str | None:
     """None for a region that was given as bounds, or not at all."""
-    return stack.region.name if stack and stack.region and stack.region.name != "box" else None
+    return printable(region.name) if region and region.name != "box" else None
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def printable(text: str) -> str:
+    """A name with a space for each control character, which a terminal would obey."""
+    return re.sub(
+        r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]", " ", text
+    ).strip()

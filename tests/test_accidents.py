@@ -58,10 +58,8 @@ def project(here):
     ("bands", "settings"),
     [
         ({name: bordered(band) for name, band in BANDS.items()}, {}),
-        ({f"pc{n}": bordered(band - 0.5) for n, band in enumerate(NOISE)}, {}),
-        ({f"rgb{n}": bordered((200 * b).astype("uint8"), 255) for n, b in enumerate(NOISE)}, {}),
         ({"T49REL_B04_10m": bordered(BANDS["red"])}, {}),
-        ({"rain": bordered(900 * NOISE[0], -999)}, {}),
+        ({"rain": bordered(900 * NOISE[0], -999)}, {"nodata": -999}),
         ({"dem": bordered(300 + 900 * NOISE[0])}, {"nodata": "DEM=0"}),
         ({"dem": bordered(300 + 900 * NOISE[0], 7)}, {"nodata": 7}),
     ],
@@ -85,6 +83,23 @@ def test_a_true_zero_stays(here, values, settings):
     np.testing.assert_array_equal(table.frame["own"], values[AT].ravel())
 
 
+@pytest.mark.parametrize(
+    ("bands", "fill"),
+    [
+        ({f"pc{n}": bordered(band - 0.5) for n, band in enumerate(NOISE)}, 0),
+        ({f"rgb{n}": bordered((200 * b).astype("uint8"), 255) for n, b in enumerate(NOISE)}, 255),
+        ({"rain": bordered(900 * NOISE[0], -999)}, -999),
+    ],
+)
+def test_an_undeclared_border_of_other_layers_is_asked_about(here, bands, fill):
+    path = rasters.write("in.tif", bands)
+    with pytest.raises(AgbError, match=f"--nodata {next(iter(bands))}={fill}"):
+        gee_agb.sample(PLOTS, raster=path)
+    table = gee_agb.sample(PLOTS, raster=path, nodata=fill)
+    for name, band in bands.items():
+        np.testing.assert_array_equal(table.frame[name], np.where(BORDER, np.nan, band)[AT].ravel())
+
+
 @pytest.mark.parametrize("fill", [0, -1])
 @pytest.mark.parametrize("names", [[*BANDS], [*BANDS, "ndvi"], ["B04"]])
 def test_an_undeclared_hole_in_an_image_is_no_data(here, names, fill):
@@ -99,7 +114,7 @@ def test_an_undeclared_hole_in_an_image_is_no_data(here, names, fill):
 def test_what_may_be_a_cloud_or_a_clear_cut_is_asked_about(here):
     heights = {f"z{n}": np.where(HOLE, 0, 12 + 9 * band) for n, band in enumerate(NOISE)}
     path = rasters.write("lidar.tif", heights)
-    with pytest.raises(AgbError, match=r"patches of 0.*--nodata none"):
+    with pytest.raises(AgbError, match=r"many pixels of 0.*--nodata z0=none,z1=none"):
         gee_agb.sample(PLOTS, raster=path)
     kept = gee_agb.sample(PLOTS, raster=path, nodata="none").frame["z0"]
     assert (kept == 0).tolist() == HOLE[AT].ravel().tolist()
@@ -137,7 +152,7 @@ def test_bands_in_another_order_in_another_year(project):
     rasters.write("later.tif", dict(zip("abc", BANDS.values(), strict=True)))
     with pytest.raises(AgbError, match="other way round"):
         gee_agb.make_map(model, raster="nir,red,swir1=later.tif", year=2024, out="map.tif")
-    rasters.write("bright.tif", {name: 2.6 * band for name, band in BANDS.items()})
+    rasters.write("bright.tif", {name: 2 * band for name, band in BANDS.items()})
     made = gee_agb.make_map(model, raster="bright.tif", year=2024, out="map.tif")
     assert made.manifest.pixels["predicted"] == 1600
 
@@ -361,13 +376,6 @@ def test_units_in_a_narrow_locale(here):
         [*command, rasters.write("in.tif", BANDS)], env=narrow, capture_output=True
     )
     assert b" km2" in ran.stdout
-
-
-def test_a_mask_in_several_tiles_is_not_taken_for_its_first(project):
-    for name in ("a", "b"):
-        rasters.write(f"tiles/{name}.tif", np.ones((20, 20), "uint8"))
-    with pytest.raises(AgbError, match=r"matches 2.*rio merge"):
-        gee_agb.make_map(project / "results/model.agb", mask="tiles/*.tif", out="map.tif")
 
 
 def test_shapes_from_python(project):

@@ -15,7 +15,8 @@ from pyproj import Transformer
 import gee_agb
 from gee_agb.engines.earthengine import catalog as gedi
 from gee_agb.engines.earthengine.catalog import PROVINCES
-from gee_agb.geo.regions import BUILT_IN, reproject
+from gee_agb.geo.regions import BUILT_IN
+from gee_agb.geo.vectors import reproject
 from tests import rasters
 from tests.conftest import BUCKET
 from tests.manual import PAGES, commands_in, python_in

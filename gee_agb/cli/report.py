@@ -6,10 +6,10 @@ from gee_agb.cli.command import Output, command
 from gee_agb.engines.settings import WorkSettings
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.report.settings import ReportSettings
-from gee_agb.totals.settings import TotalsSettings
+from gee_agb.totals.settings import ClipSettings, TotalsSettings
 
 
-@command(ReportSettings, TotalsSettings, PlotSettings, WorkSettings)
+@command(ReportSettings, TotalsSettings, ClipSettings, PlotSettings, WorkSettings)
 def run(
     settings: dict[str, Any],
     map: Annotated[str | None, typer.Argument(help="The model's map, or any GeoTIFF.")] = None,

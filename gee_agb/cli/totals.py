@@ -5,12 +5,14 @@ import typer
 from gee_agb.cli.command import Output, command
 from gee_agb.engines.settings import WorkSettings
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.totals.settings import TotalsSettings
+from gee_agb.totals.settings import ClipSettings, TotalsSettings
 
 
-@command(TotalsSettings, PlotSettings, WorkSettings)
+@command(TotalsSettings, ClipSettings, PlotSettings, WorkSettings)
 def run(
-    map: Annotated[str, typer.Argument(help="A map from `map` or `fetch`, or any GeoTIFF.")],
+    map: Annotated[
+        list[str], typer.Argument(help="A map from `map` or `fetch`, or any raster or its tiles.")
+    ],
     settings: dict[str, Any],
     model: Annotated[
         str | None, typer.Option(metavar="FILE", help="The map's model, for the uncertainty.")

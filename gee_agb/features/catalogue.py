@@ -20,20 +20,20 @@ from gee_agb.features.layers import (
     as_layer,
     walk,
 )
-from gee_agb.features.optical import Composite
+from gee_agb.features.optical import Composite, lacking_bands
 from gee_agb.features.radar import palsar_db
 from gee_agb.features.sensors import CLASS_DATASETS, DATASETS, OPTICAL_BANDS, SENSORS, dataset_band
-from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Stack
+from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Scene, Stack
 from gee_agb.features.terrain import TERRAIN_FEATURES, Terrain
 from gee_agb.formula import Formula
-from gee_agb.geo.bands import BandFile
+from gee_agb.geo.bands import BandFile, is_named
 from gee_agb.kernels.glcm_terms import MAX_WINDOW
 
+DEEPEST = 40  # formulas that are built on each other
 WINDOWS = range(3, MAX_WINDOW + 1, 2)
 
 WINDOW_MEAN = re.compile(r"(.+)_mean_(\d+)", re.IGNORECASE)
 TEXTURE = re.compile(r"(.+)_glcm_([a-z]+)_(\d+)", re.IGNORECASE)
-_DEM_NAME = re.compile(r"(?:^|[^a-z])(elev|elevation|dem|dtm|nasadem|srtm)(?:$|[^a-z])")
 
 
 class UnknownFeature(SourceError):
@@ -58,11 +58,22 @@ class Catalogue:
             if name != RADAR
         }
         self._layers: dict[str, Layer] = {}
+        own = reversed([*stack.rasters, *stack.recipe.formulas])
+        self._own_names = {name.casefold(): name for name in own}
+        self._depths: dict[str, int] = {}  # the longest chain of features below each
         self._greys: dict[str, Layer] = {}
         self._being_built: list[str] = []
 
     def layer(self, name: str) -> Layer:
         name = self.spelling(name)
+        depth = self._depths.get(name, 0)
+        for steps, user in enumerate(reversed(self._being_built), start=1):
+            self._depths[user] = max(self._depths.get(user, 0), depth + steps)
+            if depth + steps > DEEPEST:
+                raise SettingError(
+                    f"'{user}' is built on a chain of more than {DEEPEST} formulas. "
+                    "Write it with fewer."
+                )
         if name not in self._layers:
             if name in self._being_built:
                 raise SettingError(f"The formula for '{name}' depends on itself.")
@@ -85,12 +96,11 @@ class Catalogue:
 
     def spelling(self, name: str) -> str:
         """A name as tables and rasters have it: ours in lower case, the user's as they gave it."""
-        own = [*self.stack.rasters, *self.stack.recipe.formulas]
-        if name in own or (not name.islower() and name in self._awesome):
+        is_own = name in self.stack.rasters or name in self.stack.recipe.formulas
+        if is_own or (not name.islower() and name in self._awesome):
             return name
-        for known in own:
-            if known.casefold() == name.casefold():
-                return known
+        if known := self._own_names.get(name.casefold()):
+            return known
         if derived := TEXTURE.fullmatch(name) or WINDOW_MEAN.fullmatch(name):
             return self.spelling(derived[1]) + name[derived.end(1) :].lower()
         return re.sub(r"^bio0(\d)$", r"bio\1", name.lower())
@@ -146,10 +156,10 @@ class Catalogue:
         self.rasters[name] = source
         if self.is_class(name) or is_direction(name):
             return Raster(name, "nearest")
-        return Raster(name, "bilinear" if _DEM_NAME.search(name.lower()) else "mean")
+        return Raster(name, "bilinear" if is_named(name, "elevation") else "mean")
 
     def _elevation(self) -> Layer:
-        dems = [name for name in self.stack.rasters if _DEM_NAME.search(name.lower())]
+        dems = [name for name in self.stack.rasters if is_named(name, "elevation")]
         if len(dems) != 1:
             raise UnknownFeature("Terrain needs heights in metres: add --raster elevation=FILE.")
         return self.layer(dems[0])
@@ -181,7 +191,10 @@ class Catalogue:
             except UnknownFeature as error:
                 raise UnknownFeature(f"'{name}' needs '{term}'. {error}") from None
             if term in OPTICAL_BANDS and isinstance(values[term], Raster):
-                scale, offset = self.stack.recipe.raster_reflectance
+                optical = getattr(self.rasters[self.spelling(term)], "optical", None)
+                scale, offset = (
+                    optical and optical.scaling
+                ) or self.stack.recipe.raster_reflectance
                 values[term] = values[term] * scale + offset
                 self.indices_of_rasters[name] = formula
         return as_layer(formula.evaluate(values))
@@ -250,6 +263,14 @@ class Catalogue:
             )
         return self._quantity(name)
 
+    @property
+    def _scenes(self) -> list[Scene]:
+        return [scene for series in self.stack.series.values() for scene in series.scenes or ()]
+
+    def built(self, name: str) -> Layer | None:
+        """The layer of this name, if any feature so far has needed it."""
+        return self._layers.get(name)
+
     def _unknown(self, name: str) -> UnknownFeature:
         on_server = self.stack.is_on_server
         if on_server and not self.composites and name in (*OPTICAL_BANDS, "n_clear", "vv", "vh"):
@@ -259,6 +280,15 @@ class Catalogue:
         has = listing(dict.fromkeys([*bands, *self.stack.rasters]), most=20)
         if name not in self.plain_names():
             advice = suggest(name, self.plain_names()) or suggest(name, self._awesome)
+        elif lacking := lacking_bands(self._scenes).get(name):
+            advice = (
+                f" The scene(s) {listing(lacking, 3)} lack it: add the file, or move them away."
+            )
+        elif name in OPTICAL_BANDS and self.stack.rasters and not on_server:
+            advice = (
+                " If the bands have numbers for names, say whose with --sensor. Or name all of a "
+                "file's bands in order, as in --raster blue,green,red,nir=FILE."
+            )
         else:
             advice = "" if on_server else f" Add it with --raster {name}=FILE."
         return UnknownFeature(

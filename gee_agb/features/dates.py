@@ -22,6 +22,8 @@ def span(text: str, flag: str) -> Period:
             "since day and month could otherwise be either way round."
         )
     year, month, day = int(found[1]), found[2] or found[4], found[3] or found[5]
+    if not 1900 <= year <= 2200:
+        raise SettingError(f"{flag} '{text}': the year must be from 1900 to 2200.")
     try:
         first = date(year, int(month or 1), int(day or 1))
     except ValueError:

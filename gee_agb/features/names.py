@@ -57,7 +57,7 @@ def default_features(catalogue: Catalogue) -> list[str]:
     if catalogue.stack.stored and catalogue.stack.features:  # those that the asset was made for
         return list(catalogue.stack.features)
     land = _of_land(composite_bands(catalogue, *DEFAULT_INDICES))
-    own = [name for name in catalogue.stack.rasters if name != "n_clear"]
+    own = [name for name in _own_rasters(catalogue) if name != "n_clear"]
     return list(dict.fromkeys([*land, *own, *catalogue.stack.recipe.formulas]))
 
 
@@ -95,9 +95,17 @@ def _bands(catalogue: Catalogue) -> list[str]:
     """What a bare `*` before a window stands for: the imagery's bands, or else the rasters."""
     return composite_bands(catalogue) or [
         name
-        for name, source in catalogue.stack.rasters.items()
-        if isinstance(source, BandFile)
+        for name in _own_rasters(catalogue)
+        if isinstance(catalogue.stack.rasters[name], BandFile)
         and not (catalogue.is_class(name) or is_direction(name) or name == "n_clear")
+    ]
+
+
+def _own_rasters(catalogue: Catalogue) -> list[str]:
+    """The user's rasters, each under the name that they gave it."""
+    rasters = catalogue.stack.rasters.items()
+    return [
+        name for name, band in rasters if not (isinstance(band, BandFile) and band.is_second_name)
     ]
 
 

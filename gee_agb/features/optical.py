@@ -1,13 +1,13 @@
 """The bands of a series of optical scenes: cloud masks, single scenes and the composite."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import date
 from functools import reduce
 
 from gee_agb.errors import SourceError, listing
 from gee_agb.features.layers import Layer, OverScenes, Passes, SceneBand, apply
 from gee_agb.features.sensors import CLOUD_SCORE_BAND, OPTICAL_BANDS, PRODUCTS, SENSORS
-from gee_agb.features.stack import Period, Recipe, Series
+from gee_agb.features.stack import Period, Recipe, Scene, Series
 from gee_agb.features.terrain import Terrain
 
 Test = Callable[[Layer, Recipe], Layer]
@@ -40,6 +40,8 @@ MASKS: dict[str, dict[str, Test]] = {
     "scl": {"scl": lambda scl, _: scl.is_in(CLEAR_SCENE_CLASSES)},
     # Fill, dilated cloud, cirrus, cloud, shadow and snow. The "clear" bit would let shadow in.
     "qa-pixel": {"qa_pixel": _bits_unset(0b111111), "qa_radsat": _is_zero},
+    # Cirrus, cloud, the pixels beside cloud, shadow and snow.
+    "fmask": {"fmask": _bits_unset(0b11111)},
     "none": {},
 }
 
@@ -144,3 +146,10 @@ class Composite:
     def _reflectance(self, dn: Layer) -> Layer:
         scaled = dn * self._sensor.scale
         return scaled + self._sensor.offset if self._sensor.offset else scaled
+
+
+def lacking_bands(scenes: Sequence[Scene]) -> dict[str, list[str]]:
+    """For each band that only some of the scenes have, the scenes that lack it."""
+    bands = {name for scene in scenes for name in scene.files}
+    lacking = {name: [s.id for s in scenes if name not in s.files] for name in sorted(bands)}
+    return {name: ids for name, ids in lacking.items() if ids}

@@ -31,7 +31,7 @@ ATMOSPHERE_BANDS = ("coastal", "water_vapour", "cirrus")
 class Product:
     """One Earth Engine collection, and the local files of the same data."""
 
-    asset: str
+    asset: str  # "" if it is read only from files
     bands: dict[str, str]  # our name: the product's
     first_day: date
     last_day: date = date.max
@@ -64,6 +64,11 @@ _MSI_SURFACE = {name: band for name, band in _MSI.items() if name != "cirrus"} |
 _LANDSAT_QA = {"qa_pixel": "QA_PIXEL", "qa_radsat": "QA_RADSAT"}
 _TM = _numbered("SR_B", "1 2 3 4 5 7", "blue green red nir swir1 swir2") | _LANDSAT_QA
 _OLI = _numbered("SR_B", "1 2 3 4 5 6 7", "coastal blue green red nir swir1 swir2") | _LANDSAT_QA
+_HLS_LANDSAT = _numbered("B", "1 2 3 4 5 6 7 9", "coastal blue green red nir swir1 swir2 cirrus")
+_HLS_LANDSAT |= {"fmask": "Fmask"}
+# HLS adjusts the narrow near infrared band to match Landsat's, and leaves the broad B8 as it is.
+_HLS_SENTINEL = {name: band for name, band in _MSI.items() if name not in ("nir_narrow", "qa60")}
+_HLS_SENTINEL |= {"nir": "B8A", "fmask": "Fmask"}
 
 PRODUCTS = {
     "s2-l1c": Product("COPERNICUS/S2_HARMONIZED", _MSI, date(2015, 6, 27)),
@@ -72,6 +77,8 @@ PRODUCTS = {
     "landsat7": Product("LANDSAT/LE07/C02/T1_L2", _TM, date(1999, 5, 28)),
     "landsat8": Product("LANDSAT/LC08/C02/T1_L2", _OLI, date(2013, 3, 18)),
     "landsat9": Product("LANDSAT/LC09/C02/T1_L2", _OLI, date(2021, 10, 31)),
+    "hls-l30": Product("", _HLS_LANDSAT, date(2013, 4, 11)),
+    "hls-s30": Product("", _HLS_SENTINEL, date(2015, 11, 28)),
     "sentinel1": Product(
         "COPERNICUS/S1_GRD",
         {"vv": "VV", "vh": "VH"},
@@ -108,6 +115,7 @@ SENSORS = {
     "s2-l2a": _sentinel2("s2-l2a", "Sentinel-2 L2A", "scl", "qa60"),
     "landsat": _landsat(*_LANDSATS),
     **{name: _landsat(name) for name in _LANDSATS},
+    "hls": Sensor("HLS surface reflectance", ("hls-l30", "hls-s30"), 1e-4, 0.0, 30, ("fmask",)),
     "sentinel1": Sensor("Sentinel-1 GRD", ("sentinel1",), 1.0, 0.0, 20, ()),
 }
 

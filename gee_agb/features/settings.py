@@ -6,7 +6,9 @@ from typing import Any, Literal
 from gee_agb.kernels.glcm_terms import MAX_LEVELS, MAX_WINDOW
 from gee_agb.settings import setting
 
-CloudMask = Literal["cloud-score", "qa60", "scl", "qa-pixel", "msk-classi", "thresholds", "none"]
+CloudMask = Literal[
+    "cloud-score", "qa60", "scl", "qa-pixel", "fmask", "msk-classi", "thresholds", "none"
+]
 Topographic = Literal["none", "cosine", "c", "scs+c"]
 IndicesOf = Literal["composite", "scene"]
 
@@ -26,7 +28,8 @@ class SourceSettings:
     )
     raster: tuple[str, ...] = setting(
         (),
-        "A local raster whose bands are features. May be repeated.",
+        "A local raster whose bands are features: "
+        "a file, or a pattern or folder of tiles. May be repeated.",
         metavar="[NAME=]FILE",
         path="file",
         repeat=True,
@@ -38,7 +41,8 @@ class SourceSettings:
         path="folder",
     )
     sensor: str | None = setting(
-        None, "s2-l1c, s2-l2a, landsat, or one of landsat5, landsat7, landsat8, landsat9."
+        None,
+        "s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.",
     )
     start: str | None = setting(None, "First year, month or day of imagery.", metavar="DATE")
     end: str | None = setting(None, "Last year, month or day, itself included.", metavar="DATE")
@@ -81,13 +85,20 @@ class SourceSettings:
     classes: tuple[str, ...] = setting((), "Rasters or assets that hold class codes.")
     nodata: tuple[str, ...] = setting(
         (),
-        "What marks no data in a --raster that does not say: a number or none, by band or for all.",
+        "The values that mark no data in a --raster, or none. Give them by band, or for all bands.",
         metavar="[NAME=]N,...",
     )
     reflectance_scale: float | None = setting(
         None, "What turns your GeoTIFFs' values into reflectance, such as 0.0001.", gt=0
     )
-    reflectance_offset: float | None = setting(None, "What to add after that, such as -0.1.")
+    reflectance_offset: float | None = setting(
+        None, "What to add to the scaled values, such as -0.1.", ge=-1, le=1
+    )
+    raster_unit: tuple[str, ...] = setting(
+        (),
+        "The unit of length of a --raster that states none, such as dem=ft.",
+        metavar="NAME=UNIT",
+    )
     refresh: bool = setting(False, "Ask Earth Engine for its scene list again.", flag=False)
 
 
@@ -127,3 +138,25 @@ class SampleSettings:
         "named so, if there is one.",
         metavar="COL",
     )
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    mask: tuple[str, ...] = setting(
+        (),
+        "Where the forest is: worldcover, fnf, fnf4, none, or your own raster or polygons, which "
+        "may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.",
+        metavar="NAME|FILE",
+        repeat=True,
+        path="file or name",
+    )
+    mask_values: tuple[str, ...] = setting((), "The classes of the mask that are forest.")
+    mask_column: str | None = setting(
+        None, "The column that holds those classes, in a mask of polygons.", metavar="COL"
+    )
+
+    @property
+    def mask_name(self) -> str:
+        """What was given, in lower case, to compare with the names of layers."""
+        words = [item.strip().lower() for item in self.mask if item.strip()]
+        return words[0] if len(words) == 1 else "" if not words else "files"

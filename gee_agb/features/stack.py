@@ -50,6 +50,7 @@ class Scene(Frozen):
     bounds: Bounds  # in the grid's CRS
     values: dict[str, float] = {}  # sun angles and correction coefficients
     files: dict[str, BandFile] = {}  # for local scenes
+    part_of: str = added("")  # the id of another scene of the same pass and tile, if there is one
 
 
 class Series(Frozen):
@@ -90,7 +91,7 @@ class Recipe(Frozen):
     topographic: Topographic = "none"
     lee_window: int = 3
     lee_looks: float = 4.0
-    raster_reflectance: tuple[float, float] = (1.0, 0.0)  # scale and offset, for indices
+    raster_reflectance: tuple[float, float] = (1.0, 0.0)  # for indices of bands with no `optical`
     formulas: dict[str, str] = {}
     levels: int = 64
     limits: dict[str, tuple[float, float]] = {}  # the range of each texture's grey levels
@@ -145,6 +146,12 @@ class Stack(Frozen):
         years = years or ([self.year] if self.year else [])
         return (min(years), max(years)) if years else None
 
+    def files(self) -> list[BandFile]:
+        """Every band that is read from a file."""
+        scenes = (scene for series in self.series.values() for scene in series.scenes or ())
+        bands = [*self.rasters.values(), *(band for s in scenes for band in s.files.values())]
+        return [band for band in bands if isinstance(band, BandFile)]
+
     def outline(self) -> shapely.Geometry:
         """The region in the grid's CRS or, where there is none, the whole grid."""
         grid = self.grid
@@ -170,6 +177,9 @@ class ForestMask(Frozen):
     polygons: bool = False  # the source is a vector file
     reach: float = 1.0  # the share of the region that a raster's extent covers
 
+    column: str = added("")  # of the polygons' classes, if only some are forest
+    labels: tuple[str, ...] = added(())  # those classes
+
     @property
     def is_on_server(self) -> bool:
         """Earth Engine applies its own layers. The user's file is applied on this machine."""
@@ -177,5 +187,5 @@ class ForestMask(Frozen):
 
     @property
     def shortfall(self) -> str | None:
-        said = f"{self.name} covers {self.reach:.0%} of the region; the rest counts as non-forest."
+        said = f"{self.name} covers {self.reach:.0%} of the region, and the rest is not mapped."
         return said if self.reach < 0.99 else None

@@ -1,33 +1,74 @@
-"""What the numbers in one band of a raster file mean."""
+"""What the numbers in one band of a raster file mean. The meaning is settled once, and stored."""
 
-from typing import Literal
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from importlib import resources
+from typing import Any, Literal
 
-from gee_agb.stored import Frozen
+from gee_agb.geo.grid import Grid
+from gee_agb.stored import Frozen, added
 
 # How a source on another grid is read: the area mean, a smooth surface, or one whole pixel.
 Resampling = Literal["mean", "bilinear", "nearest"]
-NODATA = -9999.0  # what a masked pixel is in files and on the wire
+NODATA = -9999.0  # what a masked pixel is in our files and on the wire
+HUGE = 1e30  # a float beyond this stands for no data
+TERMS = tomllib.loads(
+    resources.files("gee_agb.geo").joinpath("raster_terms.toml").read_text("utf-8")
+)
 
 
-# Values that stand for "no data" in so many files, declared or not, that none is taken for data.
-FILL_VALUES = {
-    "i": (-9999, -32767, -32768, -(2**31)),
-    "u": (65535, 2**32 - 1),
-    "f": (-9999, -32768),
-}
-HUGE = 1e30  # and so is any float beyond this
-HOLES = (0, -1)  # in an image
-CODES = (-99, -999, -99999, -999999, 9999, 32767)  # that no quantity keeps over a whole corner
-FILLS = (-999.0, 9999.0, 32767.0, 99999.0)  # no data, on top of those that `read_band` knows
+class Optical(Frozen):
+    """What is known of a band that holds reflectance."""
+
+    band: str  # our name for it, such as "red"
+    scaling: tuple[float, float] | None = None  # from the band's values to reflectance, if known
+    is_offset_known: bool = False  # from the user or the file, so bright land is not asked about
+    second_name_of: str = ""  # "B4", where this is the same band offered as "red"
 
 
 class BandFile(Frozen):
-    """One band of a local raster. `value * scale + offset` is what formulas see."""
+    """One band of a raster, in one file or in tiles. Formulas see `value * scale + offset`."""
 
     path: str
     index: int = 1
     scale: float = 1.0
     offset: float = 0.0
     nodata: tuple[float, ...] = ()
-    witnesses: tuple[int, ...] = ()  # optical bands of the file, which are all 0 or -1 in a hole
+    witnesses: tuple[int, ...] = ()  # the file's optical bands; 0 or -1 in them all is no data
     stamp: str = ""  # size and time of change, so that a changed file makes a changed Stack
+    # What else is no data, beside `nodata`:
+    # - "usual": the value that the file declares, and the usual fill values;
+    # - "declared": the same, but 65535 only if the file declares nothing. Any other value that
+    #   looks like a fill value is asked about;
+    # - "listed": nothing. The user has said so.
+    nodata_rule: Literal["usual", "declared", "listed"] = added("usual")
+    unit: str = added("")  # "m" if the band is known to be in metres after scaling
+    optical: Optical | None = added(None)
+    grid: Grid | None = added(None)  # of one tile, so that finding a window's tiles opens no file
+    more_tiles: tuple["BandFile", ...] = added(
+        ()
+    )  # where tiles overlap, the first with data counts
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether its values are checked. An agency's product and a format 1 band are not."""
+        return self.nodata_rule != "usual"
+
+    @property
+    def is_second_name(self) -> bool:
+        return bool(self.optical and self.optical.second_name_of)
+
+    def tiles(self) -> Iterator["BandFile"]:
+        yield self
+        yield from self.more_tiles
+
+    def with_each(self, change: Callable[["BandFile"], dict[str, Any]]) -> "BandFile":
+        """The band with some fields of every tile changed."""
+        others = tuple(tile.model_copy(update=change(tile)) for tile in self.more_tiles)
+        return self.model_copy(update=change(self) | {"more_tiles": others})
+
+
+def is_named(name: str, kind: str) -> bool:
+    """Whether a band's name holds one of the words for a kind of band, such as "elevation"."""
+    return not set(re.findall("[a-z]+", name.lower())).isdisjoint(TERMS["words"][kind])

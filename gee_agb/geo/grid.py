@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyproj
 from affine import Affine
 from numpy.typing import ArrayLike, NDArray
+from pydantic import model_validator
 
 from gee_agb.errors import SettingError
 from gee_agb.stored import Frozen, added
@@ -107,6 +108,14 @@ class Grid(Frozen):
     height: int
     rotation: tuple[float, float] = added((0.0, 0.0))  # the change of x a row, and of y a column
 
+    @model_validator(mode="after")
+    def _is_on_earth(self) -> Self:
+        if not (all(map(math.isfinite, self.transform)) and self.affine.determinant):
+            raise ValueError("the pixels have no size")
+        if min(self.width, self.height) < 1 or not is_map_crs(self.crs):
+            raise ValueError("the grid is empty, or its coordinate system is not that of a map")
+        return self
+
     @classmethod
     def from_affine(cls, crs: str, affine: Affine, height: int, width: int) -> "Grid":
         a, b, c, d, e, f = affine[:6]
@@ -121,6 +130,10 @@ class Grid(Frozen):
     @property
     def affine(self) -> Affine:
         return Affine(*self.transform)
+
+    @property
+    def is_north_up(self) -> bool:
+        return not any(self.rotation) and self.pixel_width > 0 < self.pixel_height
 
     @property
     def window(self) -> Window:
@@ -165,6 +178,8 @@ class Grid(Frozen):
 
     def _placed(self, lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
         x, y = transformer(WGS84, self.crs).transform(np.asarray(lon), np.asarray(lat))
+        if is_in_degrees(self.crs):
+            x = near_longitude(x, self.longitude)
         if any(self.rotation):
             return np.array(self.rowcol(x, y))
         return np.array([(self.north - y) / self.pixel_height, (x - self.west) / self.pixel_width])
@@ -190,9 +205,51 @@ class Grid(Frozen):
 
     def part(self, window: Window) -> "Grid":
         """The same lattice of pixels, over another extent."""
-        west, _, _, north = self.bounds(window)
+        west, north = map(float, self.xy(window.row, window.col))
         extent = {"west": west, "north": north, "width": window.width, "height": window.height}
         return self.model_copy(update=extent)
+
+    def window_of(self, other: "Grid") -> Window | None:
+        """Where another grid lies in this one, if their pixels line up."""
+        if not same_crs(self.crs, other.crs):
+            return None
+        down, across = np.array([0, 0, other.height]), np.array([0, other.width, 0])
+        rows, cols = self.rowcol(*other.xy(down, across))
+        row, col = round(rows[0]), round(cols[0])
+        error = np.abs([rows - down - row, cols - across - col]).max()
+        return Window(row, col, other.height, other.width) if error < 10 * EDGE_TOLERANCE else None
+
+    @property
+    def longitude(self) -> float:
+        """Of the middle of a grid in degrees. It may be beyond 180."""
+        return float(self.xy(self.height / 2, self.width / 2)[0])
+
+    def beside(self, other: "Grid") -> "Grid":
+        """This grid, moved by whole turns of the Earth to lie nearest another in degrees."""
+        if not (is_in_degrees(self.crs) and is_in_degrees(other.crs)):
+            return self
+        turn = 360 * round((other.longitude - self.longitude) / 360)
+        return self.model_copy(update={"west": self.west + turn}) if turn else self
+
+    def bounds_of(self, other: "Grid") -> Bounds:
+        """Another grid's extent in this one's CRS, on this one's side of the antimeridian."""
+        box = other.bounds()
+        if is_in_degrees(other.crs) and not is_in_degrees(self.crs):
+            # A projection cannot hold the whole Earth, so a global raster is first cut down.
+            west, south, east, north = bounds_in_degrees(self)
+            turn = 360 * round(((west + east) / 2 - other.longitude) / 360)
+            if box[2] - box[0] >= 360:
+                box = -math.inf, box[1], math.inf, box[3]
+            near = np.array([west - turn, south, east - turn, north]) + 30 * np.array(
+                [-1, -1, 1, 1]
+            )
+            box = tuple(np.clip(box, np.tile(near[:2], 2), np.tile(near[2:], 2)).tolist())
+        west, south, east, north = transform_bounds(box, other.crs, self.crs)
+        if not is_in_degrees(self.crs):
+            return west, south, east, north
+        turn = 360 * round((self.longitude - (west + east) / 2) / 360)
+        spare = 180 if east - west >= 360 else 0  # a global raster has no edge
+        return west + turn - spare, south, east + turn + spare, north
 
     def north_up(self) -> "Grid":
         """A grid with pixels of the same size over the same extent, with north at its top."""
@@ -220,9 +277,37 @@ def transformer(source: str, target: str) -> pyproj.Transformer:
 
 
 def transform_bounds(bounds: Bounds, source: str, target: str) -> Bounds:
+    """A box in degrees that crosses the antimeridian ends east of 180, so that west < east."""
     if source == target:
         return bounds
-    return transformer(source, target).transform_bounds(*bounds, densify_pts=51)
+    west, south, east, north = transformer(source, target).transform_bounds(*bounds, densify_pts=51)
+    return west, south, east + 360 if east < west and is_in_degrees(target) else east, north
+
+
+@lru_cache(maxsize=64)
+def bounds_in_degrees(grid: Grid) -> Bounds:
+    bounds = grid.bounds()
+    return bounds if is_in_degrees(grid.crs) else transform_bounds(bounds, grid.crs, WGS84)
+
+
+def near_longitude(lon: Any, middle: float) -> Any:
+    """The same longitudes, moved by whole turns of the Earth to lie nearest another."""
+    with np.errstate(invalid="ignore"):
+        return lon - 360 * np.round((lon - middle) / 360)
+
+
+@cache
+def is_in_degrees(crs: str) -> bool:
+    return pyproj.CRS(crs).is_geographic
+
+
+@cache
+def is_map_crs(crs: str) -> bool:
+    """Whether it gives places on the Earth's surface, unlike a system of heights."""
+    try:
+        return is_in_degrees(crs) or pyproj.CRS(crs).is_projected
+    except pyproj.exceptions.CRSError:
+        return False
 
 
 @cache
@@ -231,24 +316,23 @@ def same_crs(one: str, other: str) -> bool:
 
 
 def named_crs(text: str) -> str:
-    try:
-        crs = pyproj.CRS.from_user_input(text)
-    except pyproj.exceptions.CRSError:
-        raise SettingError(f"--grid-crs '{text}' is not a CRS such as EPSG:32649.") from None
+    if not is_map_crs(text):
+        raise SettingError(f"--grid-crs '{text}' is not the CRS of a map, such as EPSG:32649.")
+    crs = pyproj.CRS(text)
     code = crs.to_epsg(min_confidence=90)
     return f"EPSG:{code}" if code else crs.to_wkt("WKT1_GDAL")
 
 
 def utm_crs(bounds: Bounds, crs: str = WGS84) -> str:
     west, south, east, north = transform_bounds(bounds, crs, WGS84)
-    zone = min(int(((west + east) / 2 + 180) // 6) + 1, 60)
+    zone = int(((west + east) / 2 + 180) // 6) % 60 + 1
     return f"EPSG:{(32600 if south + north >= 0 else 32700) + zone}"
 
 
 def in_map_units(crs: str, bounds: Bounds, size_m: tuple[float, float]) -> tuple[float, float]:
     """A pixel's width and height on the ground, in a CRS's units at the middle of a box."""
     west, south, east, north = bounds
-    unit = 1e-4 if pyproj.CRS(crs).is_geographic else 1.0
+    unit = 1e-4 if is_in_degrees(crs) else 1.0
     probe = lattice(crs, ((west + east) / 2, (south + north) / 2), (unit, unit))
     across, down = (metres / unit for metres in probe.ground_size_m())
     if abs(across - 1) < 0.01 and abs(down - 1) < 0.01:  # a metre on the map counts as a metre

@@ -1,11 +1,13 @@
-"""Open local rasters and read their own pixels."""
+"""Find and open raster files, and read their own pixels."""
 
 import os
+import re
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,45 +17,144 @@ from numpy.typing import NDArray
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from gee_agb.errors import SourceError
+from gee_agb.errors import SourceError, listing
 from gee_agb.files import check_spelling, matching
-from gee_agb.geo.bands import FILL_VALUES, HOLES, HUGE, BandFile
-from gee_agb.geo.grid import Grid, Window
-
-# Each thread keeps this many files open. macOS allows a whole process only 256.
-OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
-
-
-JOIN_TILES = "If they are tiles of one raster, join them first: rio merge TILE.tif ... whole.tif"
+from gee_agb.geo.bands import HUGE, TERMS, BandFile
+from gee_agb.geo.grid import WGS84, Grid, Window
+from gee_agb.parallel import digest
 
 Floats = NDArray[np.floating[Any]]
 
+# Each thread keeps this many files open. macOS allows a whole process only 256.
+OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
 THREAD_BYTES = 64 << 20  # every band of one tile, for files that store their bands together
+BANDS_AT_ONCE, SMALL_WINDOW = 32, 300 * 300
+RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".jp2", ".hgt", ".asc", ".bil", ".nc", ".vrt")
 
+# A file in an archive, or one variable of a NetCDF file, as GDAL names them.
+_IN_ARCHIVE = re.compile(r"(/vsi(?:zip|tar)/)(.+?\.(?:zip|tar|tgz|tar\.gz))(/.*)", re.IGNORECASE)
+_VARIABLE = re.compile(r'(?:netcdf:)?"?(.+\.nc4?)"?:([^:\\]+)', re.IGNORECASE)
 
 # `grid_of` refuses such files itself. A filter around each call would not be safe among threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
 
 
+def raster_paths(typed: str) -> list[str]:
+    """The rasters that a file's name, a pattern, a folder or FILE.nc:VARIABLE stands for."""
+    variable = None if matching(typed) else _VARIABLE.fullmatch(typed)
+    if not (found := matching(pattern := variable[1] if variable else typed)):
+        raise SourceError(f"{pattern} does not exist.")
+    paths = []
+    for path in found:
+        inside = [one for one in files_below(path) if one.suffix.lower() in RASTER_SUFFIXES]
+        # A virtual raster among its own tiles would give each of them twice.
+        inside = [one for one in inside if one.suffix.lower() != ".vrt"] or inside
+        paths += inside if path.is_dir() else [path]
+    if not paths:
+        raise SourceError(f"The folder {typed} holds no raster, such as a .tif file.")
+    # A pattern such as dem_* also matches the small files that a GIS leaves beside a raster.
+    paths = [one for one in paths if one.suffix.lower() in RASTER_SUFFIXES] or paths
+    names = [str(path.resolve()) for path in paths]
+    return [f'NETCDF:"{name}":{variable[2]}' for name in names] if variable else names
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file in a folder and those below it, through links too. Hidden ones are left out."""
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        is_repeat = (real := Path(parent).resolve()) in seen  # a link may lead back up
+        seen.add(real)
+        folders[:] = [] if is_repeat else sorted(name for name in folders if name[0] != ".")
+        files += [Path(parent, name) for name in names if name[0] != "." and not is_repeat]
+    return sorted(files)
+
+
+def split_path(path: str) -> tuple[str, str, str]:
+    """What comes before the file on disk in a path as GDAL takes it, that file, and the rest."""
+    if found := _IN_ARCHIVE.fullmatch(path) or re.fullmatch(r'(NETCDF:")(.+)(":.+)', path):
+        return found[1], found[2], found[3]
+    return "", path, ""
+
+
+def files_behind(path: str) -> list[Path]:
+    """The files on disk that hold a layer's data: its own, its other parts, and a VRT's sources."""
+    files = [Path(split_path(path)[1])]
+    for file in files:  # which grows, since a VRT may name other VRTs
+        others = []
+        if file.suffix.lower() == ".vrt" and file.is_file():
+            with open_raster(str(file)) as dataset:
+                others = [Path(split_path(name)[1]).resolve() for name in dataset.files[1:]]
+        elif file.suffix.lower() in (".shp", ".img", ".bil", ".asc"):
+            parts = (file.with_suffix(ending) for ending in (".dbf", ".prj", ".hdr"))
+            others = [part for part in parts if part.exists()]
+        known = set(files)
+        files += [other for other in dict.fromkeys(others) if other not in known]
+    return files
+
+
+def stamp(path: str) -> str:
+    """Changes when any file behind a path does. It starts with the size of the path's own file."""
+    check_spelling(path)
+    files = files_behind(path)
+    if gone := [file for file in files if not file.is_file()]:
+        raise SourceError(
+            f"{gone[0]} no longer exists. Say where it is now with --raster or --scenes."
+        )
+    (size, changed), *others = ((s.st_size, s.st_mtime_ns) for s in map(Path.stat, files))
+    return f"{size}@{changed}" + (f"+{digest(others)}" if others else "")
+
+
+def refuse_changed(bands: Iterable[BandFile]) -> None:
+    """At the end of a job, make sure that its result does not mix old and new pixels."""
+    stamps = {tile.path: tile.stamp for band in bands for tile in band.tiles()}
+    if changed := [path for path, before in stamps.items() if stamp(path) != before]:
+        raise SourceError(
+            f"{listing(changed, 3)} changed while it was being read, so nothing was written. "
+            "Run the command again."
+        )
+
+
 def open_raster(path: str) -> Any:
     check_spelling(path)
     try:
-        return rasterio.open(path)
+        dataset = rasterio.open(path)
     except RasterioError as error:
-        if not path.startswith("/vsi") and not Path(path).exists():
+        before, file, _ = split_path(path)
+        if not Path(file).exists():
             raise SourceError(f"{path} does not exist.") from None
+        if before.startswith("NETCDF"):
+            open_raster(file).close()  # which names the variables that there are
         raise SourceError(f"{path} is damaged or is not a raster: {error}") from None
+    if dataset.count == 0 and (parts := dataset.subdatasets):
+        dataset.close()
+        names = [part.rpartition(":")[2] for part in parts]
+        example = f"{path}:{names[0]}" if dataset.driver == "netCDF" else parts[0]
+        raise SourceError(f"{path} holds {listing(names)}. Choose one, as in {example}.")
+    return dataset
 
 
 def grid_of(dataset: Any) -> Grid:
-    if not dataset.crs or dataset.transform.is_identity:
+    crs = _crs_name(dataset.crs.to_wkt()) if dataset.crs else None
+    if crs is None and "degrees_east" in dataset.tags().values():
+        crs = WGS84  # what the CF conventions for NetCDF files mean by longitudes with no datum
+    if crs is None or dataset.transform.is_identity:
         raise SourceError(
             f"{dataset.name} has no coordinate system. Assign it one in your GIS, "
             "or with `rio edit-info --crs`."
         )
-    code = dataset.crs.to_epsg(confidence_threshold=90)
-    crs = f"EPSG:{code}" if code else dataset.crs.to_wkt()
-    return Grid.from_affine(crs, dataset.transform, dataset.height, dataset.width)
+    try:
+        return Grid.from_affine(crs, dataset.transform, dataset.height, dataset.width)
+    except ValueError:
+        raise SourceError(
+            f"The coordinate system of {dataset.name} does not place it on the Earth. "
+            "Assign it the true one in your GIS."
+        ) from None
+
+
+@cache
+def _crs_name(wkt: str) -> str:
+    code = rasterio.CRS.from_wkt(wkt).to_epsg(confidence_threshold=90)
+    return f"EPSG:{code}" if code else wkt
 
 
 def grid_at(path: str) -> Grid:
@@ -61,98 +162,107 @@ def grid_at(path: str) -> Grid:
         return grid_of(dataset)
 
 
-def existing_files(pattern: str) -> list[Path]:
-    if not (found := matching(pattern)):
-        raise SourceError(f"{pattern} does not exist.")
-    return [path.resolve() for path in found]
+class OpenRaster:
+    """A file that one thread reads. Rasterio would ask every band again for each of these facts."""
 
+    def __init__(self, path: str) -> None:
+        self.dataset = dataset = open_raster(path)
+        self._declared: Sequence[float | None] = dataset.nodatavals
+        self._last: tuple[Any, Any] = None, None
+        self._has_mask = [MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums]
 
-def one_file(pattern: str) -> Path:
-    first, *others = existing_files(pattern)
-    if others:
-        raise SourceError(
-            f"One file is wanted, and {pattern} matches {1 + len(others)}. {JOIN_TILES}"
-        )
-    return first
+    @cached_property
+    def grid(self) -> Grid:
+        return grid_of(self.dataset)
 
+    def _stored(self, index: int, window: Window) -> NDArray[Any]:
+        """Each call to GDAL takes time for every band of the file, so many are read at once."""
+        first = (index - 1) // BANDS_AT_ONCE * BANDS_AT_ONCE + 1
+        if len(self._declared) <= BANDS_AT_ONCE or window.size > SMALL_WINDOW:
+            return self.dataset.read(index, window=window.ranges)
+        if self._last[0] != (first, window):
+            indexes = list(range(first, min(first + BANDS_AT_ONCE, len(self._declared) + 1)))
+            self._last = (first, window), self.dataset.read(indexes, window=window.ranges)
+        return self._last[1][index - first].copy()
 
-def stamp(path: str) -> str:
-    """Changes when the file does. A member of an archive has its archive's."""
-    check_spelling(path)
-    file = Path(path.removeprefix("/vsizip/").removeprefix("/vsitar/"))
-    for candidate in (file, *file.parents) if path.startswith("/vsi") else (file,):
-        if candidate.is_file():
-            status = candidate.stat()
-            return f"{status.st_size}@{status.st_mtime_ns}"
-    raise SourceError(f"{path} no longer exists. Say where it is now with --raster or --scenes.")
+    def read(self, band: BandFile, window: Window) -> Floats:
+        """A window inside the file, NaN where it has no data. Float32 unless that would round."""
+        dataset, area = self.dataset, window.ranges
+        if band.index > len(self._declared):
+            raise SourceError(f"{band.path} no longer has a band {band.index}. Give it again.")
+        with reading(dataset):
+            stored = self._stored(band.index, window)
+            has_mask = self._has_mask[band.index - 1]
+            hidden = dataset.read_masks(band.index, window=area) == 0 if has_mask else None
+        values: Floats = stored.astype(np.result_type(stored.dtype, np.float32), copy=False)
+        low, high = np.fmin.reduce(stored, axis=None), np.fmax.reduce(stored, axis=None)
+        for fill in self._nodata(band, stored.dtype.kind):
+            if low <= fill <= high:  # most tiles hold none, and need no pass for it
+                values[stored == fill] = np.nan
+        for fill in TERMS["codes"]["in_every_band"] if band.witnesses else ():
+            if low <= fill <= high:
+                values[self._in_every_band(band.witnesses, area, stored == fill, fill)] = np.nan
+        if low < -HUGE or high > HUGE:
+            values[np.abs(values) > HUGE] = np.nan
+        if hidden is not None:
+            values[hidden] = np.nan
+        if band.scale != 1:
+            return values.astype(np.float64) * band.scale + band.offset
+        return values + band.offset if band.offset else values
 
+    def _nodata(self, band: BandFile, kind: str) -> set[float]:
+        if band.nodata_rule == "listed":
+            return set(band.nodata)
+        usual, declared = TERMS["fill_values"][kind], self._declared[band.index - 1]
+        if declared is None:
+            return {*band.nodata, *usual}
+        is_believed = band.nodata_rule == "declared" and kind == "u"
+        return {*band.nodata, declared, *(() if is_believed else usual)}
 
-def read_band(dataset: Any, band: BandFile, window: Window) -> Floats:
-    """A window inside the raster, NaN where it has no data. Float32 unless that would round."""
-    area = window.ranges
-    with reading(dataset):
-        stored = dataset.read(band.index, window=area)
-        has_mask = MaskFlags.per_dataset in dataset.mask_flag_enums[band.index - 1]
-        hidden = dataset.read_masks(band.index, window=area) == 0 if has_mask else None
-    values: Floats = stored.astype(np.result_type(stored.dtype, np.float32), copy=False)
-    low, high = np.fmin.reduce(stored, axis=None), np.fmax.reduce(stored, axis=None)
-    declared = dataset.nodatavals[band.index - 1]
-    fills = {*band.nodata, *FILL_VALUES[stored.dtype.kind]} | ({declared} - {None})
-    for fill in fills:
-        if low <= fill <= high:  # most tiles hold none, and need no pass for it
-            values[stored == fill] = np.nan
-    for fill in HOLES if band.witnesses else ():
-        if low <= fill <= high:
-            values[_in_hole(dataset, band, area, stored, fill)] = np.nan
-    if low < -HUGE or high > HUGE:
-        values[np.abs(values) > HUGE] = np.nan
-    if hidden is not None:
-        values[hidden] = np.nan
-    if band.scale != 1:
-        return values.astype(np.float64) * band.scale + band.offset
-    return values + band.offset if band.offset else values
-
-
-def _in_hole(dataset: Any, band: BandFile, area: Any, stored: NDArray[Any], fill: float) -> Any:
-    """The pixels that have this value in the band and in all its witnesses."""
-    has_fill = stored == fill
-    for index in band.witnesses:
-        if has_fill.any():
-            with reading(dataset):
-                has_fill &= dataset.read(index, window=area) == fill
-    return has_fill
-
-
-def peek(band: BandFile) -> Floats:
-    """Pixels from nine places across a raster, to judge its values by without reading it all."""
-    with open_raster(band.path) as dataset:
-        return peek_at(dataset, band)
-
-
-def peek_at(dataset: Any, band: BandFile, side: int = 128) -> Floats:
-    height, width = min(side, dataset.height), min(side, dataset.width)
-    corners = {
-        (int((dataset.height - height) * down), int((dataset.width - width) * across))
-        for down in (0.15, 0.5, 0.85)
-        for across in (0.15, 0.5, 0.85)
-    }
-    parts = [read_band(dataset, band, Window(*at, height, width)) for at in sorted(corners)]
-    return np.concatenate(parts, axis=None)
+    def _in_every_band(self, indexes: Sequence[int], area: Any, has_fill: Any, fill: float) -> Any:
+        for index in indexes:
+            if has_fill.any():
+                with reading(self.dataset):
+                    has_fill &= self.dataset.read(index, window=area) == fill
+        return has_fill
 
 
 class OpenFiles(threading.local):
     """The files that a thread read last. GDAL's handles cannot be shared between threads."""
 
     def __init__(self) -> None:
-        self._open: OrderedDict[str, Any] = OrderedDict()
+        self._open: OrderedDict[str, OpenRaster] = OrderedDict()
+        self._clouds: dict[str, Any] = {}
 
-    def __getitem__(self, path: str) -> Any:
+    def read(self, band: BandFile, window: Window) -> Floats:
+        if not band.path.endswith(".gml"):
+            return self[band.path].read(band, window)
+        if band.path not in self._clouds:
+            from gee_agb.geo.cloud_polygons import CloudPolygons
+
+            self._clouds[band.path] = CloudPolygons(*split_path(band.path)[1:])
+        return self._clouds[band.path].read(band, window)
+
+    def __getitem__(self, path: str) -> OpenRaster:
         if path not in self._open:
             if len(self._open) >= OPEN_FILES:
-                self._open.popitem(last=False)[1].close()
-            self._open[path] = open_raster(path)
+                self._open.popitem(last=False)[1].dataset.close()
+            self._open[path] = OpenRaster(path)
         self._open.move_to_end(path)
         return self._open[path]
+
+
+def patches(band: BandFile, across: int = 3, side: int = 128) -> Iterator[Floats]:
+    """Squares of pixels spread evenly over a band's first file, for a quick look at its values."""
+    file = OpenRaster(band.path)
+    with file.dataset as dataset:
+        height, width = min(side, dataset.height), min(side, dataset.width)
+        steps = (np.arange(across) + 0.5) / across
+        rows = np.unique(((dataset.height - height) * steps).astype(int)).tolist()
+        cols = np.unique(((dataset.width - width) * steps).astype(int)).tolist()
+        for row in rows:
+            for col in cols:
+                yield file.read(band, Window(row, col, height, width)).ravel()
 
 
 @contextmanager
@@ -167,5 +277,5 @@ def reading(dataset: Any) -> Iterator[None]:
 
 
 def gdal_cache(threads: int) -> rasterio.Env:
-    """Its default is a twentieth of the machine's memory, and filling that is slower than reuse."""
+    """GDAL's default is a twentieth of the memory, and filling that is slower than reuse."""
     return rasterio.Env(GDAL_CACHEMAX=THREAD_BYTES * min(threads, 8))

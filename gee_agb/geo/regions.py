@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from gee_agb.errors import SettingError, SourceError
-from gee_agb.geo.grid import WGS84, WGS84_ELLIPSOID, Bounds, Grid, Window, transformer
+from gee_agb.geo.grid import WGS84, WGS84_ELLIPSOID, Bounds, Grid, Window
+from gee_agb.geo.vectors import VECTOR_SUFFIXES, onto_grid, read_vector, reproject
 from gee_agb.stored import Frozen
 
 
@@ -69,7 +70,6 @@ _CHINESE_NAMES = dict(
 )
 # Only these endings leave a province's name meaning the province: 湖南省宁乡县 and 吉林市 do not.
 _PROVINCE_ENDING = r"省$|(壮族|回族|维吾尔)?自治区$|(?<=北京|天津|上海|重庆)市$"
-VECTOR_SUFFIXES = {".geojson", ".json", ".gpkg", ".shp", ".zip", ".kml", ".kmz", ".fgb", ".gml"}
 
 
 class Region(Frozen):
@@ -88,11 +88,14 @@ class Region(Frozen):
         return cls(name=name, outline=shapely.to_wkt(shape, rounding_precision=-1), **about)
 
     def shape_in(self, crs: str) -> shapely.Geometry:
-        return reproject(shapely.from_wkt(self.outline), self.crs or crs, crs)
+        shape = shapely.from_wkt(self.outline)
+        return reproject(shape, self.crs, crs) if self.crs else shape
 
     def on(self, grid: Grid) -> "Region":
         """As a Stack stores it. With no outline yet, the region is the whole grid."""
-        shape = self.shape_in(grid.crs) if self.outline else shapely.box(*grid.bounds())
+        shape = shapely.from_wkt(self.outline) if self.outline else shapely.box(*grid.bounds())
+        if self.outline:
+            shape = onto_grid(shape, self.crs or grid.crs, grid, f"The region '{self.name}'")
         return Region.of(self.name, shape)
 
 
@@ -122,22 +125,13 @@ def region_outline(region: str) -> shapely.Geometry:
     return area.shape_in(WGS84)
 
 
-def reproject(outline: shapely.Geometry, source: str, target: str) -> shapely.Geometry:
-    if source == target:
-        return outline
-    west, south, east, north = outline.bounds
-    # Straight edges curve in another projection.
-    dense = shapely.segmentize(outline, max(east - west, north - south) / 100)
-    moved = shapely.transform(dense, transformer(source, target).transform, interleaved=False)
-    return shapely.make_valid(moved, method="structure", keep_collapsed=False)
-
-
 def _box(text: str) -> Bounds:
     try:
         west, south, east, north = map(float, re.findall(r"[^,; ()\[\]]+", text))
     except ValueError:
         raise SettingError(f"--region '{text}': a box is four numbers, W,S,E,N.") from None
-    if not (-180 <= west < east <= 180 and -90 <= south < north <= 90):
+    east += 360 if east < -90 and west > 90 else 0  # a box across the antimeridian
+    if not (-180 <= west < min(east, 180) and east <= 270 and -90 <= south < north <= 90):
         raise SettingError(
             f"--region '{text}' is not a box in degrees. Give west, south, east, north, "
             "such as 116.83,36.18,117.20,36.52."
@@ -146,27 +140,25 @@ def _box(text: str) -> Bounds:
 
 
 def _from_file(path: Path) -> Region:
-    from gee_agb.geo.vectors import read_vector
-
     shapes = read_vector(path)
+    crs = shapes.crs.to_string()
+    shapes = shapes.set_geometry(reproject(shapes.geometry.to_numpy(), crs, crs), crs=crs)
     valid = shapes.geometry.make_valid(method="structure", keep_collapsed=False)
     outline = shapely.force_2d(valid[valid.geom_type.str.contains("Polygon", na=False)].union_all())
     if outline.is_empty:
         raise SourceError(f"{path} has no polygons, so it cannot outline a region.")
-    return Region.of(path.stem, outline, crs=shapes.crs.to_string())
+    return Region.of(path.stem, outline, crs=crs)
 
 
 class RegionMask:
-    """Which pixels of a north-up grid lie in a region: those whose centres do."""
+    """Which pixels of a grid lie in a region: those whose centres do."""
 
     def __init__(self, grid: Grid, region: Region | None) -> None:
         self.grid = grid
         whole = shapely.box(0, 0, grid.width, grid.height)
         self.in_pixels = whole
         if region:
-            origin, step = (grid.west, grid.north), (grid.pixel_width, -grid.pixel_height)
-            outline = region.shape_in(grid.crs)
-            self.in_pixels = shapely.transform(outline, lambda xy: (xy - origin) / step) & whole
+            self.in_pixels = _in_pixels(region.shape_in(grid.crs), grid) & whole
 
     def touches(self, window: Window) -> bool:
         return bool(self.in_pixels.intersects(_window_box(window, inset=0.5)))
@@ -189,8 +181,9 @@ class RegionMask:
 
     def area_ha(self) -> float:
         dense = shapely.segmentize(self.in_pixels, max(self.grid.window.shape) / 100)
+        dense = shapely.orient_polygons(dense)  # so that holes count against the rest
         lonlat = shapely.transform(dense, lambda x, y: self.grid.lonlat(y, x), interleaved=False)
-        return WGS84_ELLIPSOID.geometry_area_perimeter(shapely.orient_polygons(lonlat))[0] / 1e4
+        return abs(WGS84_ELLIPSOID.geometry_area_perimeter(lonlat)[0]) / 1e4
 
     def sample(
         self, count: int, seed: int = 0, within: Window | None = None
@@ -214,3 +207,10 @@ def _window_box(window: Window, inset: float = 0.0) -> shapely.Geometry:
     row, col, height, width = window
     corners = [(col + inset, row + inset), (col + width - inset, row + height - inset)]
     return shapely.multipoints(corners).envelope.convex_hull
+
+
+def _in_pixels(shape: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+    if any(grid.rotation):
+        return grid.to_pixels(shape)
+    origin, step = (grid.west, grid.north), (grid.pixel_width, -grid.pixel_height)
+    return shapely.transform(shape, lambda xy: (xy - origin) / step)

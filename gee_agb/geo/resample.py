@@ -12,11 +12,15 @@ from gee_agb.geo.grid import (
     Coordinates,
     Grid,
     Window,
+    bounds_in_degrees,
+    is_in_degrees,
     join_halves,
+    near_longitude,
     same_crs,
     transformer,
 )
-from gee_agb.geo.rasters import Floats, OpenFiles, grid_of, read_band
+from gee_agb.geo.mosaic import Mosaic, mosaics
+from gee_agb.geo.rasters import Floats, OpenFiles
 
 # Between projections, points this far apart are transformed and the rest interpolated, which is
 # right to a few centimetres.
@@ -31,8 +35,10 @@ class GridReader:
     def __init__(self, grid: Grid) -> None:
         self.files = OpenFiles()
         self._grid = grid
-        self._by_path: dict[str, Resampler] = {}
-        self._by_grid: dict[Grid, Resampler] = {}
+        # By the band's id, since a band of a thousand tiles is slow to hash. The band is kept too,
+        # so that no other object gets its id.
+        self._sources: dict[int, tuple[BandFile, list[tuple[Mosaic, Window]]]] = {}
+        self._resamplers: dict[Grid, Resampler] = {}
 
     def read(
         self,
@@ -42,17 +48,35 @@ class GridReader:
         before: Callable[[Floats], Floats] = lambda values: values,
     ) -> Floats:
         """`before` is applied to the band's own pixels, ahead of any resampling."""
-        return self._resampler(band.path).read(
-            window, resampling, lambda own: before(read_band(self.files[band.path], band, own))
+        values = None
+        for mosaic, reach in self._mosaics(band):
+            if reach.overlap(window) and (values is None or np.isnan(values).any()):
+                part = self._read(mosaic, window, resampling, before)
+                values = part if values is None else np.where(np.isnan(values), part, values)
+        return _nothing(window) if values is None else values
+
+    def _read(
+        self, mosaic: Mosaic, window: Window, resampling: Resampling, before: Callable[..., Floats]
+    ) -> Floats:
+        if mosaic.grid not in self._resamplers:
+            self._resamplers[mosaic.grid] = Resampler(mosaic.grid, self._grid)
+        return self._resamplers[mosaic.grid].read(
+            window, resampling, lambda own: before(mosaic.read(self.files, own))
         )
 
-    def _resampler(self, path: str) -> "Resampler":
-        if path not in self._by_path:
-            source = grid_of(self.files[path])
-            if source not in self._by_grid:
-                self._by_grid[source] = Resampler(source, self._grid)
-            self._by_path[path] = self._by_grid[source]
-        return self._by_path[path]
+    def _mosaics(self, band: BandFile) -> list[tuple[Mosaic, Window]]:
+        """A band's mosaics, each with the part of the grid that it may reach."""
+        if id(band) not in self._sources:
+            tiles = [(tile, tile.grid or self.files[tile.path].grid) for tile in band.tiles()]
+            found = mosaics(tiles, self._grid)
+            self._sources[id(band)] = band, [(one, self._reach(one, len(found))) for one in found]
+        return self._sources[id(band)][1]
+
+    def _reach(self, mosaic: Mosaic, count: int) -> Window:
+        grid = self._grid
+        if count > 1 and grid.is_north_up and np.isfinite(box := grid.bounds_of(mosaic.grid)).all():
+            return grid.covering(box).padded(2)
+        return grid.window.padded(1 << 20)
 
 
 class Resampler:
@@ -61,7 +85,10 @@ class Resampler:
     def __init__(self, source: Grid, grid: Grid) -> None:
         self._source, self._grid = source, grid
         self._same_crs = same_crs(source.crs, grid.crs)
+        west, _, east, _ = bounds_in_degrees(grid) if is_in_degrees(source.crs) else (0,) * 4
+        self._longitude = (west + east) / 2
         self._step = 1 if self._same_crs else max(int(LATTICE_M / max(grid.ground_size_m())), 1)
+        self._is_same = source == grid
         self._half = self._half_box()
         self._corner = self._shared_corner()
 
@@ -69,6 +96,8 @@ class Resampler:
         self, window: Window, resampling: Resampling, read_source: Callable[[Window], Floats]
     ) -> Floats:
         """`read_source` gives a window of the raster's own pixels."""
+        if self._is_same and self._grid.window.overlap(window) == window:
+            return read_source(window)
         if self._corner:
             return self._cut(window, self._corner, read_source)
         rows, cols = self._centres(window)
@@ -109,7 +138,7 @@ class Resampler:
 
     def _shared_corner(self) -> tuple[int, int] | None:
         """The raster's row and column at the grid's corner, if their pixels coincide."""
-        if not self._same_crs or any(self._source.rotation):
+        if not self._same_crs or any(self._source.rotation) or not self._grid.is_north_up:
             return None
         height, width = self._grid.window.shape
         rows, cols = self._exactly(np.array([0, height]), np.array([0, width]))
@@ -123,6 +152,8 @@ class Resampler:
         x, y = self._grid.xy(*np.broadcast_arrays(rows, cols))
         if not self._same_crs:
             x, y = transformer(self._grid.crs, self._source.crs).transform(x, y)
+            if is_in_degrees(self._source.crs):
+                x = near_longitude(x, self._longitude)
         # A point that the raster's projection cannot hold is far outside the raster.
         source_rows, source_cols = np.nan_to_num(
             self._source.rowcol(x, y), nan=-1e9, posinf=-1e9, neginf=-1e9

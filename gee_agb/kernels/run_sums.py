@@ -8,9 +8,10 @@ import numpy as np
 
 from gee_agb.kernels.compile import kernel
 
-# The columns of the sums. The first three are hectares, and the last two count pixels.
-NON_FOREST_HA, BLANK_HA, PREDICTED_HA, TOTAL, IN_REGION, PREDICTED = range(6)
-COLUMNS = 6
+# The columns of the sums. IN_REGION and PREDICTED count pixels. NO_MASK_HA is the part of
+# NON_FOREST_HA that is left out only because the mask has no data there.
+NON_FOREST_HA, BLANK_HA, PREDICTED_HA, TOTAL, IN_REGION, PREDICTED, NO_MASK_HA = range(7)
+COLUMNS = 7
 
 
 @kernel(fastmath={"reassoc", "contract", "nsz"})
@@ -19,22 +20,25 @@ def run_sums(
 ) -> None:
     """Add each run, (zone, row, first column, column after its last), to its zone's row of `sums`.
 
-    `status` is 1 for non-forest and more for forest, where a value of NaN is a blank.
+    `status` is 1 for non-forest, 4 where the mask has no data, and 2 or 3 for forest, where a
+    value of NaN is a blank.
     """
     for run in range(len(runs)):
         zone, row, start, end = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
         value, state, area = values[row, start:end], status[row, start:end], areas[row, start:end]
-        non_forest = blank = predicted = total = 0.0
+        non_forest = no_mask = blank = predicted = total = 0.0
         in_region = with_value = 0
         for i in range(len(value)):
-            is_forest, is_known = state[i] > 1, value[i] == value[i]
-            non_forest += area[i] if state[i] == 1 else 0.0
+            is_forest, is_known = (state[i] > 1) & (state[i] < 4), value[i] == value[i]
+            non_forest += area[i] if (state[i] == 1) | (state[i] == 4) else 0.0
+            no_mask += area[i] if state[i] == 4 else 0.0
             blank += area[i] if is_forest & ~is_known else 0.0
             predicted += area[i] if is_forest & is_known else 0.0
             total += area[i] * value[i] if is_forest & is_known else 0.0
             in_region += state[i] >= 1
             with_value += is_forest & is_known
         sums[zone, NON_FOREST_HA] += non_forest
+        sums[zone, NO_MASK_HA] += no_mask
         sums[zone, BLANK_HA] += blank
         sums[zone, PREDICTED_HA] += predicted
         sums[zone, TOTAL] += total

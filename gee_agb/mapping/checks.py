@@ -13,9 +13,10 @@ from gee_agb.errors import ModelError, listing
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.stack import Stack
 from gee_agb.geo.bands import BandFile
-from gee_agb.models.feature_checks import GROSS, check_order, check_scale
+from gee_agb.models.feature_checks import GROSS, check_offset, check_order, check_scale
 from gee_agb.models.model import Model
 from gee_agb.sampling.cover import plot_values
+from gee_agb.sources.checks import Inputs
 from gee_agb.sources.resolve import source_of
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def check_source(model: Model, stack: Stack, access: Access) -> None:
     with suppress(NoReply):
         if trained_on and trained_on.footprint.polygons:  # a model does not keep their outlines
             _check_pixels(model, stack, access)
+        elif other_sensors(trained_on, stack) and (pairs := _at_plots(model, stack, access)):
+            _compare(model, pairs, is_same_time=_is_same_time(trained_on, stack))
         elif trained_on and source_of(stack, access).is_same_data(stack, trained_on):
             _refuse_edited_table(model, _at_plots(model, stack, access, OWN_SOURCE_PLOTS))
         elif _is_same_time(trained_on, stack) and (pairs := _at_plots(model, stack, access)):
@@ -61,16 +64,34 @@ def check_source(model: Model, stack: Stack, access: Access) -> None:
             _check_pixels(model, stack, access)
 
 
-def _check_pixels(model: Model, stack: Stack, access: Access) -> None:
-    layers, pixels = (
-        Catalogue(stack).layers(stack.features),
-        stack.region_mask().sample(SCALE_PIXELS),
+def other_sensors(trained_on: Stack | None, stack: Stack) -> str:
+    """A sentence that names the sensors in a map's scenes that its model never saw, or ""."""
+    old, new = (
+        {scene.product for series in one.series.values() for scene in series.scenes or ()}
+        if one
+        else set()
+        for one in (trained_on, stack)
     )
-    values = access.read_pixels("Checking the source", stack, layers, pixels)
-    features = dict(zip(model.features, values, strict=True))
-    check_scale(model, features, "This source")
+    old, new = ({name for name in one if name.startswith("landsat")} for one in (old, new))
+    if not (old and new - old):
+        return ""
+    return (
+        f"The model was trained on {listing(sorted(old))}, and this map uses "
+        f"{listing(sorted(new - old))}. Their bands differ slightly, which can bias the total."
+    )
+
+
+def _check_pixels(model: Model, stack: Stack, access: Access) -> None:
+    catalogue, pixels = Catalogue(stack), stack.region_mask().sample(SCALE_PIXELS)
+    layers, inputs = catalogue.layers(stack.features), Inputs(catalogue, access)
+    values = access.read_pixels("Checking the source", stack, [*layers, *inputs.layers], pixels)
+    features = dict(zip(model.features, values, strict=False))
     files = [name for name, band in stack.rasters.items() if isinstance(band, BandFile)]
-    check_order(model, {name: features[name] for name in files if name in features})
+    bands = {name: features[name] for name in files if name in features}
+    check_order(model, bands)
+    inputs.check_reflectance(values[len(layers) :])
+    check_scale(model, features, "This source")
+    check_offset(model, bands)
 
 
 def _is_same_time(trained: Stack | None, stack: Stack) -> bool:
@@ -123,11 +144,11 @@ def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:
         )
 
 
-def _compare(model: Model, pairs: dict[str, Pair]) -> None:
+def _compare(model: Model, pairs: dict[str, Pair], is_same_time: bool = True) -> None:
     faults = [
         f"{name} {fault}"
         for name, pair in pairs.items()
-        if (fault := _difference(pair, name in model.classes))
+        if (fault := _difference(pair, name in model.classes, is_same_time))
     ]
     changed = [name for name, pair in pairs.items() if not pair.is_same]
     faults += [
@@ -139,7 +160,7 @@ def _compare(model: Model, pairs: dict[str, Pair]) -> None:
         raise ModelError(
             f"At the model's own plots this source differs from what it was trained on: "
             f"{listing(faults, 3)}. Check the bands' order and scale, or sample and train on this "
-            "source. If it shows another year, say which with --year."
+            "source." + " If it shows another year, say which with --year." * is_same_time
         )
 
 
@@ -149,7 +170,7 @@ def _is_nearer(own: Pair, other: Pair) -> bool:
     return bool(misfits[0] < SWAPPED * misfits[1])
 
 
-def _difference(pair: Pair, is_class: bool) -> str | None:
+def _difference(pair: Pair, is_class: bool, is_same_time: bool) -> str | None:
     trained, here, spread = pair
     if is_class:
         agreeing = np.mean(trained == here)
@@ -158,6 +179,8 @@ def _difference(pair: Pair, is_class: bool) -> str | None:
         return None
     if pair.shift > MOST_SHIFT * spread:
         return f"is about {np.median(here):.4g}, not {np.median(trained):.4g}"
+    if not is_same_time:  # the forest has changed plot by plot, but hardly as a whole
+        return None
     if not trained.std() / MOST_STRETCH <= here.std() <= trained.std() * MOST_STRETCH:
         return f"varies by {here.std():.3g}, not {trained.std():.3g}"
     correlation = np.corrcoef(trained, here)[0, 1]

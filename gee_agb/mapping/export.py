@@ -314,7 +314,7 @@ class Shards:
         for name, shard in self._windows.items():
             if part := shard.overlap(window):
                 area = tuple((span.start, span.stop) for span in part.within(shard))
-                dataset = self._files[str(self._paths[name])]
+                dataset = self._files[str(self._paths[name])].dataset
                 try:
                     with reading(dataset):
                         pixels[:, *part.within(window)] = dataset.read(window=area)

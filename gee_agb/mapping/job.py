@@ -4,7 +4,7 @@
 Engine. A tile has an engine compute some of them, and works out the rest here.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,24 +19,27 @@ from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.layers import Constant, Layer, evaluate
 from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import Indices, Pixels, Window
+from gee_agb.geo.rasters import refuse_changed
 from gee_agb.geo.regions import RegionMask
-from gee_agb.mapping.manifest import Manifest, Status
+from gee_agb.mapping.manifest import SAMPLE_PIXELS, Manifest, Status
 from gee_agb.mapping.masks import OwnMask, with_mask
 from gee_agb.models.applicability import Applicability
 from gee_agb.models.model import Model
+from gee_agb.sources.checks import Inputs
 from gee_agb.sources.masks import forest_layers
 
 if TYPE_CHECKING:
     from gee_agb.engines.earthengine.graph import Classifiers
 
-SAMPLE_PIXELS = 2000
+
+Share = tuple[Indices, Pixels]
 
 
 class Tile(NamedTuple):
     pixels: Pixels
     counts: dict[str, int]  # of its pixels, by status
-    # The tile's share of a map's sample of pixels: their numbers in it, and their features.
-    sample: tuple[Indices, Pixels] | None = None
+    # The tile's share of the job's sample of pixels: their numbers in it, and their inputs.
+    sample: Share | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +79,10 @@ class RasterJob:
     def graph(self) -> Graph:
         stack, facts, names = self.manifest.stack, self.manifest.map, self.manifest.band_names
         if self.model is None or facts is None:
-            layers = Catalogue(stack).layers(names)
-            return Graph(stack, dict(zip(names, layers, strict=True)), {}, layers)
+            layers = self._catalogue.layers(names)
+            return Graph(
+                stack, dict(zip(names, layers, strict=True)), {}, self._with_checked(layers)
+            )
         features, interval = self._features, self.model.interval
         classifiers: Classifiers = {}
         forest = None
@@ -97,19 +102,22 @@ class RasterJob:
         status = Status.NON_FOREST + (forest or Constant(1)) + prediction.has_data()
         known = {"prediction": prediction, "status": status} | interval.as_layers(prediction)
         bands = {name: known.get(name) or Predicted(name, tuple(inputs)) for name in names}
-        return Graph(stack, bands, classifiers, [*inputs, forest] if forest else inputs)
+        return Graph(
+            stack, bands, classifiers, self._with_checked([*inputs, forest] if forest else inputs)
+        )
 
     @cached_property
     def engine(self) -> Engine:
         return self.access.engine(self.graph.stack, self.graph.inputs, self.graph.classifiers)
 
     def __call__(self, window: Window) -> Tile:
-        if self.manifest.map is None:
-            return self.clipped(window, self.engine.read)
         pixels, wanted = self._blank(window)
         if not wanted.any():
             return self._tile(pixels)
         inputs = self.engine.read(window)
+        if self.manifest.map is None:
+            np.copyto(pixels, inputs[: len(pixels)], where=wanted)
+            return self._tile(pixels, self._share_of_sample(window, inputs))
         chosen = np.flatnonzero(wanted)
         where = slice(None) if len(chosen) == window.size else chosen
         values = np.ascontiguousarray(inputs.reshape(len(inputs), -1)[:, where])
@@ -126,7 +134,16 @@ class RasterJob:
             np.copyto(pixels, read(window), where=wanted)
         return self._tile(pixels)
 
-    def sample(self, shares: Iterable[tuple[Indices, Pixels]] = ()) -> pd.DataFrame:
+    def check(self, shares: Sequence[Share]) -> None:
+        """Once the tiles are made, refuse files that have changed or hold impossible values."""
+        mask = self._own_mask
+        refuse_changed([*self.manifest.stack.files(), *([mask.source] if mask else [])])
+        if layers := self._inputs.layers:
+            rows, cols = self._sampled_pixels
+            used = mask.read_pixels(rows, cols) if mask else np.ones(len(rows), bool)
+            self._inputs.check(self._at_sample(self.manifest.stack, layers, shares, used)[:, used])
+
+    def sample(self, shares: Sequence[Share] = ()) -> pd.DataFrame:
         """Features and masks at random pixels of a map's region, which `totals` needs.
 
         `shares` are those that came with tiles. Only the other pixels are read now.
@@ -140,12 +157,7 @@ class RasterJob:
             second = forest_layers(stack.year, others)[0]
             stack, layers[f"in_forest by {second.name}"] = with_mask(stack, second)
         rows, cols = self._sampled_pixels
-        values, rest = np.empty((len(layers), len(rows)), np.float32), np.ones(len(rows), bool)
-        for numbers, features in shares:
-            values[:, numbers], rest[numbers] = features, False
-        values[:, rest] = self.access.read_pixels(
-            "Sampling the region", stack, list(layers.values()), (rows[rest], cols[rest])
-        )
+        values = self._at_sample(stack, [*layers.values()], shares, np.ones(len(rows), bool))
         lon, lat = stack.grid.lonlat(rows + 0.5, cols + 0.5)
         columns = {"lon": lon, "lat": lat} | dict(zip(layers, values, strict=True))
         if self._own_mask:
@@ -154,12 +166,37 @@ class RasterJob:
             columns=dict(zip(self._features, stack.features, strict=True))
         )
 
+    def _at_sample(
+        self, stack: Stack, layers: list[Layer], shares: Sequence[Share], wanted: NDArray[np.bool_]
+    ) -> Pixels:
+        rows, cols = self._sampled_pixels
+        values, rest = np.empty((len(layers), len(rows)), np.float32), wanted.copy()
+        position = {layer: n for n, layer in enumerate(self.graph.inputs)} if shares else {}
+        for numbers, inputs in shares if position.keys() >= set(layers) else ():
+            values[:, numbers], rest[numbers] = inputs[[position[one] for one in layers]], False
+        pixels = rows[rest], cols[rest]
+        values[:, rest] = self.access.read_pixels("Sampling the region", stack, layers, pixels)
+        return values
+
     @cached_property
     def _features(self) -> dict[str, Layer]:
         """By the model's own names, which may be spelled otherwise than the Stack's."""
         assert self.model is not None
-        stack = self.manifest.stack
-        return dict(zip(self.model.features, Catalogue(stack).layers(stack.features), strict=True))
+        layers = self._catalogue.layers(self.manifest.stack.features)
+        return dict(zip(self.model.features, layers, strict=True))
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self.manifest.stack)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        self._catalogue.layers(self.manifest.stack.features)
+        return Inputs(self._catalogue, self.access)
+
+    def _with_checked(self, layers: list[Layer]) -> list[Layer]:
+        known = set(layers)
+        return [*layers, *(layer for layer in self._inputs.layers if layer not in known)]
 
     @cached_property
     def _region(self) -> RegionMask:
@@ -168,7 +205,7 @@ class RasterJob:
     @cached_property
     def _own_mask(self) -> OwnMask | None:
         mask = self.manifest.map.mask if self.manifest.map else None
-        return OwnMask(mask, self.manifest.stack) if mask and not mask.is_on_server else None
+        return OwnMask(mask, self.manifest.stack.grid) if mask and not mask.is_on_server else None
 
     @cached_property
     def _sampled_pixels(self) -> tuple[Indices, Indices]:
@@ -186,7 +223,10 @@ class RasterJob:
         if (status := self.manifest.status_index) is not None:
             pixels[status] = np.where(wanted, Status.NON_FOREST, Status.OUTSIDE)
         if self._own_mask and wanted.any():
-            wanted &= self._own_mask.read(window)
+            is_forest, has_no_data = self._own_mask.read(window)
+            if status is not None:
+                pixels[status][wanted & has_no_data] = Status.NO_MASK_DATA
+            wanted &= is_forest
         return pixels, wanted
 
     def _predict(self, inputs: Pixels, window: Window, chosen: Indices) -> dict[Layer, Pixels]:
@@ -215,17 +255,17 @@ class RasterJob:
                 result[whole] = bands[layer.name]
         return dict(zip(layers, results, strict=True))
 
-    def _share_of_sample(self, window: Window, inputs: Pixels) -> tuple[Indices, Pixels] | None:
+    def _share_of_sample(self, window: Window, inputs: Pixels) -> Share:
         """To read the sample's pixels afterwards would unpack most of the files a second time."""
-        if self.graph.inputs != [*self._features.values()]:
-            return None
         rows, cols = self._sampled_pixels
         inside = np.flatnonzero(window.holds(rows, cols))
         return inside, inputs[:, rows[inside] - window.row, cols[inside] - window.col]
 
-    def _tile(self, pixels: Pixels, sample: tuple[Indices, Pixels] | None = None) -> Tile:
+    def _tile(self, pixels: Pixels, sample: Share | None = None) -> Tile:
         if (index := self.manifest.status_index) is not None:
             counts = {s.name.lower(): np.count_nonzero(pixels[index] == s.value) for s in Status}
+            if not counts["no_mask_data"]:
+                del counts["no_mask_data"]
         else:
             name = "predicted" if self.manifest.map else "with_data"
             counts = {name: np.count_nonzero(~np.isnan(pixels[0]))}

@@ -11,7 +11,9 @@ from gee_agb.errors import OutputError
 from gee_agb.features.stack import ForestMask, Stack
 from gee_agb.files import PathLike
 from gee_agb.parallel import digest
-from gee_agb.stored import Frozen
+from gee_agb.stored import Frozen, added
+
+SAMPLE_PIXELS = 2000  # in the .sample.csv beside a map
 
 
 class Status(IntEnum):
@@ -21,6 +23,7 @@ class Status(IntEnum):
     NON_FOREST = 1
     NO_PREDICTION = 2
     PREDICTED = 3
+    NO_MASK_DATA = 4  # the user's mask does not say whether it is forest
 
 
 class Band(Frozen):
@@ -39,6 +42,7 @@ class MapFacts(Frozen):
     validation: dict[str, str | float | None]
     # For each training row of the model, where the route refitted it and so has its own.
     held_out: tuple[float | None, ...] | None = None
+    other_sensors: str = added("")  # a sentence, if the model never saw some of the map's sensors
 
 
 class Manifest(Frozen):
@@ -66,8 +70,10 @@ class Manifest(Frozen):
 
     def digest(self) -> str:
         """The same for two rasters only if their pixels are."""
+        # A newer version must know an export that an older one started, so the version is fixed.
+        anyones = self.model_copy(update={"made_by": "gee-agb 0.1.0"})
         return digest(
-            self.model_dump_json(exclude={"pixels": True, "map": {"validation", "held_out"}})
+            anyones.model_dump_json(exclude={"pixels": True, "map": {"validation", "held_out"}})
         )
 
     def save_beside(self, raster: PathLike) -> None:

@@ -5,9 +5,10 @@ the tile is in memory halves the time that GDAL would take to make the finished 
 """
 
 import logging
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -18,14 +19,23 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
+from gee_agb import __version__
 from gee_agb.errors import OutputError, SourceError
-from gee_agb.files import PathLike, check_spelling, staged, work_folder
-from gee_agb.geo.bands import NODATA
+from gee_agb.files import (
+    PathLike,
+    check_spelling,
+    not_ours,
+    refuse_others_picture,
+    refuse_overwrite,
+    staged,
+    work_folder,
+)
+from gee_agb.geo.bands import NODATA, BandFile
 from gee_agb.geo.grid import Grid, Indices, Pixels, Window
-from gee_agb.geo.rasters import gdal_cache
-from gee_agb.mapping.job import Tile
-from gee_agb.mapping.manifest import Band, Manifest
-from gee_agb.parallel import checkpoint, run_tasks, run_watched
+from gee_agb.geo.rasters import files_behind, gdal_cache
+from gee_agb.mapping.job import Share, Tile
+from gee_agb.mapping.manifest import Band, Manifest, manifest_path, sample_path
+from gee_agb.parallel import checkpoint, digest, run_tasks, run_watched
 
 SMALLEST_OVERVIEW = 512  # pixels along the longer side
 BLOCK = 256
@@ -97,14 +107,18 @@ class Parts:
                 part.update_tags(**{COUNT + name: n for name, n in counts.items()})
             # Python writes the bytes, since GDAL can close a file on a full disk without a word.
             with staged(self.path(tile)) as temporary:
-                temporary.write_bytes(memory.getbuffer())
+                content = bytes(memory.getbuffer())
+                temporary.write_bytes(content + _checksum(content))  # GDAL ignores what follows
 
     def counts(self, tile: Window) -> dict[str, int] | None:
-        """Those stored with a tile, or None if it has yet to be made."""
+        """Those stored with a tile, or None if it has yet to be made or is damaged."""
         try:
+            content = self.path(tile).read_bytes()
+            if content[-4:] != _checksum(content[:-4]):  # as after a power cut
+                return None
             with rasterio.open(self.path(tile)) as part:
                 tags = part.tags()
-        except RasterioError:
+        except (OSError, RasterioError):
             return None
         return {key.removeprefix(COUNT): int(n) for key, n in tags.items() if key.startswith(COUNT)}
 
@@ -150,6 +164,10 @@ class Parts:
         SubElement(root, "GeoTransform").text = ", ".join(map(repr, transform))
 
 
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
 def _levels(height: int, width: int) -> Iterator[Level]:
     """The whole grid, then each overview at half the size of the last."""
     shape = np.array([height, width])
@@ -187,8 +205,8 @@ class RasterWriter:
 
     def fill(
         self, shape: tuple[int, int], make: Callable[[Window], Tile], threads: int
-    ) -> list[tuple[Indices, Pixels]]:
-        """Make each tile that an earlier run has not. Returns their shares of a map's sample."""
+    ) -> list[Share]:
+        """Make each tile that an earlier run has not. Returns their shares of the job's sample."""
         self._tiles = list(self._manifest.stack.grid.window.tiles(*shape))
         kept = {t: counts for t in self._tiles if (counts := self._parts.counts(t)) is not None}
         if kept:
@@ -205,8 +223,7 @@ class RasterWriter:
         """Join the tiles. `sidecars` writes other files beside the raster's temporary path."""
         manifest = self._manifest.model_copy(update={"pixels": dict(sorted(self._counts.items()))})
         if manifest.map and not self._counts["predicted"]:
-            for tile in self._tiles:
-                self._parts.path(tile).unlink()
+            self.discard()
             is_bare = manifest.status_index is not None and not self._counts["no_prediction"]
             raise SourceError(
                 "The mask leaves no forest in the region. Check --mask and --mask-values."
@@ -219,6 +236,11 @@ class RasterWriter:
             manifest.save_beside(temporary)
             sidecars(temporary)
         return manifest
+
+    def discard(self) -> None:
+        """Drop the tiles, which no later run should resume from."""
+        for tile in self._tiles:
+            self._parts.path(tile).unlink()
 
     def _store(self, window: Window, tile: Tile) -> Tile:
         """Returns the tile without its pixels."""
@@ -249,7 +271,7 @@ class RasterWriter:
 
 @contextmanager
 def raster_writer(out: PathLike, manifest: Manifest) -> Iterator[RasterWriter]:
-    with checkpoint(work_folder(out), manifest.digest()) as folder:
+    with checkpoint(work_folder(out), digest(manifest.digest(), __version__)) as folder:
         yield RasterWriter(Path(out), manifest, folder)
 
 
@@ -270,3 +292,21 @@ def _writing(out: Path) -> Iterator[None]:
             f"Cannot write {out}; is the disk full? The tiles are kept for the next run. "
             f"GDAL says: {error}"
         ) from None
+
+
+def protect_files(out: PathLike, manifest: Manifest, has_picture: bool = True) -> None:
+    """Refuse to write a raster or its sidecars over an input, or over a file that is not ours."""
+    mask = manifest.map.mask.source if manifest.map and manifest.map.mask else None
+    bands = [*manifest.stack.files(), *([mask] if isinstance(mask, BandFile) else [])]
+    if Path(out).exists():
+        paths = {tile.path for band in bands for tile in band.tiles()}
+        refuse_overwrite(out, *(file for path in paths for file in files_behind(path)))
+    if has_picture:
+        refuse_others_picture(Path(out).with_suffix(".png"), out)
+    if manifest_path(out).exists():
+        return
+    if manifest.map and sample_path(out).exists() and not Path(out).exists():
+        raise not_ours(sample_path(out))
+    with suppress(RasterioError), rasterio.open(out) as old:
+        if old.crs and not (old.nodata == NODATA and all(old.descriptions)):
+            raise not_ours(out)

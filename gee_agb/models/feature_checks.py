@@ -61,6 +61,26 @@ def check_order(model: Model, bands: Mapping[str, np.ndarray]) -> None:
                 )
 
 
+def check_offset(model: Model, bands: Mapping[str, np.ndarray]) -> None:
+    """Refuse bands, whatever their names, that all lie ESA's offset above or below the plots'."""
+    trained = dict(zip(model.features, model.values, strict=True))
+    for offset in (1000, 0.1, -1000, -0.1):
+        shifted = [
+            name
+            for name, given in bands.items()
+            if np.isfinite(given).sum() >= FEW_ROWS
+            and abs((np.nanmedian(given) - np.median(trained[name])) / offset - 1) < 0.25
+            and abs(offset) > 2 * trained[name].std()
+        ]
+        if len(shifted) >= max(2, len(bands) / 2):
+            raise ModelError(
+                f"In this source, {listing(shifted, 4)} all differ from the plots' values by about "
+                f"{offset:g}, which is the offset that ESA adds to Sentinel-2 values since 2022. "
+                "Make both files alike in your GIS, or name the bands as in --raster "
+                "red,nir=FILE, give --reflectance-offset, and sample and train again."
+            )
+
+
 def check_recipe(model: Model, stack: Stack, source: str) -> None:
     """Refuse a sample table whose features have the model's names but were made another way."""
     if model.stack is None:

@@ -29,6 +29,7 @@ from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.predictors import Gwr
 from gee_agb.models.scores import Compared, Validation
 from gee_agb.stored import Frozen, added
+from gee_agb.tables.units import quantity_in
 
 BATCH_VALUES = 2**21  # pixels times columns at once, which bounds the memory used
 
@@ -70,6 +71,8 @@ class Model(Frozen):
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
         require(sorted(self.features) == sorted(self.fitted.features), "features are missing")
+        # Plots are brought to Mg/ha or m3/ha as they are read, so no model has another such unit.
+        require(quantity_in(self.unit).factor == 1, f"its values cannot be in {self.unit}")
         shapes = [array.shape for array in self.plots.values()]
         more = [array.shape for array in self.design.arrays] if self.design else []
         require(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from gee_agb.features.settings import MaskSettings
 from gee_agb.settings import setting
 
 Member = Literal[
@@ -124,7 +125,7 @@ class SelectionSettings:
 
 
 @dataclass(frozen=True)
-class TrainSettings:
+class TrainSettings(MaskSettings):
     features: tuple[str, ...] = setting(
         (), "Columns to predict from; * matches any text. Default: those that were sampled."
     )
@@ -157,14 +158,14 @@ class TrainSettings:
         "Default: tracts that are found from the plots' spacing.",
         metavar="COL",
     )
-    mask: str | None = setting(
-        None,
+    mask: tuple[str, ...] = setting(
+        (),
         "Your raster or polygons of the forest that will be mapped, so that auto validation "
         "compares the plots with that forest and not with the whole region.",
         metavar="FILE",
+        repeat=True,
         path="file or name",
     )
-    mask_values: tuple[int, ...] = setting((), "The classes of the mask that are forest.")
     survey_folds: bool = setting(
         True,
         "If blocks or a hold-out score the model, also run random folds for a total's interval.",

@@ -117,7 +117,7 @@ def _without_a_map(model: Model) -> list[Headline]:
 
 
 def _title(target: str, stack: Stack | None) -> str:
-    subject, place = target_name(target), region_name(stack)
+    subject, place = target_name(target), region_name(stack.region if stack else None)
     return f"{subject}, {place[:1].upper()}{place[1:]}" if place else subject
 
 
@@ -161,7 +161,8 @@ def record_section(model: Model | None, totals: Totals | None) -> Section:
         settings |= flatten(recipe) | flatten({"plot": stack.footprint.model_dump()})
     if totals:
         for key, value in dataclasses.asdict(totals.settings).items():
-            settings[key] = _file_name(value) if value and key in FILE_SETTINGS else value
+            names = [value] if isinstance(value, str) else value
+            settings[key] = [*map(_file_name, names)] if value and key in FILE_SETTINGS else value
     texts = {key: _text(value) for key, value in settings.items()}
     tables.append(pairs_table("settings", texts, "Settings and seeds"))
 

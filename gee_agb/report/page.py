@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from matplotlib.text import Text
 
 from gee_agb import __version__
 from gee_agb.errors import OutputError
-from gee_agb.files import staged
+from gee_agb.files import STAGING, staged
 from gee_agb.progress import progress
 from gee_agb.report.style import as_plain_text, styled
 from gee_agb.tables.write import write_table
@@ -153,6 +154,8 @@ def check_page_name(out: Path) -> None:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise OutputError(f"The report is a web page, so give {out} the ending .html.")
     folder = files_folder(out)
+    for left in folder.glob(f"{STAGING}*"):  # by a run that was killed while it drew
+        shutil.rmtree(left, ignore_errors=True)
     is_used = folder.is_file() or (folder.is_dir() and any(folder.iterdir()))
     if is_used and not (folder / CONTENTS).exists():
         raise OutputError(
@@ -182,6 +185,7 @@ def write_page(page: Page, out: Path) -> list[Path]:
         contents.write_text("\n".join(names) + "\n")
         # An earlier report's files could be taken for this one's, and may show plot locations.
         earlier = (folder / CONTENTS).read_text().split() if (folder / CONTENTS).exists() else []
+        (folder / CONTENTS).touch()  # so that the folder is known as ours, however far we get
         for path in folder.iterdir():
             if path.name in earlier and path.name not in names:
                 path.unlink()

@@ -58,7 +58,7 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
     if facts := manifest.map:
         figure, axes = new_figure(size=(7.5, 6.5))
         draw_map(axes, grid, bands, facts.unit, is_masked=bool(facts.mask))
-        title = [target_name(facts.target), region_name(manifest.stack)]
+        title = [target_name(facts.target), region_name(manifest.stack.region)]
         axes.set_title(", ".join(filter(None, title)))
     elif len(bands) == 4 and "n_clear" in bands and manifest.kind == "composite":
         figure, (left, right) = new_figure(1, 2, size=(11, 5.5))
@@ -87,6 +87,7 @@ def draw_map(
     """`bands` are the prediction and, if the map has one, the status."""
     others = {
         Status.NON_FOREST: (NON_FOREST, "Not forest"),
+        Status.NO_MASK_DATA: (GREY, "No data in the mask"),
         Status.NO_PREDICTION: (ORANGE, "No prediction") if is_masked else (GREY, "No data"),
     }
     keys = []

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
-from gee_agb.files import PathLike, staged
+from gee_agb.files import SIGNATURE, PathLike, staged
 
 GREEN, GREY, ORANGE, BLUE = "#2e7d4f", "#8a8f94", "#d55e00", "#0072b2"
 PALE_GREEN = "#a9cdb4"
@@ -48,7 +48,7 @@ def new_figure(
 def save_figure(figure: Figure, path: PathLike, *, dpi: int = 150) -> None:
     """Write a figure whole or not at all, in the format that the name's ending says."""
     with styled(), staged(path) as temporary:
-        as_plain_text(figure).savefig(temporary, dpi=dpi)
+        as_plain_text(figure).savefig(temporary, dpi=dpi, metadata={"Creator": SIGNATURE})
 
 
 def as_plain_text(figure: Figure) -> Figure:

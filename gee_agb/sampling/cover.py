@@ -12,6 +12,8 @@ from gee_agb.errors import PlotError, listing
 from gee_agb.features.catalogue import Catalogue, is_direction
 from gee_agb.features.stack import Footprint, Stack
 from gee_agb.geo.grid import WGS84_ELLIPSOID, Grid, Indices
+from gee_agb.geo.rasters import refuse_changed
+from gee_agb.sources.checks import Inputs
 from gee_agb.tables.status import OK
 
 Floats = NDArray[np.float64]
@@ -173,15 +175,19 @@ def plot_values(
 ) -> PlotValues:
     under = cover(stack.grid, lon, lat, stack.footprint, polygons)
     pixels, of_entry = np.unique(under.row * stack.grid.width + under.col, return_inverse=True)
+    catalogue = Catalogue(stack)
+    layers, inputs = catalogue.layers(stack.features), Inputs(catalogue, access)
     values = access.read_pixels(
         "Sampling",
         stack,
-        Catalogue(stack).layers(stack.features),
+        [*layers, *inputs.layers],
         np.divmod(pixels, stack.grid.width),
         work_folder,
     )
+    refuse_changed(stack.files())
+    inputs.check(values[len(layers) :])
     features, shares = {}, []
-    for name, at_pixels in zip(stack.features, values, strict=True):
+    for name, at_pixels in zip(stack.features, values, strict=False):
         is_class = name in stack.classes
         summary = (
             under.mode if is_class else under.mean_direction if is_direction(name) else under.mean

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
+from gee_agb.features.settings import MaskSettings
 from gee_agb.features.stack import ForestMask, Stack
 from gee_agb.sources.request import Request
 
@@ -19,9 +20,7 @@ class Source(Protocol):
     def refresh(self, stack: Stack, near: Path) -> Stack:
         """A stored Stack, with its data as they are now. `near` is the folder that it was in."""
 
-    def forest_mask(
-        self, name: str | None, values: tuple[int, ...], stack: Stack
-    ) -> ForestMask | None:
+    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
         """The mask that `--mask` and `--mask-values` mean, or the source's default."""
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:

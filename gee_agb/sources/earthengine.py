@@ -24,6 +24,7 @@ from gee_agb.features.sensors import (
     SENSORS,
     sensor_name,
 )
+from gee_agb.features.settings import MaskSettings
 from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, ForestMask, Series, Stack
 from gee_agb.files import home, staged
 from gee_agb.geo.grid import (
@@ -41,11 +42,12 @@ from gee_agb.geo.regions import Region, find_region
 from gee_agb.parallel import digest
 from gee_agb.sources.base import has_same_layers
 from gee_agb.sources.calibrate import calibrated
-from gee_agb.sources.masks import forest_layers, own_mask
+from gee_agb.sources.masks import class_codes, forest_layers, own_mask
 from gee_agb.sources.request import (
     Request,
     assignments,
     check_pixel_size,
+    check_scale,
     class_rasters,
     cloud_limit,
     periods_by_season,
@@ -69,6 +71,8 @@ class EarthEngineSource:
         settings, region = request.settings, _region(request)
         periods = periods_by_season(request, region.study)
         sensor = _sensor(request, region)
+        if not PRODUCTS[SENSORS[sensor].products[0]].asset:
+            raise SettingError(f"{sensor} imagery is read from files. Give them with --scenes.")
         series = {name: Series(sensor=sensor, periods=runs) for name, runs in periods.items()}
         recipe = recipe_for(request, series)
         if periods:
@@ -111,16 +115,13 @@ class EarthEngineSource:
     def refresh(self, stack: Stack, near: Path) -> Stack:
         return stack
 
-    def forest_mask(
-        self, name: str | None, values: tuple[int, ...], stack: Stack
-    ) -> ForestMask | None:
-        name = (name or "").strip()
-        if name.lower() == "none":
+    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
+        if (name := asked.mask_name) == "none":
             return None
-        if name and name.lower() not in FOREST_MAPS:
-            return own_mask(name, values, stack)
-        mask = forest_layers(stack.year, [name.lower()] if name else list(FOREST_MAPS))[0]
-        return mask.model_copy(update={"values": values or mask.values})
+        if name and name not in FOREST_MAPS:
+            return own_mask(asked, stack.grid, stack.outline())
+        mask = forest_layers(stack.year, [name] if name else list(FOREST_MAPS))[0]
+        return mask.model_copy(update={"values": class_codes(asked.mask_values) or mask.values})
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:
         return has_same_layers(stack, trained_on)
@@ -205,6 +206,7 @@ def _grid(request: Request, region: Region) -> Grid:
         crs = study.crs if study else utm_crs(lonlat)
         crs = named_crs(settings.grid_crs) if settings.grid_crs else crs
         sensor = _sensor(request, region)
+        check_scale(settings, SENSORS[sensor].pixel_m)
         metres = settings.scale or (study.pixel_m if study else SENSORS[sensor].pixel_m)
         size = pixel_size(request, crs, extent.shape_in(crs).bounds, metres)
         # Landsat's own pixels are centred on multiples of 30 m.

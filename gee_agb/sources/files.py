@@ -1,18 +1,21 @@
 """Local files as a source: a folder of scenes, single rasters, or both."""
 
 import logging
-import re
 from collections import Counter
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import pyproj
 import shapely
+from shapely.affinity import translate
 
 from gee_agb.engines.access import Access
-from gee_agb.errors import SettingError, SourceError
+from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features import dates
+from gee_agb.features.optical import lacking_bands
 from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.settings import MaskSettings
 from gee_agb.features.stack import OPTICAL, ForestMask, Series, Stack
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.datums import refuse_other_datum
@@ -20,6 +23,7 @@ from gee_agb.geo.grid import (
     WGS84,
     Bounds,
     Grid,
+    is_in_degrees,
     lattice,
     named_crs,
     overlap,
@@ -28,15 +32,18 @@ from gee_agb.geo.grid import (
     transform_bounds,
     utm_crs,
 )
-from gee_agb.geo.rasters import grid_at, stamp
+from gee_agb.geo.headers import read_header
+from gee_agb.geo.mosaic import mosaics, tile_grids
+from gee_agb.geo.rasters import grid_at, split_path, stamp
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.sources.base import has_same_layers
 from gee_agb.sources.calibrate import calibrated
 from gee_agb.sources.masks import own_mask
-from gee_agb.sources.rasters import find_rasters
+from gee_agb.sources.rasters import find_rasters, stated_nodata
 from gee_agb.sources.request import (
     Request,
     check_pixel_size,
+    check_scale,
     class_rasters,
     periods_by_season,
     pixel_size,
@@ -57,24 +64,23 @@ class FileSource:
             raise SettingError(
                 "Assets are on Earth Engine. With local files, use --raster NAME=FILE."
             )
-        rasters, paletted = find_rasters(settings.raster, settings.nodata)
+        rasters, paletted = find_rasters(request)
         series = _series(request) if settings.scenes else {}
         extents = {s.id: finest_grid(s) for one in series.values() for s in one.scenes or ()}
-        files = {band.path: grid_at(band.path) for band in rasters.values()}
+        files = _extents(rasters)
         region = find_region(settings.region) if settings.region else None
-        grid = _grid(request, list(extents.values()) or [_finest(list(files.values()))], region)
-
-        def on_grid(own: Grid) -> Bounds:
-            return transform_bounds(own.bounds(), own.crs, grid.crs)
+        grid = _grid(request, list(extents.values()) or _finest(list(files.values())), region)
 
         for name, one in series.items():
             placed = (
-                s.model_copy(update={"bounds": on_grid(extents[s.id])}) for s in one.scenes or ()
+                s.model_copy(update={"bounds": grid.bounds_of(extents[s.id])})
+                for s in one.scenes or ()
             )
             series[name] = one.model_copy(update={"scenes": tuple(placed)})
-        for path, own in files.items():
-            refuse_other_datum(path, own.crs, grid.crs, *grid.middle())
-            if not overlap(on_grid(own), grid.bounds()):
+        for path, parts in files.items():
+            for crs in {part.crs for part in parts}:
+                refuse_other_datum(path, crs, grid.crs, *grid.middle())
+            if not any(overlap(grid.bounds_of(part), grid.bounds()) for part in parts):
                 raise SourceError(
                     f"{path} lies wholly outside the other rasters, scenes or region."
                 )
@@ -96,17 +102,18 @@ class FileSource:
     def refresh(self, stack: Stack, near: Path) -> Stack:
         """A changed file gets a new stamp, and so counts as new data."""
         moved: dict[str, str] = {}
+        stamp_of = cache(stamp)  # many bands may share a file
+
+        def current_place(tile: BandFile) -> dict[str, Any]:
+            path = moved.get(tile.path, tile.path)
+            if not Path(split_path(path)[1]).is_file():
+                path = moved[tile.path] = _new_place(tile, near.resolve()) or path
+            now = {"path": path, "stamp": stamp_of(path)}
+            has_changed = tile.grid and now["stamp"] != tile.stamp and not path.endswith(".gml")
+            return now | ({"grid": grid_at(path)} if has_changed else {})
 
         def current(band: Any) -> Any:
-            if not isinstance(band, BandFile):
-                return band
-            try:
-                return band.model_copy(update={"stamp": stamp(band.path)})
-            except SourceError:
-                if not (path := moved.get(band.path) or _new_place(band, near.resolve())):
-                    raise
-            moved[band.path] = path
-            return band.model_copy(update={"path": path, "stamp": stamp(path)})
+            return band.with_each(current_place) if isinstance(band, BandFile) else band
 
         def current_scene(scene: Any) -> Any:
             return scene.model_copy(
@@ -122,16 +129,14 @@ class FileSource:
             log.info("The files have moved: %s is now %s.", *next(iter(moved.items())))
         return stack.changed(series=series, rasters=rasters)
 
-    def forest_mask(
-        self, name: str | None, values: tuple[int, ...], stack: Stack
-    ) -> ForestMask | None:
-        name = (name or "none").strip()
-        if name.lower() in FOREST_MAPS:
+    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
+        name = asked.mask_name or "none"
+        if name in FOREST_MAPS:
             raise SettingError(
                 f"--mask {name} is a layer on Earth Engine, and this map is made from local files. "
                 f"If you have downloaded it, use --mask {name}=FILE."
             )
-        return None if name.lower() == "none" else own_mask(name, values, stack)
+        return None if name == "none" else own_mask(asked, stack.grid, stack.outline())
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:
         def files(series: Series) -> list[dict[str, BandFile]]:
@@ -165,6 +170,8 @@ def _series(request: Request) -> dict[str, Series]:
                 f"No scene in {request.settings.scenes} is from {dates.describe(runs)}. "
                 f"They are {span}."
             )
+        for band, ids in lacking_bands(members).items():
+            log.warning("The band %s is left out, since %s lack(s) it.", band, listing(ids, 3))
         series[name] = Series(sensor=sensor, periods=runs, scenes=members)
     return series
 
@@ -180,9 +187,12 @@ def _grid(request: Request, files: list[Grid], region: Region | None) -> Grid:
         key=lambda own: round(own.pixel_width, 9),
     )
     crs = named_crs(settings.grid_crs) if settings.grid_crs else usual_crs
-    if settings.scale and not settings.grid_crs and pyproj.CRS(crs).is_geographic:
+    check_scale(settings, pixels.ground_size_m()[1])
+    if settings.scale and not settings.grid_crs and is_in_degrees(crs):
         crs = utm_crs(pixels.bounds(), crs)
-    boxes = [shapely.box(*transform_bounds(own.bounds(), own.crs, crs)) for own in files]
+    boxes = [
+        shapely.box(*transform_bounds(own.beside(pixels).bounds(), own.crs, crs)) for own in files
+    ]
     bounds: Bounds = tuple(shapely.total_bounds(boxes).tolist())
     if crs != usual_crs or settings.scale or (trained and not same_pixel_size(trained, pixels)):
         metres = settings.scale or round(pixels.ground_size_m()[1], 1)
@@ -193,10 +203,32 @@ def _grid(request: Request, files: list[Grid], region: Region | None) -> Grid:
     return grid
 
 
-def _finest(files: list[Grid]) -> Grid:
+def _extents(rasters: dict[str, BandFile]) -> dict[str, list[Grid]]:
+    """The grids that each raster's tiles make up, by the path of its first file."""
+    firsts = {band.path: band for band in rasters.values()}
+    return {path: [one.grid for one in mosaics(tile_grids(band))] for path, band in firsts.items()}
+
+
+def _finest(rasters: list[list[Grid]]) -> list[Grid]:
     """The first of the rasters with the smallest pixels."""
-    sizes = [own.north_up().ground_size_m()[1] for own in files]
-    return next(own for own, size in zip(files, sizes, strict=True) if size < 1.02 * min(sizes))
+    sizes = [parts[0].north_up().ground_size_m()[1] for parts in rasters]
+    return next(one for one, size in zip(rasters, sizes, strict=True) if size < 1.02 * min(sizes))
+
+
+def with_nodata(stack: Stack, items: Sequence[str]) -> Stack:
+    """A stored Stack with `--nodata` applied to its rasters."""
+    if not items:
+        return stack
+    files = {name: band for name, band in stack.rasters.items() if isinstance(band, BandFile)}
+    names = {name: (b.optical and b.optical.second_name_of) or name for name, b in files.items()}
+    stated, rasters = stated_nodata(items, [*names.values()]), dict(stack.rasters)
+    for name, band in files.items():
+        said = stated[names[name]]
+        said = said._replace(values=tuple(dict.fromkeys((*band.nodata, *said.values))))
+        rasters[name] = band.with_each(
+            lambda tile, said=said: read_header(tile.path).nodata(tile.index, said)  # type: ignore[misc]
+        )
+    return stack.changed(rasters=rasters)
 
 
 def _within_region(bounds: Bounds, crs: str, region: Region) -> Bounds:
@@ -205,7 +237,12 @@ def _within_region(bounds: Bounds, crs: str, region: Region) -> Bounds:
             f"'{region.name}' is outlined by Earth Engine, which this run does not use. "
             "Give --region a vector file of it, or a box."
         )
-    outline = region.shape_in(crs) & shapely.box(*bounds)
+    shape = region.shape_in(crs)
+    if is_in_degrees(crs):  # to the files' side of the antimeridian
+        shape = translate(
+            shape, 360 * round((bounds[0] + bounds[2]) / 720 - shape.centroid.x / 360)
+        )
+    outline = shape & shapely.box(*bounds)
     if outline.area == 0:
         lonlat = ",".join(f"{value:.4f}" for value in transform_bounds(bounds, crs, WGS84))
         raise SourceError(
@@ -216,11 +253,11 @@ def _within_region(bounds: Bounds, crs: str, region: Region) -> Bounds:
 
 def _new_place(band: BandFile, near: Path) -> str | None:
     """The file of the same size whose path ends most like the old one."""
-    archive, old = re.split(r"(?<=^/vsi(?:zip|tar)/)|^(?!/vsi)", band.path, maxsplit=1)
+    before, old, after = split_path(band.path)
     parts = PureWindowsPath(old).parts[1:]  # it parts at either slash, so at any system's
     for start in range(len(parts)):
         for folder in (near, *near.parents[:2], Path.cwd()):
-            path = f"{archive}{folder.joinpath(*parts[start:])}"
+            path = f"{before}{folder.joinpath(*parts[start:])}{after}"
             try:
                 if stamp(path).partition("@")[0] == band.stamp.partition("@")[0]:
                     return path

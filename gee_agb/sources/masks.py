@@ -1,19 +1,32 @@
 """Where the forest is: by a land cover layer, or by the user's own raster or polygons."""
 
 import logging
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
 from gee_agb.errors import SettingError, SourceError, listing, suggest
 from gee_agb.features.sensors import FOREST_MAPS
-from gee_agb.features.stack import ForestMask, Stack
-from gee_agb.geo.bands import BandFile
+from gee_agb.features.settings import MaskSettings
+from gee_agb.features.stack import ForestMask
+from gee_agb.files import matching
+from gee_agb.geo.bands import TERMS, BandFile
 from gee_agb.geo.datums import refuse_other_datum
-from gee_agb.geo.grid import transform_bounds
-from gee_agb.geo.rasters import grid_at, one_file, peek, stamp
-from gee_agb.geo.regions import VECTOR_SUFFIXES
+from gee_agb.geo.grid import Grid, spanning
+from gee_agb.geo.headers import read_header, single_band
+from gee_agb.geo.mosaic import mosaics, tile_grids
+from gee_agb.geo.rasters import OpenFiles, gdal_cache, stamp
+from gee_agb.geo.vectors import read_vectors, vector_paths
+from gee_agb.progress import progress
+from gee_agb.tables.cells import as_text
+from gee_agb.tables.read import find_column
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -31,35 +44,126 @@ def forest_layers(year: int | None, names: list[str]) -> list[ForestMask]:
     ]
 
 
-def own_mask(typed: str, values: tuple[int, ...], stack: Stack) -> ForestMask:
-    layer, equals, file = typed.partition("=")
-    if equals and layer.lower() in FOREST_MAPS:
-        typed, values = file, values or FOREST_MAPS[layer.lower()].forest
-    if not Path(typed).suffix and not Path(typed).exists():
-        known = [*FOREST_MAPS, "none"]
-        raise SettingError(
-            f"--mask takes a file or {listing(known)}, not '{typed}'.{suggest(typed, known)}"
-        )
-    path = one_file(typed)
-    source = BandFile(path=str(path), stamp=stamp(str(path)))
-    if path.suffix.lower() in VECTOR_SUFFIXES:
-        return ForestMask(name=path.name, source=source, polygons=True)
-    own, grid = grid_at(str(path)), stack.grid
-    refuse_other_datum(f"The mask {path}", own.crs, grid.crs, *grid.middle())
-    whole = stack.outline()
-    extent = shapely.box(*transform_bounds(own.bounds(), own.crs, grid.crs))
-    if (covered := (extent & whole).area / whole.area) == 0:
-        raise SourceError(f"The mask {path} lies wholly outside the map.")
-    if not values:
-        seen = peek(source)
-        present = set(np.unique(seen[~np.isnan(seen)]).tolist()) - {0}
-        if not (present <= {1} or present == {255}):
+def own_mask(asked: MaskSettings, grid: Grid, outline: shapely.Geometry) -> ForestMask:
+    """A mask from rasters or polygons. `outline` is the region, in the grid's CRS."""
+    typed, values = [], asked.mask_values
+    for item in asked.mask:
+        layer, equals, file = item.strip().partition("=")
+        if equals and layer.lower() in FOREST_MAPS:
+            item, values = file, values or tuple(map(str, FOREST_MAPS[layer.lower()].forest))
+        if not (Path(item).suffix or matching(item)):
+            known = [*FOREST_MAPS, "none"]
             raise SettingError(
-                f"The mask {path.name} holds {listing(f'{v:g}' for v in sorted(present))}. "
-                "Say which are forest, as in --mask-values 10 for WorldCover."
+                f"--mask takes files or {listing(known)}, not '{item}'.{suggest(item, known)}"
             )
-        values = (255,) if present == {255} else (1,)
-    mask = ForestMask(name=path.name, source=source, values=values, reach=round(covered, 2))
+        typed.append(item)
+    name = listing((Path(item).name for item in typed), 2)
+    if paths := vector_paths(typed):
+        return _polygon_mask(name, paths, values, asked.mask_column)
+    source = single_band(typed, "--mask")
+    parts = [mosaic.grid.part(w) for mosaic in mosaics(tile_grids(source)) for w in mosaic.windows]
+    for crs in {part.crs for part in parts}:
+        refuse_other_datum(f"The mask {name}", crs, grid.crs, *grid.middle())
+    extent = shapely.union_all([shapely.box(*grid.bounds_of(part)) for part in parts])
+    if (covered := (extent & outline).area / outline.area) == 0:
+        raise SourceError(f"The mask {name} lies wholly outside the map.")
+    forest = class_codes(values) or _only_class(
+        name, source, spanning(grid.north_up(), outline.bounds)
+    )
+    if not values:  # in a mask of 0 and 1, 0 is "not forest" even where it is declared as no data
+        source = source.with_each(_keeping_zero)
+    mask = ForestMask(name=name, source=source, values=forest, reach=round(covered, 2))
     if mask.shortfall:
         log.warning("%s", mask.shortfall)
     return mask
+
+
+def _keeping_zero(tile: BandFile) -> dict[str, Any]:
+    return {"nodata_rule": "listed"} if read_header(tile.path).declared[0] == 0 else {}
+
+
+def class_codes(values: Sequence[str]) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, values))
+    except ValueError:
+        raise SettingError(
+            f"A raster's classes are whole numbers, so --mask-values cannot be {listing(values)}."
+        ) from None
+
+
+def class_labels(column: "pd.Series") -> "pd.Series":
+    """Classes as --mask-values gives them: as text, in lower case."""
+    return as_text(column).str.strip().str.casefold()
+
+
+def _only_class(name: str, source: BandFile, region: Grid) -> tuple[int, ...]:
+    """The forest's class in a mask of 0 and 1, or of 0 and 255. Every pixel is looked at."""
+    files = OpenFiles()
+    present: set[float] = set()
+    for mosaic in mosaics(tile_grids(source), region):
+        own = mosaic.grid
+        within = own.covering(own.bounds_of(region)).padded(1) if own.is_north_up else own.window
+        area = own.window.overlap(within)
+        windows = list(area.tiles(1024, 4096)) if area else []
+        with progress("Reading the mask", len(windows)) as advance, gdal_cache(1):
+            for window in windows:
+                classes = mosaic.read(files, window)
+                is_new = (classes != 0) & (classes != max(present, default=0)) & ~np.isnan(classes)
+                present |= set(np.unique(classes[is_new]).tolist())
+                if not (present <= {1} or present == {255}):
+                    raise SettingError(
+                        f"The mask {name} holds {listing(f'{v:g}' for v in sorted(present))}. "
+                        "Say which are forest, as in --mask-values 10 for WorldCover."
+                    )
+                advance(1)
+    return (255,) if present == {255} else (1,)
+
+
+def _polygon_mask(
+    name: str, paths: list[Path], values: Sequence[str], column: str | None
+) -> ForestMask:
+    table = read_vectors(paths)
+    first, *others = (BandFile(path=str(path), stamp=stamp(str(path))) for path in paths)
+    source = first.model_copy(update={"more_tiles": tuple(others)})
+    mask = ForestMask(name=name, source=source, polygons=True)
+    labels = tuple(value.strip().casefold() for value in values)
+    if labels == ("all",):
+        return mask
+    attributes = table.drop(columns=table.active_geometry_name)
+    chosen = [find_column(attributes, column, "--mask-column")] if column else list(attributes)
+    classes = {str(key): set(class_labels(attributes[key]).dropna()) for key in chosen}
+    if not labels:
+        if doubted := [
+            key for key, found in classes.items() if column or _is_land_cover(key, found)
+        ]:
+            raise SettingError(
+                f"The column '{doubted[0]}' of the mask {name} holds "
+                f"{listing(sorted(classes[doubted[0]]))}. Say which are forest with --mask-values, "
+                "or give --mask-values all if every polygon is."
+            )
+        return mask
+    holding = [key for key, found in classes.items() if not found.isdisjoint(labels)]
+    holding = [key for key in holding if _is_land_cover(key, classes[key])] or holding
+    if len(holding) > 1:
+        raise SettingError(
+            f"In the mask {name}, the columns {listing(holding)} could each hold the classes. "
+            f"Give --mask-column {holding[0]} or another of them."
+        )
+    # A raster's class may be absent from a region, but a word that is absent is a misspelling.
+    absent = [
+        one for one in labels if not (holding and (one.isdigit() or one in classes[holding[0]]))
+    ]
+    if absent:
+        has = "; ".join(f"{key}: {listing(sorted(found), 8)}" for key, found in classes.items())
+        raise SettingError(
+            f"No polygon of the mask {name} has the class {listing(absent)}. Its columns are: "
+            f"{has or 'none'}. Give --mask-values all if every polygon is forest."
+        )
+    return mask.model_copy(update={"column": holding[0], "labels": labels})
+
+
+def _is_land_cover(column: str, classes: set[str]) -> bool:
+    """Whether a column suggests that some polygons are not forest."""
+    words = TERMS["land_cover"]
+    is_named_so = re.sub(r"[\W_]", "", column.casefold()) in words["columns"]
+    return len(classes) > 1 and (is_named_so or not classes.isdisjoint(words["not_forest"]))

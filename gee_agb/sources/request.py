@@ -1,7 +1,7 @@
 """What is asked of a source: the settings, and what a model needs to stay as it was."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -13,8 +13,10 @@ from gee_agb.features.sensors import DATASETS, OPTICAL_BANDS, SENSORS
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Period, Recipe, Series, Stack
 from gee_agb.formula import Formula
+from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Bounds, Grid, in_map_units, same_crs, same_pixel_size
 from gee_agb.geo.regions import BuiltIn, Region
+from gee_agb.sources.reflectance import AS_STORED, LARGEST_REFLECTANCE, TIMES_10000, band_name
 
 MAX_CLOUD = 90.0  # percent; such scenes cost as much as any, and hold almost no clear views
 
@@ -34,17 +36,21 @@ class Request:
     assets: dict[str, AssetBand] = field(default_factory=dict)
     scene_values: dict[str, dict[str, float]] = field(default_factory=dict)  # by scene id
     stored: str | None = None  # the asset that the model's features were read from
+    trained_rasters: dict[str, BandFile] = field(default_factory=dict)
+    # From the model's optical bands to reflectance, where it was trained on digital numbers.
+    trained_scaling: tuple[float, float] | None = None
 
 
 def make_request(settings: SourceSettings, features: FeatureSettings) -> Request:
     recipe = Recipe(**_recipe_settings(settings, features))
-    return Request(settings, features, _with_raster_scaling(recipe, settings))
+    return Request(settings, features, recipe)
 
 
-def inherit(request: Request, trained_on: Stack) -> Request:
+def inherit(request: Request, trained_on: Stack, typical: Mapping[str, float]) -> Request:
     """The request for more pixels like those that a model was trained on.
 
     The recipe and the pixel size cannot change. The rest fills in what the settings leave out.
+    `typical` has the middle value of each of the model's features.
     """
     settings, recipe = request.settings, trained_on.recipe
     for key, value in _recipe_settings(settings, request.features).items():
@@ -54,9 +60,20 @@ def inherit(request: Request, trained_on: Stack) -> Request:
                 f"use {value}. To change that, sample and train again."
             )
     region = trained_on.region if trained_on.is_on_server else None
+    files = {name: band for name, band in trained_on.rasters.items() if isinstance(band, BandFile)}
+    optical = [
+        name
+        for name, band in files.items()
+        if band.optical or band_name(name) or re.fullmatch(r"[Bb]\d\d?", name)
+    ]
+    sizes = [typical.get(name) or recipe.limits.get(name, (0, 0))[1] for name in optical]
+    scaling = recipe.raster_reflectance if recipe.raster_reflectance != AS_STORED else None
+    if scaling is None and max(sizes, default=0) > LARGEST_REFLECTANCE:
+        known = (band.optical.scaling for band in files.values() if band.optical)
+        scaling = next((one for one in known if one and one != AS_STORED), TIMES_10000)
     return replace(
         request,
-        recipe=_with_raster_scaling(recipe, settings),
+        recipe=recipe,
         trained_grid=trained_on.grid,
         trained_region=region and region.model_copy(update={"crs": trained_on.grid.crs}),
         periods=_trained_periods(trained_on.series),
@@ -69,19 +86,14 @@ def inherit(request: Request, trained_on: Stack) -> Request:
             # A yearly layer follows the year; any other stays what the model knew.
             if isinstance(band, AssetBand) and not (name in DATASETS and band.period)
         },
+        trained_rasters=files,
+        trained_scaling=scaling,
         scene_values={
             scene.id: scene.values
             for series in trained_on.series.values()
             for scene in series.scenes or ()
         },
     )
-
-
-def _with_raster_scaling(recipe: Recipe, settings: SourceSettings) -> Recipe:
-    if settings.raster and not settings.scenes and settings.reflectance_scale:
-        scaling = settings.reflectance_scale, settings.reflectance_offset or 0.0
-        return recipe.model_copy(update={"raster_reflectance": scaling})
-    return recipe
 
 
 def _recipe_settings(source: SourceSettings, features: FeatureSettings) -> dict[str, Any]:
@@ -124,8 +136,8 @@ def recipe_for(request: Request, series: dict[str, Series]) -> Recipe:
     mask = request.settings.cloud_mask or (recipe.cloud_mask if known else best)
     if mask is None:
         raise SourceError(
-            "Not every scene has a cloud band (SCL, QA60 or QA_PIXEL). Add the missing files, or "
-            "use --cloud-mask none if the scenes are clear or already masked."
+            "Not every scene has a cloud band (SCL, QA60, QA_PIXEL or Fmask). Add the missing "
+            "files, or use --cloud-mask none if the scenes are clear or already masked."
         )
     days = [(scene.day, scene.day) for one in series.values() for scene in one.scenes or ()]
     check_mask(mask, sensor, bands, days or [run for one in series.values() for run in one.periods])
@@ -251,4 +263,13 @@ def check_pixel_size(request: Request, grid: Grid) -> None:
         raise SettingError(
             f"The model was trained on {metres:.3g} m pixels, and its map must have the same, "
             "since features change with pixel size. To change it, sample and train again."
+        )
+
+
+def check_scale(settings: SourceSettings, source_m: float) -> None:
+    """Refuse a pixel size that was plainly meant in degrees or kilometres."""
+    if settings.scale and settings.scale < source_m / 50:
+        raise SettingError(
+            f"--scale is in metres, and {settings.scale:g} m is far finer than the source's "
+            f"{source_m:.3g} m pixels. Give a size in metres, such as {source_m:.3g}."
         )

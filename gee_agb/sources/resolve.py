@@ -1,26 +1,20 @@
 """From settings to a frozen Stack: choose the source, and keep what the features need of it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from gee_agb.engines.access import Access
-from gee_agb.errors import ModelError, SettingError, SourceError, listing
+from gee_agb.errors import ModelError, SettingError, listing
 from gee_agb.features.catalogue import TEXTURE, Catalogue, UnknownFeature
 from gee_agb.features.layers import OverScenes, walk
 from gee_agb.features.names import default_features, expand
-from gee_agb.features.sensors import OPTICAL_BANDS
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import Stack
-from gee_agb.formula import Formula
-from gee_agb.geo.bands import BandFile
-from gee_agb.geo.rasters import peek
 from gee_agb.sources.base import Source
 from gee_agb.sources.earthengine import EarthEngineSource
-from gee_agb.sources.files import FileSource, clipped
+from gee_agb.sources.files import FileSource, clipped, with_nodata
 from gee_agb.sources.request import Request, inherit, make_request
 
 log = logging.getLogger(__name__)
@@ -53,19 +47,22 @@ def feature_names(whole: Stack, request: Request, default: Choose = default_feat
 
 def stack_to_map(
     trained_on: Stack | None,
-    features: tuple[str, ...],
+    typical: Mapping[str, float],
     classes: tuple[str, ...],
     settings: SourceSettings,
     access: Access,
     near: Path,
 ) -> Stack:
     """The Stack of a model's features: the one it was trained on, or one like it from the source
-    in the settings. Local files that have moved are looked for around the folder `near`."""
+    in the settings. Local files that have moved are looked for around the folder `near`.
+    `typical` has the middle value of each feature at the plots."""
+    features = tuple(typical)
     request = make_request(settings, FeatureSettings(features=features))
     if trained_on and _is_own_source(trained_on, request, access):
         own = source_of(trained_on, access).refresh(narrowed(trained_on, features), near)
+        own = with_nodata(own, settings.nodata)
         return clipped(own, settings.region) if settings.region else own
-    request = inherit(request, trained_on) if trained_on else request
+    request = inherit(request, trained_on, typical) if trained_on else request
     source = source_for(settings, access)
     whole = source.offer(request)
     if trained_on is None:
@@ -78,7 +75,7 @@ def stack_to_map(
 def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:
     """Whether the settings name no other data than the model's. A region may clip its files."""
     settings = request.settings
-    if settings == SourceSettings():
+    if settings == SourceSettings(nodata=settings.nodata):
         return True
     if trained_on.is_on_server or settings.raster or settings.scenes:
         return False
@@ -88,7 +85,7 @@ def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:
         raise SettingError("The model was trained on local files: give --scenes or --raster too.")
     anywhere = SourceSettings(region="hunan", year=2020, asset=settings.asset)
     offered = EarthEngineSource(access).offer(
-        inherit(replace(request, settings=anywhere), trained_on)
+        inherit(replace(request, settings=anywhere), trained_on, {})
     )
     if not all(map(Catalogue(offered).has, request.features.features)):
         return True
@@ -120,7 +117,6 @@ def narrowed(stack: Stack, names: Sequence[str]) -> Stack:
     """The Stack with only these features, and only the data that they need."""
     catalogue = Catalogue(stack.changed(stored=None))  # keep what stored features were made of
     layers = walk(catalogue.layers(names))
-    _check_reflectance(catalogue)
     series = {step.series for step in layers if isinstance(step, OverScenes)}
     features = tuple(map(catalogue.spelling, names))
     return stack.changed(
@@ -131,31 +127,3 @@ def narrowed(stack: Stack, names: Sequence[str]) -> Stack:
         series={name: one for name, one in stack.series.items() if name in series},
         rasters=catalogue.rasters,
     ).with_recipe(formulas=stack.recipe.formulas | catalogue.formulas)
-
-
-def _check_reflectance(catalogue: Catalogue) -> None:
-    """An index such as EVI is wrong, with no sign of it, on rasters scaled by 10,000."""
-    scale, offset = catalogue.stack.recipe.raster_reflectance
-    for name, formula in catalogue.indices_of_rasters.items():
-        if name in catalogue.stack.recipe.formulas or not _needs_unit_scale(formula):
-            continue
-        for term in formula.names:
-            band = catalogue.rasters.get(catalogue.spelling(term))
-            seen = peek(band) if isinstance(band, BandFile) else np.empty(0)
-            if np.mean(seen * scale + offset > 2, where=~np.isnan(seen)) > 0.5:
-                raise SourceError(
-                    f"'{name}' needs reflectance from 0 to 1, and '{term}' reaches "
-                    f"{np.nanmax(seen):g}. Give its scale, as in --reflectance-scale 0.0001."
-                )
-
-
-def _needs_unit_scale(formula: Formula) -> bool:
-    """Whether scaling the bands does more than scale the result."""
-    values = {name: 0.1 + 0.07 * n for n, name in enumerate(formula.names)}
-    one, two, four = (
-        formula.evaluate(
-            {n: np.float64(v * k if n in OPTICAL_BANDS else v) for n, v in values.items()}
-        )
-        for k in (1, 2, 4)
-    )
-    return not np.isclose(one * four, two * two, rtol=1e-9)

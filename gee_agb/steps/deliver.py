@@ -9,15 +9,14 @@ from pathlib import Path
 from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RasterSettings
-from gee_agb.errors import SettingError
+from gee_agb.errors import SettingError, SourceError
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike, check_writable, refuse_overwrite
-from gee_agb.geo.bands import BandFile
+from gee_agb.files import PathLike, check_writable
 from gee_agb.geo.grid import Window
 from gee_agb.mapping.job import RasterJob
-from gee_agb.mapping.manifest import Manifest, manifest_path, sample_path
+from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.mapping.result import Plan, RasterResult
-from gee_agb.mapping.writer import check_raster_name, raster_writer
+from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writer
 from gee_agb.tables.write import write_table
 
 log = logging.getLogger(__name__)
@@ -34,6 +33,8 @@ def check_destination(out: PathLike | None, settings: RasterSettings) -> None:
 
 
 def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
+    if out is not None:
+        protect_files(out, job.manifest, settings.picture)
     if job.manifest.map and settings.dry_run:
         with suppress(NoReply):
             job.sample()
@@ -54,7 +55,6 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     if settings.trial and job.manifest.map:
         raise SettingError("--trial is for exports, and --via tiles predicts on this machine.")
     manifest, access, engine = job.manifest, job.access, job.engine
-    refuse_overwrite(out, *_input_files(manifest))
     shape = (settings.tile_size,) * 2 if settings.tile_size else engine.tile_shape
     tiles = _tiles(manifest.stack, shape)
     download = 4 * engine.layer_count * sum(t.size for t in tiles) * manifest.stack.is_on_server
@@ -71,6 +71,11 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     path = Path(out or scratch)
     with raster_writer(path, manifest) as writer:
         shares = writer.fill(shape, job, engine.threads)
+        try:
+            job.check(shares)
+        except SourceError:
+            writer.discard()
+            raise
 
         def sidecars(raster: Path) -> None:
             if manifest.map:
@@ -103,12 +108,3 @@ def draw(raster: Path) -> None:
 
 def _tiles(stack: Stack, shape: tuple[int, int]) -> list[Window]:
     return list(filter(stack.region_mask().touches, stack.grid.window.tiles(*shape)))
-
-
-def _input_files(manifest: Manifest) -> set[str]:
-    bands = [*manifest.stack.rasters.values()]
-    bands += [
-        b for s in manifest.stack.series.values() for c in s.scenes or () for b in c.files.values()
-    ]
-    bands += [manifest.map.mask.source] if manifest.map and manifest.map.mask else []
-    return {band.path for band in bands if isinstance(band, BandFile)}

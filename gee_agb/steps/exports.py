@@ -19,7 +19,7 @@ from gee_agb.mapping.export import RECORD, Export, Exporter, ExportStatus, Shard
 from gee_agb.mapping.job import Graph, RasterJob
 from gee_agb.mapping.manifest import sample_path
 from gee_agb.mapping.result import Plan, RasterResult
-from gee_agb.mapping.writer import check_raster_name, raster_writer
+from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writer
 from gee_agb.models.model import Model, load_model
 from gee_agb.progress import confirm
 from gee_agb.settings import check_keys, read
@@ -109,6 +109,7 @@ def fetch(export: str | None = None, *, out: PathLike, **settings: Any) -> Raste
 def _fetch(export: Export, out: PathLike, access: Access) -> RasterResult:
     manifest, shards = export.manifest, Shards(access.storage, export)
     job = RasterJob(manifest, None, access)
+    protect_files(out, manifest)
 
     def sidecars(raster: Path) -> None:
         if manifest.map:

@@ -236,6 +236,7 @@ def _bands_by_asset() -> dict[tuple[str, bool], set[str]]:
     bands = {
         (one.asset, True): set() if one.lists else set(one.bands.values())
         for one in PRODUCTS.values()
+        if one.asset
     }
     bands[gedi.ASSET, True] = set(gedi.BANDS)
     bands[CLOUD_SCORE_ASSET, True] = {CLOUD_SCORE_BAND}

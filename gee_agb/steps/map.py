@@ -4,13 +4,15 @@ import logging
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from gee_agb.engines.access import Access, open_access
 from gee_agb.engines.settings import RasterSettings
 from gee_agb.errors import ModelError, SettingError, listing
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike
-from gee_agb.mapping.checks import check_source
+from gee_agb.files import PathLike, refuse_overwrite
+from gee_agb.mapping.checks import check_source, other_sensors
 from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Band, Manifest, MapFacts
 from gee_agb.mapping.result import RasterResult
@@ -38,6 +40,7 @@ def make_map(
     check_destination(out, run)
     if not (out or run.bucket or run.dry_run):
         raise SettingError("Say where the map goes, with --out FILE.tif or --bucket BUCKET.")
+    refuse_overwrite(out, read(SourceSettings, settings).grid_like)
     near = Path() if isinstance(model, Model) else Path(model).parent
     model = as_model(model)
     access = open_access(run)
@@ -57,7 +60,8 @@ def map_manifest(
             f"The model's {listing(model.labels)} came from words in the table, which no raster "
             "has. Sample it from a raster of class codes, or classify it with --type-column."
         )
-    stack = stack_to_map(model.stack, model.features, model.classes, source, access, near)
+    typical = dict(zip(model.features, np.median(model.values, axis=1).tolist(), strict=True))
+    stack = stack_to_map(model.stack, typical, model.classes, source, access, near)
     route = _route(model, stack, how)
     facts = MapFacts(
         model=model.digest(),
@@ -65,10 +69,13 @@ def map_manifest(
         target=model.target,
         unit=model.unit,
         route=route,
-        mask=source_of(stack, access).forest_mask(how.mask, how.mask_values, stack),
+        mask=source_of(stack, access).forest_mask(how, stack),
         is_stretched=route != "smile" and model.fitted.matching is not None,
+        other_sensors=other_sensors(model.stack, stack),
         validation=model.validation.model_dump(include={"scheme", "r2", "rmse", "bias"}),
     )
+    if facts.other_sensors:
+        log.warning("%s", facts.other_sensors)
     bands = _bands(model, how, route)
     if how.check_source:
         check_source(model, stack, access)

@@ -52,7 +52,7 @@ def train(table: TableSource, *, out: PathLike | None = None, **settings: Any) -
     given = to_jsonable_python(only(settings, TrainSettings), fallback=lambda one: one.tolist())
     given.pop("threads", None)  # it changes nothing in the model
     if training.mask:
-        given["mask"] = Path(training.mask).name  # its folders can name people
+        given["mask"] = [Path(one).name for one in training.mask]  # its folders can name people
     plots, stack = open_plots(table, reading)
     record, is_forest = dict(sorted(given.items())), _forest(training, stack)
     model = train_model(plots, stack, training, record, is_forest)
@@ -67,11 +67,12 @@ def _forest(settings: TrainSettings, stack: Stack | None) -> IsForest | None:
     from gee_agb.mapping.masks import OwnMask
     from gee_agb.sources.masks import own_mask
 
-    if not settings.mask or settings.mask.strip().lower() in ("none", *FOREST_MAPS):
+    if settings.mask_name in ("", "none", *FOREST_MAPS):
         return None
     if stack is None:
         raise SettingError("--mask needs a table that was made by `gee-agb sample`. Leave it out.")
-    mask, grid = OwnMask(own_mask(settings.mask, settings.mask_values, stack), stack), stack.grid
+    grid = stack.grid
+    mask = OwnMask(own_mask(settings, grid, stack.outline()), grid)
 
     def is_forest(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rows, cols = np.floor(grid.rowcol(x, y)).astype(int)

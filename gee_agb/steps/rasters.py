@@ -17,7 +17,7 @@ from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.names import composite_bands, default_features, meaning, offered, unit_of
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike
+from gee_agb.files import PathLike, refuse_overwrite
 from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Band, Manifest
 from gee_agb.mapping.result import Plan, RasterResult
@@ -66,6 +66,7 @@ def list_features(**settings: Any) -> dict[str, str]:
 def _make(kind: Any, default: Choose, out: PathLike | None, given: dict[str, Any]) -> RasterResult:
     settings, source = read(RasterSettings, given), read(SourceSettings, given)
     check_destination(out, settings)
+    refuse_overwrite(out, source.grid_like)
     is_look_only = not (out or settings.bucket)
     if (
         is_look_only

@@ -124,7 +124,7 @@ def _in_region(field: Plots, stack: Stack) -> Plots:
     if stack.region is None or stack.provisional:
         return field
     outline = reproject(stack.outline(), stack.grid.crs, WGS84)
-    return within_region(field, outline, region_name(stack) or "--region")
+    return within_region(field, outline, region_name(stack.region) or "--region")
 
 
 def _facts(field: Plots) -> PlotFacts:

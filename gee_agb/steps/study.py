@@ -1,6 +1,5 @@
 """The `init` and `run` steps: a whole study from one TOML file."""
 
-import glob
 import hashlib
 import json
 import logging
@@ -18,6 +17,7 @@ from filelock import FileLock, Timeout
 from gee_agb import __version__
 from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
+from gee_agb.features.sensors import FOREST_MAPS
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.files import (
     PathLike,
@@ -168,8 +168,12 @@ class _Study:
         if stack and self._given.get("type_column") and "forest_type" not in stack.features:
             ignored |= {"strata"} if self._given.get("strata") == "forest_type" else set()
         summing, training = read(TotalsSettings, self._given), read(TrainSettings, self._given)
-        if training.validation != "auto" or not Path(training.mask or "").suffix:
-            ignored |= {"mask", "mask_values"}  # only a file's forest can change the folds
+        if training.validation != "auto" or training.mask_name in ("", "none", *FOREST_MAPS):
+            ignored |= {
+                "mask",
+                "mask_values",
+                "mask_column",
+            }  # only a file's forest can change the folds
         settings = only(self._given, TrainSettings) | self._target()
         if training.validation in ("holdout", "spatial") and summing.design == "purposive":
             settings.setdefault("survey_folds", False)
@@ -342,13 +346,15 @@ def files_named(given: Mapping[str, Any]) -> list[Path]:
 def _matches(pattern: str, kind: PathKind) -> list[Path]:
     """The paths that match. `region = "hunan"` means the province, even beside such a folder."""
     may_be_name = kind == "file or name"
-    return [one for one in matching(pattern) if one.suffix or one.is_file() or not may_be_name]
+    found = matching(pattern) or matching(re.sub(r"(?<=\.nc):\w+$", "", pattern))  # a variable
+    return [one for one in found if one.suffix or one.is_file() or not may_be_name]
 
 
 def _contents(path: Path) -> list[Path]:
-    if path.suffix == ".shp":  # which is several files of one name
-        return sorted(path.parent.glob(f"{glob.escape(path.stem)}.*"))
-    return sorted(one for one in path.rglob("*") if one.is_file()) if path.is_dir() else [path]
+    from gee_agb.geo.rasters import files_behind, files_below
+
+    files = files_below(path) if path.is_dir() else [path]
+    return [behind for file in files for behind in files_behind(str(file))]
 
 
 def _from_folder(value: Any, kind: PathKind | None, folder: Path) -> Any:

@@ -1,5 +1,6 @@
 """The `totals` step."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ import pandas as pd
 from gee_agb.engines.access import Access
 from gee_agb.engines.settings import RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
-from gee_agb.files import PathLike, check_writable, refuse_overwrite
-from gee_agb.geo.rasters import one_file
-from gee_agb.geo.regions import VECTOR_SUFFIXES
+from gee_agb.features.settings import MaskSettings
+from gee_agb.files import PathLike, check_writable, matching, refuse_overwrite
+from gee_agb.geo.grid import WGS84
+from gee_agb.geo.headers import single_band
+from gee_agb.geo.regions import Region, find_region
+from gee_agb.geo.vectors import read_vectors, vector_paths
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.models.model import Model, as_model
 from gee_agb.plots.settings import PlotSettings
@@ -23,18 +27,18 @@ from gee_agb.totals.forest_area import read_points
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.model_checks import OTHER_MASK, read_pixel_sample
 from gee_agb.totals.result import NO_POLYGONS, Totals
-from gee_agb.totals.settings import DesignSettings, TotalsSettings
+from gee_agb.totals.settings import ClipSettings, DesignSettings, TotalsSettings
 from gee_agb.totals.survey import Survey, read_survey, survey_of_model
 from gee_agb.totals.zones import ClassZones, Zones, class_names, polygon_zones, raster_zones
 
-GROUPS = (TotalsSettings, PlotSettings, WorkSettings)
+GROUPS = (TotalsSettings, ClipSettings, PlotSettings, WorkSettings)
 COUNTIES = "counties"
 # Settings of a plot file that also apply to the plots in a model.
 DESIGN_KEYS = ("weight", "training_only", "equation_error", "survey_year")
 
 
 def make_totals(
-    map: PathLike,
+    map: PathLike | Sequence[PathLike],
     *,
     model: Model | PathLike | None = None,
     plots: TableSource | None = None,
@@ -50,9 +54,9 @@ def make_totals(
     """
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
+    source = open_map(map, how, read(ClipSettings, settings), access)
     if out is not None:
-        _check_out(out, map, how, model, plots)
-    source = MapFile(Path(map), how)
+        _check_out(out, source, how, model, plots)
     model = None if model is None else as_model(model)
     check_request(source, model, plots is not None, how)
     survey = _survey(model, plots, settings, how)
@@ -101,7 +105,9 @@ def strata_on_map(
     if survey is None or survey.strata_column or not (typed := how.design_strata):
         return None
     try:
-        return _zones(typed, how.design_strata_column, "--design-strata-column", {}, source, access)
+        return _zones(
+            [typed], how.design_strata_column, "--design-strata-column", {}, source, access
+        )
     except SettingError as error:
         if Path(typed).suffix:
             raise
@@ -111,18 +117,33 @@ def strata_on_map(
         ) from None
 
 
+def open_map(
+    map: PathLike | Sequence[PathLike], how: TotalsSettings, clip: ClipSettings, access: Access
+) -> MapFile:
+    """A map, cut to any --region and --mask."""
+    source, region = MapFile(map, how), find_region(clip.region) if clip.region else None
+    if region and region.province:
+        from gee_agb.engines.earthengine.catalog import province_outline
+
+        outline = province_outline(access.session, region.province)
+        region = Region.of(region.name, outline, crs=WGS84)
+    source.clip(region, clip)
+    return source
+
+
 def _is_geopackage(out: PathLike | None) -> bool:
     return out is not None and Path(out).suffix.lower() == ".gpkg"
 
 
-def _check_out(out: PathLike, map: PathLike, how: TotalsSettings, *inputs: object) -> None:
+def _check_out(out: PathLike, source: MapFile, how: TotalsSettings, *inputs: object) -> None:
     if not (_is_geopackage(out) or Path(out).suffix.lower() in (".csv", ".txt")):
         raise OutputError(
             f"Totals are written as CSV or GeoPackage, so end {out} in .csv or .gpkg."
         )
     check_writable(out)
-    files = (map, manifest_path(map), sample_path(map), *inputs, how.area_points)
-    refuse_overwrite(out, *files, how.zones, how.design_strata, how.second_mask)
+    tiles = [tile.path for band in source.files() for tile in band.tiles()]
+    files = (*tiles, manifest_path(source.path), sample_path(source.path), *inputs, how.area_points)
+    refuse_overwrite(out, *files, *how.zones, how.design_strata, how.second_mask)
     if _is_geopackage(out):
         from gee_agb.totals.zone_layer import check_geopackage
 
@@ -139,15 +160,16 @@ def _write(result: Totals, out: PathLike) -> None:
 
 
 def _zones(
-    typed: str | None,
+    given: Sequence[str],
     column: str | None,
     flag: str,
     names: dict[int, str],
     source: MapFile,
     access: Access,
 ) -> Zones | None:
-    if not typed:
+    if not given:
         return None
+    typed = given[0] if len(given) == 1 else ""
     stack = source.manifest.stack if source.manifest else None
     classes = [name for name in stack.classes if name in stack.features] if stack else []
     if typed.lower() == COUNTIES:
@@ -164,18 +186,16 @@ def _zones(
         types = stack.recipe.forest_type
         own = dict(enumerate(types.labels, 1)) if types and typed == "forest_type" else {}
         return ClassZones(typed, lambda window: engine.read(window)[0], own | names)
-    if not (Path(typed).suffix or Path(typed).exists()):
+    if typed and not (Path(typed).suffix or matching(typed)):
         known = [COUNTIES, *classes]
         raise SettingError(
             f"Zones and strata come from a file or {listing(known)}, not '{typed}'."
             + suggest(typed, known)
         )
-    path = one_file(typed)
-    if path.suffix.lower() not in VECTOR_SUFFIXES:
-        return raster_zones(path, names, source.grid)
-    from gee_agb.geo.vectors import read_vector
-
-    return polygon_zones(read_vector(path), path.name, column, flag, source.grid)
+    label = listing((Path(one).name for one in given), 2)
+    if paths := vector_paths(given):
+        return polygon_zones(read_vectors(paths), label, column, flag, source.grid)
+    return raster_zones(single_band(given, label), label, names, source.grid)
 
 
 def _with_second_mask(
@@ -189,8 +209,9 @@ def _with_second_mask(
             f"--second-mask needs the manifest and sample that `map` wrote beside {source.path}."
         )
     stack, at = source.manifest.stack, source.pixels_at(pixels["lon"], pixels["lat"])
+    asked = MaskSettings((str(how.second_mask),), tuple(map(str, how.second_mask_values)))
     try:
-        mask = source_of(stack, access).forest_mask(how.second_mask, how.second_mask_values, stack)
+        mask = source_of(stack, access).forest_mask(asked, stack)
     except SettingError as error:
         raise SettingError(str(error).replace("--mask", "--second-mask")) from None
     if mask is None:
@@ -199,5 +220,5 @@ def _with_second_mask(
         stack, layer = with_mask(stack, mask)
         forest = access.read_pixels("Sampling the second mask", stack, [layer], at)[0]
     else:
-        forest = OwnMask(mask, stack).read_pixels(*at).astype(np.float32)
+        forest = OwnMask(mask, stack.grid).read_pixels(*at).astype(np.float32)
     return pixels.assign(**{OTHER_MASK + mask.name: forest})

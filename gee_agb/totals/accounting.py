@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from gee_agb.kernels.run_sums import BLANK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
+from gee_agb.kernels.run_sums import BLANK_HA, NO_MASK_HA, NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.arrays import Floats
 from gee_agb.tables.units import Quantity
 from gee_agb.totals.budget import CO2_PER_CARBON, Budget, carbon_factor
@@ -34,7 +34,8 @@ class Accounting:
     def ledger(self, sums: Floats) -> Ledger:
         non_forest, blank, predicted = sums[[NON_FOREST_HA, BLANK_HA, PREDICTED_HA]].tolist()
         gap = blank * self.gap_share
-        return Ledger(non_forest + blank + predicted, predicted, gap, non_forest + blank - gap)
+        whole, no_mask = non_forest + blank + predicted, float(sums[NO_MASK_HA])
+        return Ledger(whole, predicted, gap, max(non_forest - no_mask, 0.0) + blank - gap, no_mask)
 
     def gap_ha(self, sums: Floats) -> float:
         return self.ledger(sums).no_prediction_ha if self.is_masked else 0.0

@@ -94,7 +94,7 @@ def estimate(
     factor = area.area_ha / area.mask_ha if area else 1.0
     accounting = replace(accounting, area_factor=factor, budget=budget)
 
-    name = region_name(source.manifest.stack if source.manifest else None) or "Whole map"
+    name = region_name(source.region) or "Whole map"
     of_map = accounting.of_map(name, sums.region, by_stratum.sums.values() if by_stratum else ())
     of_zones = map_figures(by_zone, accounting) if by_zone else {}
     figures, zone_rows, inference, small_areas = of_map, list(of_zones.values()), None, None
@@ -129,7 +129,7 @@ def estimate(
         unit=source.quantity.unit,
         total_unit=source.quantity.total_unit,
         covers="forest" if accounting.is_masked and settings.population == "forest" else "land",
-        mask=source.facts.mask.name if source.facts and source.facts.mask else None,
+        mask=source.mask.name if source.mask else None,
         confidence=settings.confidence,
         budget=budget.rows(sampling, figures.total),
         dates=dates_of(survey, rows, weights, imagery, is_of_map or not (model or inference)),
@@ -322,8 +322,6 @@ def _sum_with_points(
     ends = np.cumsum([0, *(place.shape[1] for place in places)]).tolist()
     points = source.pixels_at(*np.hstack(places))
     sums = sum_map(source, zonings, points, threads)
-    if source.adopt_nodata_code(sums.preview.stored):
-        sums = sum_map(source, zonings, points, threads)
     return sums, [slice(*pair) for pair in pairwise(ends)]
 
 
@@ -331,7 +329,7 @@ def _accounting(
     source: MapFile, sums: Sums, region: PixelSample | None, settings: TotalsSettings
 ) -> Accounting:
     # One of our maps that has lost its manifest still shows its mask in the status band.
-    is_masked = bool(source.facts.mask if source.facts else sums.region[NON_FOREST_HA])
+    is_masked = bool(source.mask or (not source.facts and sums.region[NON_FOREST_HA]))
     gap_share = 1.0
     if is_masked and not source.has_status:
         if region is None:

@@ -1,32 +1,66 @@
-"""A map to sum: one of ours with its manifest, or any GeoTIFF."""
+"""A map to sum: one of ours with its manifest, or any raster, which may be in tiles."""
 
 import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import rasterio
+import shapely
 from numpy.typing import ArrayLike
 from pyproj.exceptions import ProjError
 
-from gee_agb.errors import OutputError, SettingError, SourceError
+from gee_agb.errors import OutputError, SettingError, SourceError, listing
+from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike
-from gee_agb.geo.bands import FILLS, NODATA, BandFile
-from gee_agb.geo.grid import (
-    Indices,
-    Pixels,
-    Window,
-    same_crs,
-)
-from gee_agb.geo.rasters import OpenFiles, grid_of, open_raster, read_band, reading
+from gee_agb.geo.bands import NODATA, TERMS, BandFile
+from gee_agb.geo.grid import Indices, Pixels, Window, same_crs, spanning
+from gee_agb.geo.headers import Header, Stated, joined, read_headers
+from gee_agb.geo.mosaic import mosaics, tile_grids, whole_grid
+from gee_agb.geo.nodata import as_stored, at_risk_from_none, suspect_values
+from gee_agb.geo.rasters import raster_paths, reading, refuse_changed
+from gee_agb.geo.regions import Region, RegionMask
+from gee_agb.geo.resample import GridReader
+from gee_agb.geo.vectors import reproject
 from gee_agb.kernels.run_sums import blank
 from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
+from gee_agb.mapping.masks import OwnMask
 from gee_agb.models.predictors import Lookup
-from gee_agb.tables.units import quantity_in
-from gee_agb.text import counted
+from gee_agb.sources.masks import own_mask
+from gee_agb.tables.units import Quantity, quantity_in
+from gee_agb.text import counted, number
 from gee_agb.totals.settings import TotalsSettings
 
 TILE_PIXELS = 1 << 20
 WIDEST_TILE_M = 1_000_000  # pixel areas are interpolated across a tile
+MOST_A_HECTARE = 2500  # Mg or m³; no forest has more over a whole pixel
+FEW_CODES = 8  # more different impossible values than this are measurements, and not codes
+
+
+class Oddities(NamedTuple):
+    """The values in a part of a map that an amount cannot have: below 0, or above any forest's."""
+
+    negative_ha: float = 0.0
+    negative_total: float = 0.0
+    values: frozenset[float] = frozenset()  # a few more than FEW_CODES at most
+
+    @classmethod
+    def of(cls, values: Pixels, areas: np.ndarray) -> "Oddities":
+        if 0 <= np.fmin.reduce(values, None) <= np.fmax.reduce(values, None) <= MOST_A_HECTARE:
+            return cls()
+        is_negative = values < 0
+        low, high = (
+            np.unique(values[odd])[-FEW_CODES - 1 :]
+            for odd in (is_negative, values > MOST_A_HECTARE)
+        )
+        area = areas[is_negative]
+        return cls(
+            area.sum(), area @ values[is_negative], frozenset([*low.tolist(), *high.tolist()])
+        )
 
 
 class MapFile:
@@ -36,75 +70,190 @@ class MapFile:
     its blanks may be non-forest too.
     """
 
-    def __init__(self, path: PathLike, settings: TotalsSettings) -> None:
-        self.path = Path(path)
-        with open_raster(str(path)) as dataset:
-            self.grid = grid_of(dataset)
-            self.manifest = manifest = manifest_beside(path)
-            names = list(dataset.descriptions)
-            self._check_manifest(names)
-            # One of our maps is known by its bands, even when copied without its manifest.
-            is_ours = names[0] == "prediction" and dataset.nodata == NODATA
-            if manifest and not is_ours:
-                raise self.stale("its value for no data has changed")
-            if is_ours and (settings.map_band or settings.map_nodata):
-                raise SettingError("map_band and map_nodata are for maps from elsewhere.")
-            self._band = (
-                BandFile(path=str(path)) if is_ours else self._value_band(dataset, settings)
-            )
-            self._block = dataset.block_shapes[self._band.index - 1]
-            stated = dataset.units[self._band.index - 1]
+    def __init__(self, map: PathLike | Sequence[PathLike], settings: TotalsSettings) -> None:
+        typed = [
+            os.fspath(one)
+            for one in (map if isinstance(map, Sequence) and not isinstance(map, str) else [map])
+        ]
+        headers = read_headers([path for one in typed for path in raster_paths(one)])
+        first, is_one_file = headers[0], len(headers) == 1
+        self.path = Path(typed[0] if Path(typed[0]).exists() else first.path)
+        self.manifest = manifest = (
+            manifest_beside(self.path if self.path.is_file() else first.path)
+            if is_one_file
+            else None
+        )
         self.facts = manifest.map if manifest else None
+        self.grid = first.grid
+        self._check_manifest(first.descriptions)
+        # One of our maps is known by its bands, even when copied without its manifest.
+        is_ours = (
+            is_one_file and first.descriptions[0] == "prediction" and first.declared[0] == NODATA
+        )
+        if manifest and not is_ours:
+            raise self.stale("its value for no data has changed")
+        if is_ours and (settings.map_band or settings.map_nodata):
+            raise SettingError("map_band and map_nodata are for maps from elsewhere.")
+        if not is_one_file:
+            _refuse_stretched_tiles(headers)
+        index = _value_index(first, settings.map_band)
+        self.quantity = _quantity(headers, index, settings.map_unit)
+        self._stated = Stated.parse(settings.map_nodata, "--map-nodata")
+        tiles = [(self._tile(header, index), header.grid) for header in headers]
+        self.band = joined(tiles, "the map")
+        self.grid = whole_grid(self.band)
         # Earth Engine fitted its own forest, so the pixels are not quite the model's.
         self.is_refitted = bool(self.facts and self.facts.route == "smile")
-        self.quantity = quantity_in(stated or settings.map_unit)
-        if settings.map_unit and quantity_in(settings.map_unit) != self.quantity:
-            raise SettingError(f"{path} is in {stated}, not {settings.map_unit}. Drop --map-unit.")
-        self.has_status = is_ours and "status" in names
+        self.has_status = is_ours and "status" in first.descriptions
         self._own_bands = [1] if is_ours else []
         if self.has_status:
-            self._own_bands.append(names.index("status") + 1)
-        self._outline = manifest.stack.region_mask() if manifest else None
-        self._files = OpenFiles()
+            self._own_bands.append(first.descriptions.index("status") + 1)
+        self.mask = self.facts.mask if self.facts else None
+        self.region = manifest.stack.region if manifest else None
+        self.is_clipped = False  # by --region or --mask, after the map was made
+        self.notes: list[str] = []  # on its values, for the reader of the total
         self.unstretch: Lookup | None = None  # for values that were matched to the plots' spread
+        self._own_mask: OwnMask | None = None
+        self._pixel_m = self._ground_size()
+        self._area = None if is_one_file else self._extent_of_tiles()
+        self._area = shapely.from_wkt(self.region.outline) if self.region else self._area
+        self._settle_grid()
 
-        try:
-            self._pixel_m = max(self.grid.ground_size_m())
-        except ProjError:
-            self._pixel_m = math.nan
-        if not 0 < self._pixel_m < math.inf:
-            raise SourceError(
-                f"The coordinate system of {path} does not place it on the Earth, so its area is "
-                "unknown. Assign it the true one in your GIS."
+    def clip(self, region: Region | None, asked: MaskSettings) -> None:
+        """Leave out the land outside a region, and that which a mask does not call forest."""
+        whole = shapely.box(*self.grid.bounds())
+        if region:
+            self.region = region.on(self.grid)
+            self._area = self.region.shape_in(self.grid.crs) & (self._area or whole)
+            if self._area.area == 0:
+                raise SourceError(f"The region '{region.name}' lies outside {self.path}.")
+            if (share := self._area.area / self.region.shape_in(self.grid.crs).area) < 0.99:
+                self.notes.append(f"The map covers only {share:.0%} of the region '{region.name}'.")
+            if self.grid.is_north_up and not self._own_bands:  # a global map is mostly not needed
+                self.grid = spanning(self.grid, self._area.bounds)
+        if asked.mask_name in FOREST_MAPS:
+            raise SettingError(
+                f"--mask {asked.mask_name} is a layer on Earth Engine, and totals are summed here. "
+                f"Download it, and give --mask {asked.mask_name}=FILE."
             )
+        if asked.mask_name not in ("", "none"):
+            if self.mask and not self.has_status:
+                raise SettingError(
+                    f"{self.path} has a mask but no status band, so it cannot take a second "
+                    "mask. Make the map again with the status band."
+                )
+            self.mask = own_mask(asked, self.grid, self._area or whole)
+            self._own_mask, self.has_status = OwnMask(self.mask, self.grid), True
+        self.is_clipped = bool(region or self._own_mask)
+        self._settle_grid()
+
+    def files(self) -> list[BandFile]:
+        return [self.band, *([self._own_mask.source] if self._own_mask else [])]
 
     def tiles(self) -> list[Window]:
         """Whole blocks of the file, so that none is unpacked twice."""
-        rows, cols = self._block
+        rows, cols = self._reader.files[self.band.path].dataset.block_shapes[self.band.index - 1]
         cols *= max(1, min(2048, self.grid.width) // cols)
         rows *= max(1, TILE_PIXELS // (rows * cols))
         rows = min(rows, max(1, 4 * TILE_PIXELS // cols))  # a file may be one huge block
         most = max(1, int(WIDEST_TILE_M / self._pixel_m))
         tiles = self.grid.window.tiles(min(rows, most), min(cols, most))
-        return [tile for tile in tiles if not self._outline or self._outline.touches(tile)]
+        return [tile for tile in tiles if not self._inside or self._inside.touches(tile)]
 
     def read(self, window: Window) -> tuple[Pixels, Pixels]:
-        dataset = self._files[str(self.path)]
         if self._own_bands:  # they lie in the same blocks, and hold no fill but ours
-            with reading(dataset):
+            with reading(dataset := self._reader.files[self.band.path].dataset):
                 bands = dataset.read(self._own_bands, window=window.ranges, out_dtype="float32")
             blank(bands[0].reshape(-1), np.float32(NODATA))
         else:
-            bands = read_band(dataset, self._band, window).astype(np.float32, copy=False)[None]
+            bands = self._reader.read(self.band, window, "nearest").astype(np.float32)[None]
+        values = bands[0]
         if self.quantity.factor != 1:
-            bands[0] *= self.quantity.factor
-        if self.has_status:
-            status = bands[1]
-        elif self._outline:
-            status = self._outline.inside(window) * np.float32(Status.NO_PREDICTION)
-        else:
-            status = np.full(window.shape, Status.NO_PREDICTION, np.float32)
-        return bands[0], status
+            values *= self.quantity.factor
+        if len(bands) == 2 and not self.is_clipped:
+            return values, bands[1]
+        status = (
+            bands[1] if len(bands) == 2 else np.full(window.shape, Status.NO_PREDICTION, np.float32)
+        )
+        if self._own_mask:
+            is_forest, has_no_data = self._own_mask.read(window)
+            was_forest = (status == Status.NO_PREDICTION) | (status == Status.PREDICTED)
+            status[was_forest & ~np.isnan(values)] = Status.PREDICTED
+            status[was_forest & ~is_forest] = Status.NON_FOREST
+            status[was_forest & has_no_data] = Status.NO_MASK_DATA
+            values[~is_forest] = np.nan
+        if self._inside and not (inside := self._inside.inside(window)).all():
+            status[~inside], values[~inside] = Status.OUTSIDE, np.nan
+        return values, status
+
+    def check_values(self, spread: Pixels, oddities: Sequence[Oddities]) -> None:
+        """Ask about values that may stand for no data, and note any that are truly negative.
+
+        `spread` has pixels from all over the map, and `oddities` cover every pixel.
+        """
+        refuse_changed(self.files())
+        odd = np.array(sorted(frozenset().union(*(one.values for one in oddities))))
+        if not self._own_bands and self.band.nodata_rule != "listed":
+            stored = partial(as_stored, self.band)
+            low, high = (stored(one / self.quantity.factor) for one in (odd[odd < 0], odd[odd > 0]))
+            if not self.quantity.target:  # in another unit, a high value is odd only as a code
+                high = high[np.isin(high, TERMS["codes"]["doubtful"]) & (len(high) <= FEW_CODES)]
+            codes = [one for one in (low, high) if len(one) <= FEW_CODES and not (one % 1).any()]
+            far = suspect_values(stored(spread.ravel() / self.quantity.factor), zero_is_true=True)
+            if suspects := sorted({*far, *np.concatenate([[], *codes]).tolist()}):
+                raise self._question(suspects)
+        middle = np.nanmedian(spread) if self.quantity.target and not np.isnan(spread).all() else 0
+        if middle > MOST_A_HECTARE:
+            raise SourceError(
+                f"Most of {self.path} is about {middle:,.0f} {self.quantity.unit}, which no forest "
+                "has. Check its unit and its scale."
+            )
+        if area := sum(one.negative_ha for one in oddities):
+            total = sum(one.negative_total for one in oddities)
+            self.notes.append(
+                f"The map is negative on {number(area)} ha. Those values are summed as they are, "
+                f"and add {number(total)} to the total."
+            )
+
+    def _question(self, suspects: list[float]) -> SourceError:
+        def flag(*items: float | str) -> str:
+            words = (one if isinstance(one, str) else f"{one:.10g}" for one in items)
+            return f"--map-nodata {','.join(words)}"
+
+        kept = [*self._stated.values, *at_risk_from_none(self.band)]
+        return SourceError(
+            f"{self.path} has pixels of {listing(f'{value:g}' for value in suspects)}, which are "
+            f"unlike all its other values. Give {flag(*self._stated.values, *suspects)} if they "
+            f"stand for no data, or {flag(*kept, 'none')} if they are true values."
+        )
+
+    def _tile(self, header: Header, index: int) -> BandFile:
+        band = header.band(index, self._stated)
+        if self._stated.is_all:
+            return band
+        unit = band.scale * self.quantity.factor
+        codes = TERMS["codes"]["impossible_amounts"]
+        impossible = [code for code in codes if code * unit < -900 or code * unit > MOST_A_HECTARE]
+        return band.model_copy(update={"nodata": (*band.nodata, *impossible)})
+
+    def _extent_of_tiles(self) -> shapely.Geometry:
+        parts = [one.grid.part(w) for one in mosaics(tile_grids(self.band)) for w in one.windows]
+        boxes = (reproject(shapely.box(*part.bounds()), part.crs, self.grid.crs) for part in parts)
+        return shapely.union_all(list(boxes))
+
+    def _settle_grid(self) -> None:
+        self._reader = GridReader(self.grid)
+        area = Region.of("", self._area) if self._area else None
+        self._inside = RegionMask(self.grid, area) if area or self.manifest else None
+
+    def _ground_size(self) -> float:
+        with suppress(ProjError):
+            if 0 < (metres := max(self.grid.ground_size_m())) < math.inf:
+                return metres
+        raise SourceError(
+            f"The coordinate system of {self.path} does not place it on the Earth, so its area is "
+            "unknown. Assign it the true one in your GIS."
+        )
 
     def pixels_at(self, lon: ArrayLike, lat: ArrayLike) -> tuple[Indices, Indices]:
         """Rows and columns; both are -1 for a point that has no place or is off the grid."""
@@ -113,20 +262,6 @@ class MapFile:
         on_grid = np.isfinite(self.grid.locate(lon, lat)).all(axis=0)
         on_grid &= self.grid.window.holds(rows, cols)
         return np.where(on_grid, rows, -1), np.where(on_grid, cols, -1)
-
-    def adopt_nodata_code(self, seen: Pixels) -> bool:
-        """Take one whole negative number, among values that are otherwise not, for no data.
-
-        Says whether there was one, in which case the map must be read again.
-        """
-        band = self._band
-        below = np.unique(seen[seen < 0]) / (band.scale * self.quantity.factor)
-        if self._own_bands or band.offset or len(below) != 1 or not (seen > 0).any():
-            return False
-        code = round(below[0])
-        if is_code := math.isclose(code, below[0], rel_tol=1e-6):
-            self._band = band.model_copy(update={"nodata": (*band.nodata, code)})
-        return is_code
 
     def stale(self, how: str) -> OutputError:
         return OutputError(
@@ -146,20 +281,38 @@ class MapFile:
         if band_names != self.manifest.band_names:
             raise self.stale("their bands differ")
 
-    def _value_band(self, dataset: rasterio.DatasetReader, settings: TotalsSettings) -> BandFile:
-        is_first = dataset.count == 1 or dataset.descriptions[0] == "prediction"
-        index = settings.map_band or (1 if is_first else None)
-        if index is None or index > dataset.count:
-            raise SourceError(
-                f"{self.path} has {counted(dataset.count, 'band')}. "
-                "Say which to sum, as in --set map_band=1."
-            )
-        if np.dtype(dataset.dtypes[index - 1].removesuffix("_int16")).kind == "c":
-            raise SourceError(f"{self.path} holds complex numbers, which cannot be summed.")
-        return BandFile(
-            path=str(self.path),
-            index=index,
-            scale=dataset.scales[index - 1],
-            offset=dataset.offsets[index - 1],
-            nodata=(*FILLS, *settings.map_nodata),
+
+def _value_index(header: Header, asked: int | None) -> int:
+    count = len(header.indexes)
+    index = asked or (1 if count == 1 or header.descriptions[0] == "prediction" else None)
+    if index is None or index > count:
+        raise SourceError(
+            f"{header.path} has {counted(count, 'band')}. Say which to sum, as in --set map_band=1."
         )
+    return index
+
+
+def _quantity(headers: Sequence[Header], index: int, asked: str | None) -> Quantity:
+    if lacking := [header.path for header in headers if len(header.units) < index]:
+        raise SourceError(f"{lacking[0]} has no band {index}, unlike {headers[0].path}.")
+    stated = {quantity_in(unit): unit for header in headers if (unit := header.units[index - 1])}
+    if len(stated) > 1:
+        raise SourceError(f"The map's tiles are in different units: {listing(stated.values())}.")
+    if asked and stated and quantity_in(asked) not in stated:
+        raise SettingError(
+            f"{headers[0].path} is in {listing(stated.values())}, not {asked}. Drop --map-unit."
+        )
+    return next(iter(stated), quantity_in(asked))
+
+
+def _refuse_stretched_tiles(headers: Sequence[Header]) -> None:
+    for header in headers:
+        if (
+            (manifest := manifest_beside(header.path))
+            and manifest.map
+            and manifest.map.is_stretched
+        ):
+            raise SourceError(
+                f"{header.path} was stretched to the spread of its plots, which only its model can "
+                "undo. Sum it by itself, with --model."
+            )

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from gee_agb.errors import OutputError
 from gee_agb.geo.grid import Indices, Pixels
-from gee_agb.mapping.manifest import sample_path
+from gee_agb.mapping.manifest import SAMPLE_PIXELS, sample_path
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.fitted import Submodel
 from gee_agb.models.model import Model
@@ -44,7 +44,9 @@ def read_pixel_sample(source: MapFile) -> pd.DataFrame | None:
         raise _damaged(path) from None
     needed = {"lon", "lat", *source.manifest.stack.features}
     if (
-        frame.empty
+        len(frame) != len(source.manifest.stack.region_mask().sample(SAMPLE_PIXELS, seed=1)[0])
+        or frame[["lon", "lat"]].isna().any(axis=None)
+        or not path.read_bytes().endswith(b"\n")
         or needed - set(frame)
         or (source.facts and source.facts.mask and "in_forest" not in frame)
     ):

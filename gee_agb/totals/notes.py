@@ -8,7 +8,7 @@ from gee_agb.errors import listing
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores, score
 from gee_agb.plots.years import far_plots_text
-from gee_agb.text import amount, counted, percent
+from gee_agb.text import amount, counted, number, percent
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.dates import is_of_other_years
 from gee_agb.totals.map_file import MapFile
@@ -106,13 +106,22 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
             f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It counts "
             "at the mean of the rest, and no error given here allows for its being different."
         )
-    if source.facts and source.facts.mask and source.facts.mask.shortfall:
-        yield f"The mask {source.facts.mask.shortfall}"
+    if unknown := totals.ledger.no_mask_data_ha:
+        yield (
+            f"The mask has no data on {number(unknown)} ha, which is "
+            f"{percent(unknown / totals.ledger.region_ha)} of the region. Any forest there "
+            "is not in the total."
+        )
+    if source.mask and source.mask.shortfall:
+        yield f"The mask {source.mask.shortfall}"
+    if source.facts and source.facts.other_sensors:
+        yield source.facts.other_sensors
+    yield from source.notes
     values = totals.preview.values[totals.preview.is_mapped]
     if not source.manifest and len(values) and (zeros := float(np.mean(values == 0))) > 0.05:
         yield (
             f"About {zeros:.0%} of the pixels are 0, and count in the area and the mean. If 0 "
-            "stands for no data, use --set map_nodata=0; the total stays the same."
+            "stands for no data, use --map-nodata 0; the total stays the same."
         )
     if source.unstretch:
         yield "The map's values were stretched to the plots' spread. The totals undo that."

@@ -30,12 +30,13 @@ NO_POLYGONS = "Only zones that are polygons make a layer. Give --zones a vector 
 
 @dataclass(frozen=True)
 class Ledger:
-    """The area of a region or zone, and the three parts that add up to it."""
+    """The area of a region or zone, and the parts that add up to it."""
 
     region_ha: float
     predicted_ha: float
     no_prediction_ha: float  # forest, if the map has a mask; else land or water with no data
     non_forest_ha: float
+    no_mask_data_ha: float = 0.0  # the mask does not say whether it is forest, so it is left out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,7 +219,7 @@ class Totals(Figures):
     @property
     def is_masked(self) -> bool:
         """A map that has lost its manifest has no `mask`, but still shows what is not forest."""
-        return bool(self.mask or self.ledger.non_forest_ha)
+        return bool(self.mask or self.ledger.non_forest_ha or self.ledger.no_mask_data_ha)
 
     @property
     def compared_rows(self) -> Flags:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from gee_agb.features.settings import MaskSettings
 from gee_agb.settings import setting
 
 Design = Literal["purposive", "random", "systematic", "stratified"]
@@ -64,10 +65,11 @@ class CarbonSettings:
 
 @dataclass(frozen=True)
 class TotalsSettings(CarbonSettings, DesignSettings):
-    zones: str | None = setting(
-        None,
+    zones: tuple[str, ...] = setting(
+        (),
         "Also sum by zone: polygons, a raster of classes, a class feature of the model such as "
-        "forest_type, or counties, which come from Earth Engine.",
+        "forest_type, or counties, which come from Earth Engine. Files may be in tiles.",
+        repeat=True,
         metavar="FILE|NAME",
         path="file or name",
     )
@@ -135,6 +137,18 @@ class TotalsSettings(CarbonSettings, DesignSettings):
     map_band: int | None = setting(
         None, "The band to sum, in a map from elsewhere that has several.", flag=False, ge=1
     )
-    map_nodata: tuple[float, ...] = setting(
-        (), "Values that stand for no data in a map from elsewhere.", flag=False
+    map_nodata: tuple[str, ...] = setting(
+        (), "The values that mark no data in a map from elsewhere, or none.", metavar="N,..."
+    )
+
+
+@dataclass(frozen=True)
+class ClipSettings(MaskSettings):
+    """The part of a finished map to sum. In a study these keys belong to the map itself."""
+
+    region: str | None = setting(
+        None,
+        "Sum only this region: a vector file, a box, or a province that Earth Engine knows.",
+        metavar="NAME|FILE|W,S,E,N",
+        path="file or name",
     )

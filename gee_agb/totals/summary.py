@@ -110,7 +110,7 @@ def ledger_rows(totals: Totals) -> dict[str, float]:
         "Forest with a prediction": ledger.predicted_ha,
         "Forest with no prediction": ledger.no_prediction_ha,
         "Not forest": ledger.non_forest_ha,
-    }
+    } | ({"No data in the mask": ledger.no_mask_data_ha} if ledger.no_mask_data_ha else {})
 
 
 def on_carbon(totals: Totals) -> str:

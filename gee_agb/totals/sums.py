@@ -15,7 +15,7 @@ from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.parallel import run_tasks
-from gee_agb.totals.map_file import MapFile
+from gee_agb.totals.map_file import MapFile, Oddities
 from gee_agb.totals.zones import Zones
 
 PREVIEW_SIDE = 900
@@ -47,7 +47,7 @@ class MapValues:
         That is right at plots: they have all their features, so only the mask can blank them.
         """
         if self.has_status:
-            return self.status == Status.NON_FOREST
+            return (self.status == Status.NON_FOREST) | (self.status == Status.NO_MASK_DATA)
         return ~self.is_mapped & (self.status > Status.OUTSIDE)
 
     def __getitem__(self, where: Any) -> "MapValues":
@@ -88,12 +88,15 @@ def sum_map(
     point_areas = np.zeros(len(points[0]))
     by_zone, lock = [ZoneSums(zones) for zones in zonings], threading.Lock()
 
+    oddities: dict[Window, Oddities] = {}
+
     def sum_tile(tile: Window) -> tuple[Floats, list[tuple[Indices, Floats]]]:
         stored, status = source.read(tile)
         values = source.unstretch(stored).astype(np.float32) if source.unstretch else stored
         pixels = MapValues(values, stored, status, source.has_status)
         areas = pixel_areas_ha(source.grid, tile)
         _add_to_preview(preview, step, tile, pixels)
+        oddities[tile] = Oddities.of(stored, areas)
         here = np.flatnonzero(tile.holds(*points))
         rows, cols = points[0][here] - tile.row, points[1][here] - tile.col
         at_points[here], point_areas[here] = pixels[rows, cols], areas[rows, cols]
@@ -123,6 +126,7 @@ def sum_map(
             for key, row in zip(keys.tolist(), sums, strict=True):
                 one.sums[key] = one.sums.get(key, 0) + row
     _check(source, region)
+    source.check_values(preview.stored, [oddities[tile] for tile in sorted(oddities)])
     return Sums(region, by_zone, points, at_points, point_areas, preview, step)
 
 
@@ -146,7 +150,7 @@ def _points_in(runs: Indices, rows: Indices, cols: Indices) -> list[tuple[int, i
 
 
 def _check(source: MapFile, region: Floats) -> None:
-    counts = dict(source.manifest.pixels) if source.manifest else {}
+    counts = dict(source.manifest.pixels) if source.manifest and not source.is_clipped else {}
     counts.pop("outside", None)
     if counts and (
         counts["predicted"] != region[PREDICTED]

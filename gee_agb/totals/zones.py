@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -11,20 +10,23 @@ import shapely
 
 from gee_agb.errors import SettingError, SourceError
 from gee_agb.geo.bands import BandFile
+from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import (
     WGS84,
-    Bounds,
     Grid,
     Indices,
     Window,
+    bounds_in_degrees,
+    is_in_degrees,
     same_crs,
     transform_bounds,
-    transformer,
 )
-from gee_agb.geo.rasters import grid_at
+from gee_agb.geo.mosaic import tile_grids
 from gee_agb.geo.resample import GridReader
+from gee_agb.geo.vectors import onto_grid, repaired
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.read import find_column
+from gee_agb.text import printable
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -158,58 +160,47 @@ def polygon_zones(
     if len(table) > MAX_POLYGONS:
         raise SourceError(f"{label} has {len(table):,} shapes; {MAX_POLYGONS:,} is the most.")
     attributes = pd.DataFrame(table.drop(columns=table.active_geometry_name))
-    names = _names(attributes, column, flag).to_numpy()
+    names = _names(attributes, column, flag).map(printable).to_numpy()
     shapes, crs = table.geometry.to_numpy(), table.crs.to_string()
     if not (shapely.area(shapely.convex_hull(shapes)) > 0).any():
         raise SourceError(f"{label} has no polygons, so it cannot outline zones.")
-    west, south, east, north = _common_bounds(table, grid)
-    is_near = shapely.intersects(shapely.envelope(shapes), shapely.box(west, south, east, north))
+    is_near = shapely.intersects(shapely.envelope(shapes), _surroundings(grid, crs))
     # A zone's far parts are needed only to say how much of it the map covers.
     wanted = pd.Series(names).isin(names[is_near]).to_numpy() & ~shapely.is_missing(shapes)
     shapes, names = shapes[wanted], names[wanted]
-    if not same_crs(crs, grid.crs):
-        # Straight edges curve in another projection. Adding points to a border that crosses
-        # itself would silently drop some of what it encloses.
-        dense = shapely.segmentize(_repaired(shapes), max(east - west, north - south) / 100)
-        shapes = shapely.transform(dense, transformer(crs, grid.crs).transform, interleaved=False)
-    shapes = grid.to_pixels(shapes)
+    shapes = grid.to_pixels(onto_grid(shapes, crs, grid, label))
     placed = np.isfinite(shapely.bounds(shapes)).all(axis=1)
-    shapes, names = _repaired(shapes[placed]), names[placed]
+    shapes, names = repaired(shapes[placed]), names[placed]
     has_area = shapely.area(shapes) > 0
     zone, distinct = pd.factorize(names[has_area])
     return PolygonZones(label, list(distinct), _joined(shapes[has_area], zone), grid.window)
 
 
-def _repaired(shapes: np.ndarray) -> np.ndarray:
-    shapes, broken = shapes.copy(), ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
-    return shapes
-
-
-def _common_bounds(table: "gpd.GeoDataFrame", grid: Grid) -> Bounds:
-    """Where the two meet, in the table's system, which may not reach all of the map."""
-    crs, own = table.crs.to_string(), tuple(table.total_bounds)
-    if same_crs(crs, grid.crs):
-        return grid.bounds()
-    boxes = np.array(
-        [transform_bounds(own, crs, WGS84), transform_bounds(grid.bounds(), grid.crs, WGS84)]
+def _surroundings(grid: Grid, crs: str) -> shapely.Geometry:
+    """A map's extent in another system. In degrees, it lies on both sides of the antimeridian."""
+    box = (
+        grid.bounds()
+        if same_crs(crs, grid.crs)
+        else transform_bounds(bounds_in_degrees(grid), WGS84, crs)
     )
-    (west, south), (east, north) = boxes[:, :2].max(axis=0), boxes[:, 2:].min(axis=0)
-    is_box = west < east and south < north  # it is not across the antimeridian
-    return transform_bounds((west, south, east, north), WGS84, crs) if is_box else own
+    if not np.isfinite(box).all() or np.ptp(bounds_in_degrees(grid)[::2]) > 60:
+        return shapely.box(-1e20, -1e20, 1e20, 1e20)  # too much of the Earth for one projection
+    turns = (-360, 0, 360) if is_in_degrees(crs) else (0,)
+    return shapely.union_all([shapely.box(box[0] + n, box[1], box[2] + n, box[3]) for n in turns])
 
 
-def raster_zones(path: Path, names: Mapping[int, str], grid: Grid) -> ClassZones:
-    band, reader = BandFile(path=str(path)), GridReader(grid)
-    grid_at(band.path)  # a file that is no raster is refused before the map is read
-    return ClassZones(path.name, lambda window: reader.read(band, window, "nearest"), names)
+def raster_zones(band: BandFile, label: str, names: Mapping[int, str], grid: Grid) -> ClassZones:
+    for crs in {own.crs for _, own in tile_grids(band)}:
+        refuse_other_datum(label, crs, grid.crs, *grid.middle())
+    reader = GridReader(grid)
+    return ClassZones(label, lambda window: reader.read(band, window, "nearest"), names)
 
 
 def class_names(pairs: tuple[str, ...]) -> dict[int, str]:
     matches = [re.fullmatch(r"\s*(-?\d+)\s*[=＝]\s*(.+)", pair) for pair in pairs]
     if not all(matches):
         raise SettingError("--zone-names takes CODE=NAME, as in 1=Broadleaf,2=Conifer.")
-    return {int(match[1]): match[2] for match in matches if match}
+    return {int(match[1]): printable(match[2]) for match in matches if match}
 
 
 def _names(attributes: pd.DataFrame, column: str | None, flag: str) -> pd.Series:

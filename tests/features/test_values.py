@@ -84,10 +84,12 @@ def test_indices_that_need_reflectance_refuse_rasters_scaled_by_10000():
     assert at_pixel("ndvi,tvi,dvi", 1e4) == pytest.approx(
         {"ndvi": 0.764706, "tvi": 1.124591, "dvi": 2600}
     )
-    with pytest.raises(SourceError, match=r"'evi' needs reflectance.*--reflectance-scale 0\.0001"):
+    with pytest.raises(
+        SourceError, match=r"'evi' needs it from 0 to 1.*--reflectance-scale 0\.0001"
+    ):
         at_pixel("evi", 1e4)
     assert at_pixel("evi,red", 1e4, reflectance_scale=1e-4) == pytest.approx(
-        {"evi": 0.494297, "red": 400}
+        {"evi": 0.494297, "red": 0.04}
     )
 
 

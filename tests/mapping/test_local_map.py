@@ -124,7 +124,7 @@ def test_gwr_coefficients_can_be_mapped(model):
 
 def test_a_file_changed_since_training_is_checked_like_a_new_source(model):
     rasters.write("bands.tif", {name: values * 1e4 for name, values in BANDS.items()})
-    with pytest.raises(ModelError, match="red is about"):
+    with pytest.raises(gee_agb.AgbError, match="red is near or above 1"):
         gee_agb.make_map(model, out="map.tif")
 
 
@@ -153,7 +153,7 @@ def test_a_table_from_elsewhere_maps_by_name_but_not_at_another_scale_or_with_te
         (["absent.agb"], "absent.agb"),
         (["damaged.agb"], "damaged"),
         (["model.agb", "--raster", "red.tif"], "The model needs 'nir'"),
-        (["model.agb", "--raster", "nir,red=bands.tif"], "differs from what it was trained on"),
+        (["model.agb", "--raster", "nir,red=bands.tif"], "check the order of the bands"),
         (["model.agb", "--raster", "bands.tif", "--scale", "100"], "trained on 25 m pixels"),
         (
             ["model.agb", "--raster", "bands.tif", "--region", "100,20,101,21"],

@@ -91,7 +91,11 @@ class Tasks:
     def names(self, project: str) -> list[str]:
         """The caller's own, newest first."""
         with self._lock:
-            own = (name for name in reversed(self.operations) if self._owners[name] == self.caller)
+            own = (
+                name
+                for name in reversed(self.operations)
+                if self._owners.get(name, self.caller) == self.caller
+            )
             return [name for name in own if name.startswith(f"{project}/")]
 
     def cancel(self, name: str) -> None:

@@ -9,7 +9,8 @@ import shapely
 
 import gee_agb
 from gee_agb.errors import AgbError
-from gee_agb.geo.regions import find_region, reproject
+from gee_agb.geo.regions import find_region
+from gee_agb.geo.vectors import reproject
 from gee_agb.steps.plots import fetch_gedi
 from tests import rasters
 from tests.standin import Band

@@ -66,7 +66,6 @@ def test_a_turned_raster_gives_what_the_upright_one_does(tmp_path, turn):
         ("float32", -9999, None),
         ("float32", -3.4e38, None),
         ("float64", np.inf, None),
-        ("float32", -1, None),
         ("int16", -32768, None),
         ("int16", 32767, None),
         ("uint16", 65535, None),
@@ -82,22 +81,10 @@ def test_no_data_is_neither_area_nor_zero(tmp_path, kind, fill, declared):
     assert found.ledger.no_prediction_ha == pytest.approx(30 * PIXEL_HA, rel=1e-4)
 
 
-def test_a_code_in_one_corner_is_found_but_negative_values_are_kept(tmp_path):
-    values = np.full((300, 300), 80, "int16")
-    values[:5, :5] = -7
-    assert make_totals(
-        rasters.write(tmp_path / "a.tif", values), map_unit="kg/m2"
-    ).mean == pytest.approx(800)
-    values[-5:, -5:] = -8
-    assert make_totals(rasters.write(tmp_path / "b.tif", values)).mean == pytest.approx(
-        values.mean()
-    )
-
-
 def test_zero_is_a_value_unless_the_user_says_otherwise(tmp_path):
     path = rasters.write(tmp_path / "map.tif", np.float32([[0, 0], [60, 100]]))
     assert make_totals(path).mean == pytest.approx(40, rel=1e-5)
-    assert "map_nodata=0" in make_totals(path).notes[-1]
+    assert "--map-nodata 0" in make_totals(path).notes[-1]
     assert make_totals(path, map_nodata=0).mean == pytest.approx(80)
 
 

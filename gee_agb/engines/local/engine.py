@@ -78,12 +78,16 @@ class PatchView:
         ]
 
     def gather(self, read: Callable[[Window], Array]) -> Array:
+        return self.gather_all([read])[0]
+
+    def gather_all(self, reads: Sequence[Callable[[Window], Array]]) -> Array:
         side = self.shape[0]
-        patches = np.empty((side, self.shape[1] // side, side))
+        patches = np.empty((len(reads), side, self.shape[1] // side, side))
         for members, window in self._cells:
             rows, cols = self._rows[:, members] - window.row, self._cols[:, members] - window.col
-            patches[:, members] = read(window)[rows, cols]
-        return patches.reshape(self.shape)
+            for planes, read in zip(patches, reads, strict=True):
+                planes[:, members] = read(window)[rows, cols]
+        return patches.reshape(len(reads), *self.shape)
 
     def positions(self) -> tuple[Array, Array]:
         rows, cols = np.broadcast_arrays(self._rows, self._cols)
@@ -120,11 +124,16 @@ class Compositor:
 
         fixed = dict(zip(self._fixed.outputs, self._fixed.run(compute), strict=True))
         cube, count = self._cube(len(scenes), view), 0
+        plane_of: dict[str, int] = {}  # by pass, since the parts of one pass are one observation
         for scene in scenes:
             if values := self._read(scene, view, fixed, compute):
+                number = plane_of.setdefault(scene.part_of or scene.id, count)
                 for planes, plane in zip(cube, values, strict=True):
-                    planes[count] = plane
-                count += 1
+                    if number == count:
+                        planes[number] = plane
+                    else:
+                        np.copyto(planes[number], plane, "same_kind", np.isnan(planes[number]))
+                count = len(plane_of)
         results: dict[p.Layer, Array] = {}
         for statistic in self._statistics:
             planes = cube[self.layers.index(statistic.layer), :count]
@@ -255,7 +264,7 @@ class LocalEngine:
             ]
         for file in files:
             assert isinstance(file, BandFile)
-            dataset = self.reader.files[file.path]
+            dataset = self.reader.files[file.path].dataset
             if dataset.block_shapes[0][1] == dataset.width > side:
                 # Stored in rows: square tiles would decode each row once for every tile across.
                 return max(
@@ -270,6 +279,7 @@ class _Pass:
     def __init__(self, engine: LocalEngine, view: View) -> None:
         self._engine, self._view = engine, view
         self._ready: dict[Any, Array] = {}  # results that came with another layer's
+        self._has_read_rasters = False
 
     def results(self) -> Pixels:
         layers = self._engine.program.run(self._compute)
@@ -279,11 +289,9 @@ class _Pass:
     def _compute(self, layer: p.Layer, inputs: list[Array]) -> Array:
         match layer:
             case p.Raster():
-                band = self._engine.stack.rasters[layer.name]
-                assert isinstance(band, BandFile)
-                return self._view.gather(
-                    lambda w: self._engine.reader.read(band, w, layer.resampling)
-                )
+                if layer not in self._ready:
+                    self._read_rasters(layer)
+                return self._ready.pop(layer)
             case p.Position():
                 return self._view.positions()[layer.axis == "x"] + 0.5
             case p.OverScenes():
@@ -299,6 +307,24 @@ class _Pass:
             case p.Gradient():
                 return _gradient(self._whole(inputs[0]), layer.axis)
         return pixelwise(layer, inputs)
+
+    def _read_rasters(self, first: p.Raster) -> None:
+        """Scattered pixels are read place by place, so that each block is unpacked only once."""
+        engine, view = self._engine, self._view
+
+        def read(layer: p.Raster, window: Window) -> Array:
+            band = engine.stack.rasters[layer.name]
+            assert isinstance(band, BandFile)
+            return engine.reader.read(band, window, layer.resampling)
+
+        if isinstance(view, PatchView):
+            layers = [step for step in engine.program.steps if isinstance(step, p.Raster)]
+            if not self._has_read_rasters and first in layers:
+                self._has_read_rasters = True
+                patches = view.gather_all([partial(read, layer) for layer in layers])
+                self._ready |= dict(zip(layers, patches, strict=True))
+                return
+        self._ready[first] = view.gather(partial(read, first))
 
     def _whole(self, values: Array) -> Array:
         return np.broadcast_to(values, self._view.shape)

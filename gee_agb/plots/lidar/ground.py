@@ -8,9 +8,9 @@ import pandas as pd
 
 from gee_agb.errors import PlotError
 from gee_agb.files import PathLike
-from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import WGS84_ELLIPSOID, Grid, Window
-from gee_agb.geo.rasters import grid_of, open_raster
+from gee_agb.geo.headers import single_band
+from gee_agb.geo.mosaic import whole_grid
 from gee_agb.geo.resample import GridReader
 from gee_agb.progress import progress
 
@@ -37,9 +37,8 @@ def footprint_terrain(dem: PathLike, footprints: pd.DataFrame) -> pd.DataFrame:
     `footprints` has `lon`, `lat`, the semi-axes `major` and `minor` in metres, and `azimuth`.
     """
     result = pd.DataFrame(np.nan, index=footprints.index, columns=["elevation", "slope"])
-    with open_raster(str(dem)) as raster:
-        grid = grid_of(raster)
-        band = BandFile(path=str(dem), scale=raster.scales[0], offset=raster.offsets[0])
+    band = single_band([str(dem)], "--dem")
+    grid = whole_grid(band)
     read = partial(GridReader(grid).read, band, resampling="nearest")
     shots = _in_pixels(grid, footprints.dropna(subset=["lon", "lat"]))
     with progress("Reading the DEM", len(shots)) as advance:

@@ -15,7 +15,6 @@ from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.errors import SourceError
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.geo.grid import Window
-from gee_agb.sources.rasters import find_rasters
 from tests import rasters
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -33,7 +32,7 @@ def test_a_band_is_named_by_the_flag_then_its_description_then_its_file():
     rasters.write("one.tif", {"height": RAMP})
     rasters.write("a=b.tif", {"x": RAMP, "": RAMP})
     given = ["海拔 m.tif", "one.tif", "mine=one.tif", "a=b.tif", "p,q=a=b.tif", "wet=a=b.tif"]
-    assert list(find_rasters(given)[0]) == [
+    assert list(rasters.offered(raster=given).rasters) == [
         "海拔 m",
         "height",
         "mine",
@@ -45,8 +44,9 @@ def test_a_band_is_named_by_the_flag_then_its_description_then_its_file():
         "wet_2",
     ]
     assert list(stacked("海拔 m.tif", "o*.tif")) == ["海拔 m", "height"]
-    with pytest.raises(SourceError, match="both have a band called 'Height'"):
-        find_rasters(["one.tif", "Height=one.tif"])
+    rasters.write("two.tif", {"Height": RAMP + 9})
+    with pytest.raises(SourceError, match=r"both given for the band 'height'.*NAME=FILE"):
+        stacked("one.tif", "two.tif")
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_files_stored_in_rows_are_read_in_rows():
 
 def test_unusable_rasters_are_named():
     rasters.write("v.tif", np.random.default_rng(0).random((300, 300)))
-    rasters.write("far.tif", RAMP, rasters.north_up(30, west=700_000))
+    rasters.write("far.tif", {"far": RAMP}, rasters.north_up(30, west=700_000))
     rasters.write("nowhere.tif", RAMP, crs=None)
     rasterio.shutil.copy("v.tif", "cog.tif", driver="COG")  # whose header comes first
     Path("cut.tif").write_bytes(Path("cog.tif").read_bytes()[:300_000])

@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
+import shapely
 from pyproj import Transformer
 
 import gee_agb
 from gee_agb.errors import AgbError, SourceError
 from tests import rasters
+from tests.sources.landscape import PLOTS, stored, tagged
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -243,3 +246,156 @@ def test_what_cannot_be_read_says_why(make, settings, said):
     make()
     with pytest.raises(AgbError, match=said):
         composite(**settings)
+
+
+def keep_half(path, east):
+    """Blank one half of a file, as in a product that holds only part of a pass."""
+    with rasterio.open(path) as file:
+        values, profile = file.read(), file.profile
+    is_kept = (np.arange(values.shape[2]) >= values.shape[2] // 2) == east
+    options = {"driver": "JP2OpenJPEG", "reversible": "YES", "quality": 100}
+    rasters.write(path, values[0] * is_kept.astype(values.dtype), profile["transform"], **options)
+
+
+def test_both_halves_of_a_split_pass_count_and_a_second_processing_does_not():
+    for ending, red, east in (
+        ("T071111", 400, False),
+        ("T072222", 600, True),
+        ("T070101", 900, None),
+    ):
+        root = safe("20230601", red=red)
+        for image in root.rglob("*.jp2") if east is not None else ():
+            keep_half(image, east)
+        root.rename(str(root).replace("T070000", ending))
+    found = composite()
+    assert found["red"][0, [0, 11]] == pytest.approx([0.04, 0.06]) and (found["n_clear"] == 1).all()
+
+
+@pytest.mark.parametrize("one_file_a_band", [False, True])
+def test_both_halves_of_a_split_pass_count_as_geotiffs(one_file_a_band):
+    for part, is_kept in enumerate((np.arange(8) < 5, np.arange(8) > 2)):
+        bands = {name: flat(dn) * is_kept for name, dn in (("B04", 400), ("B08", 3000), ("SCL", 4))}
+        for name, values in bands.items() if one_file_a_band else [("all", bands)]:
+            rasters.write(f"scenes/S2A_49REL_20190701_{part}_L2A/{name}.tif", values)
+    found = composite()
+    assert np.allclose(found["red"], 0.04) and (found["n_clear"] == 1).all()
+
+
+def test_linked_folders_and_packed_bundles_are_read():
+    folder = landsat(product(), 10_000)
+    shutil.make_archive(str(folder), "gztar", folder)
+    shutil.rmtree(folder)
+    elsewhere = Path(shutil.move(landsat(product(day="20200617"), 12_000), "elsewhere"))
+    Path("scenes/link").symlink_to(elsewhere.resolve())
+    (elsewhere / "back").symlink_to(Path("scenes").resolve())
+    found = composite()
+    assert (found["red"][0, 0], found["n_clear"][0, 0]) == (pytest.approx(0.1025), 2)
+    shutil.rmtree(elsewhere)
+    with pytest.raises(SourceError, match="link to something that is not there"):
+        composite()
+
+
+def test_a_safe_with_no_metadata_goes_by_the_baseline_in_its_name():
+    (safe("20230601", red=400) / "MTD_MSIL2A.xml").unlink()
+    assert composite()["red"][0, 0] == pytest.approx(0.04)
+
+
+def test_what_is_left_out_is_named(cli):
+    landsat(product(), 10_000)
+    next(landsat(product(day="20200617"), 10_000).glob("*SR_B5*")).unlink()
+    Path("scenes/more.7z").touch()
+    said = " ".join(cli("composite", "--scenes", "scenes", "--out", "out.tif").err.split())
+    assert f"nir is left out, since {product(day='20200617')}" in said and "more.7z" in said
+    with pytest.raises(SourceError, match=f"{product(day='20200617')} lack it"):
+        gee_agb.make_features(scenes="scenes", features="ndvi", out="out.tif")
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_an_older_l1c_product_has_its_clouds_as_polygons(is_zipped):
+    (west, north), roots = rasters.CORNER, [safe(day, "1C", 0) for day in ("20190601", "20190611")]
+    ring = shapely.box(west, north - 60, west + 60, north).exterior.coords
+    cloud = (
+        "<e:maskMembers><e:MaskFeature><e:maskType>CIRRUS</e:maskType><e:extentOf><g:Polygon>"
+        '<g:exterior><g:LinearRing><g:posList srsDimension="2">'
+        f"{' '.join(map(str, np.ravel(ring)))}"
+        "</g:posList></g:LinearRing></g:exterior></g:Polygon></e:extentOf></e:MaskFeature>"
+        "</e:maskMembers>"
+    )
+    for root, members in zip(roots, (cloud, ""), strict=True):
+        (newer := next(root.rglob("MSK_CLASSI*.jp2"))).unlink()
+        text = f'<e:Mask xmlns:e="urn:e" xmlns:g="urn:g">{members}</e:Mask>'
+        newer.with_name("MSK_CLOUDS_B00.gml").write_text(text)
+        if is_zipped:
+            shutil.make_archive(str(root), "zip", "scenes", root.name)
+            shutil.rmtree(root)
+    clear = composite()["n_clear"]
+    assert (clear[:6, :6] == 1).all() and (clear == 2).sum() == 108
+
+
+def test_hls_has_its_own_band_numbers_and_fmask():
+    cloudy = np.full((8, 8), 64, "uint8")
+    cloudy[0, :5] |= np.uint8([2, 4, 8, 16, 32])  # the last is water, which is clear
+    for name, bands in {
+        "L30.T49REL.2022165": {"B04": 300, "B05": 3000},
+        "S30.T49REL.2022166": {"B04": 300, "B05": 900, "B08": 2500, "B8A": 3000},
+    }.items():
+        for part, values in (
+            {n: flat(dn).astype("int16") for n, dn in bands.items()} | {"Fmask": cloudy}
+        ).items():
+            rasters.write(f"scenes/HLS.{name}T030027.v2.0.{part}.tif", values)
+    found = composite(start="2022-06-14", end="2022-06-15")
+    assert found["n_clear"][0].tolist() == [0, 0, 0, 0, 2, 2, 2, 2]
+    assert found["nir"][5, 5] == composite(sensor="landsat8")["nir"][5, 5] == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(("dtype", "one"), [("uint16", 65535), ("float32", 1), ("uint8", 255)])
+def test_copernicus_browser_downloads(dtype, one):
+    for band, value in (("B04", 8 / 255), ("B08", 0.4)):
+        name = f"2023-07-15-00_00_2023-07-15-23_59_Sentinel-2_L2A_{band}_(Raw).tiff"
+        rasters.write(f"scenes/{name}", np.full((8, 8), value * one).round(6).astype(dtype))
+    found = composite(cloud_mask="none")
+    assert (found["red"][0, 0], found["nir"][0, 0]) == pytest.approx((8 / 255, 0.4), 1e-4)
+
+
+def test_scenes_with_no_cloud_band_of_which_only_some_have_the_offset():
+    for day, added in (("20230701", 1000), ("20230711", 1000), ("20230721", 0)):
+        rasters.write(f"scenes/L2A_{day}.tif", {"B4": flat(460 + added), "B8": flat(3000 + added)})
+    with pytest.raises(SourceError, match=r"2 scene.*--reflectance-offset -0\.1"):
+        composite(cloud_mask="none")
+    found = composite(cloud_mask="none", reflectance_offset=-0.1)
+    assert (found["red"][0, 0], found["nir"][0, 0]) == pytest.approx((0.046, 0.3))
+
+
+def test_scenes_whose_tags_take_the_offset_off_a_second_time():
+    for day, red in (("20230701", 400), ("20230711", 1400)):
+        s2(f"{day}.tif", red=red)
+        tagged(f"scenes/{day}.tif", 1e-4, -0.1)
+    with pytest.raises(SourceError, match=r"20230701.*taken off already"):
+        composite()
+    assert composite(reflectance_offset=-0.1)["red"][0, 0] == pytest.approx(0.04)
+
+
+def test_a_map_from_another_landsat_is_checked_and_says_so(cli):
+    def scene(name, shift=0):
+        shutil.rmtree("scenes", ignore_errors=True)
+        bands = stored(2.75e-5, -0.2 - shift)
+        numbers = {"red": 3, "nir": 4} if "LT05" in name else {"red": 4, "nir": 5}
+        parts = {f"SR_B{n}": bands[band] for band, n in numbers.items()}
+        for part, values in (parts | {"QA_PIXEL": flat(64, 48)}).items():
+            rasters.write(f"scenes/{name}_{part}.TIF", values)
+
+    scene(product("LT05", "20100601"))
+    gee_agb.train(
+        gee_agb.sample(PLOTS, scenes="scenes", features="red,nir"),
+        model="linear",
+        folds=2,
+        out="m.agb",
+    )
+    command = "map", "m.agb", "--scenes", "scenes", "--out", "map.tif"
+    scene(product(), shift=0.02)
+    assert "red is about" in cli(*command, fails=True).err
+    scene(product())
+    cli(*command)
+    assert "trained on landsat5, and this map uses landsat8" in str(
+        gee_agb.make_totals("map.tif").notes
+    )
