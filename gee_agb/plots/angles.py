@@ -86,7 +86,7 @@ def ask_if_packed(x: pd.Series, y: pd.Series, label: str) -> None:
         # Neighbours share their digits, and round numbers have none, so neither is a new test.
         by_minutes += (degrees * 10 + minutes // 10)[minutes % 10 + seconds > 0].nunique()
         tens = (seconds // 10)[seconds % 10 > 0].groupby(degrees * 100 + minutes).nunique()
-        by_seconds += int(tens.clip(upper=2).sum())
+        by_seconds += int(tens.clip(upper=4).sum())
     is_dms = seconds_fit and by_seconds > 0 and by_minutes + by_seconds >= _ENOUGH_TESTS
     if is_dms or (spans_degrees and by_minutes >= _ENOUGH_TESTS):
         value = x.abs().iloc[:1]

@@ -8,7 +8,7 @@ import pandas as pd
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.tables import cells
-from gee_agb.tables.columns import plain, split_list
+from gee_agb.tables.columns import plain, says, split_list
 from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import measurements, rows_text
 
@@ -17,9 +17,6 @@ TRAINING_ONLY = "training_only"  # 1 or 0
 # Columns that start so hold one standard error each, in the target's unit. Each is shared by all
 # plots, and independent of the others.
 EQUATION_ERROR = "equation_error"
-
-_YES = ("1", "true", "yes", "y", "x", "是", "oui", "si", "sim", "ja", "ya")
-_NO = ("0", "false", "no", "n", "否", "non", "nao", "nein", "tidak")
 
 
 def is_none(typed: str | None) -> bool:
@@ -68,12 +65,13 @@ def marks(frame: pd.DataFrame, rule: str, flag: str, meaning: str) -> pd.Series:
     column = frame[find_column(frame, name, flag)]
     words = cells.as_text(column).map(plain, na_action="ignore").where(cells.is_filled(column))
     seen = listing(cells.as_text(column).dropna().unique())
-    if not equals and not words.dropna().isin(_YES + _NO).all():
+    yes = [word for word in words.dropna().unique() if says(word, "yes")]
+    if not equals and not all(word in yes or says(word, "no") for word in words.dropna().unique()):
         raise PlotError(
             f"Column '{column.name}' holds {seen}, and not yes or no. Say which {meaning}, "
             f'as in {flag} "{column.name}=VALUE".'
         )
-    marks = words.isin([plain(value) for value in split_list(values)] if equals else _YES)
+    marks = words.isin([plain(value) for value in split_list(values)] if equals else yes)
     if equals and not marks.any():
         raise PlotError(f"{flag} {rule} matches no row. That column holds {seen}.")
     return marks

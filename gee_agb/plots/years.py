@@ -1,5 +1,6 @@
 """The year in which each plot or tree was measured."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -9,15 +10,19 @@ import pandas as pd
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.tables import cells
-from gee_agb.tables.columns import candidates
+from gee_agb.tables.columns import candidates, fits
 from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import rows_text
+
+log = logging.getLogger(__name__)
 
 YEAR = "survey_year"  # the column of `Plots.frame`
 MOST_YEARS_APART = 2
 
 # A year alone, in a date of any order, or at the start of one that is written as 20190630.
 _YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:(?:0[1-9]|1[0-2])[0-3]\d)?(?!\d)")
+# A spreadsheet that has lost a date's format shows the days since this one: 1954 to 2064 here.
+_DAY_ZERO, _DAY_NUMBERS = np.datetime64("1899-12-30"), (20_000, 60_000)
 
 
 def survey_years(
@@ -54,12 +59,24 @@ def _found(table: pd.DataFrame) -> tuple[pd.Series | None, str | None]:
             years = _years(table[name])
             if years.count() > cells.is_filled(table[name]).sum() / 2:
                 return years, name
+            if role == "date" and table[name].notna().any():
+                log.warning(
+                    "Column '%s' has no years of four digits, so the plots are not dated. Write "
+                    "them so, or give --survey-year.",
+                    name,
+                )
     return None, None
 
 
 def _years(column: pd.Series) -> pd.Series:
+    is_date = fits(str(column.name), "date")
+
     def year(cell: object) -> float:
-        found = _YEAR.search(cells.cell_text(cell))
+        text = cells.cell_text(cell)
+        days = re.fullmatch(r"(\d{5})([.,]\d+)?", text) if is_date else None
+        if days and _DAY_NUMBERS[0] < int(days[1]) < _DAY_NUMBERS[1]:
+            text = str(_DAY_ZERO + int(days[1]))
+        found = _YEAR.search(text)
         return float(found[1]) if found else np.nan
 
     return cells.map_distinct(column, year, float)

@@ -87,6 +87,7 @@ def test_a_plain_mark_is_obeyed_in_any_language(name, living, other):
         ("code", "V", "M"),
         ("notes", "", "probably dead"),
         ("mark", "leave", "cut"),
+        ("crown class", "dominant", "dead"),
         ("include", "1", "0"),
         ("alive", "x", ""),
         ("status", "live", "missing"),
@@ -332,6 +333,21 @@ def test_a_plot_is_summed_once_a_year():
     assert rows(plot_table=frame("plot,lon,lat\nA,1,2\nB,1,3")) == rows()
     visits = frame("plot,year\nA,2010\nA,2015\nB,2010\nB,2015")
     assert rows(plot_table=visits) == [*rows(), ["B", 2015, 0]]
+
+
+def test_surveys_are_never_added_up():
+    with pytest.raises(PlotError, match="--id PLOT,year"):
+        summed("plot,year,dbh\nA,1,20\nA,2,40")
+    twice = "plot,date,tag,dbh\nA,1/5/10,1,20\nA,1/5/15,1,40"
+    with pytest.raises(PlotError, match="--id PLOT,date"):
+        summed(twice)
+    assert summed(twice, id="plot,date") == [4, 16]
+
+
+@pytest.mark.parametrize("date", ["2019-06-30", "30.06.2019", "20190630", "43646", "2019年6月30日"])
+def test_the_year_of_a_date(date):
+    plots = clean_plots(frame(f"lon,lat,agb_t_ha,Date\n1,2,100,{date}")).frame
+    assert plots["survey_year"].tolist() == [2019]
 
 
 def test_a_survey_over_new_year_is_not_two():

@@ -78,6 +78,12 @@ def test_a_long_file_that_starts_as_ascii(file):
     assert read_table(file(text))["note"].iloc[-1] == "针阔混交林"
 
 
+@pytest.mark.parametrize("rows", [0, 3, 300])
+def test_utf_8_with_a_single_accent(file, rows):
+    text = "id,site\n1,Guë\n" + "2,aB_cD<>\n" * rows
+    assert read_table(file(text))["site"][2] == "Guë"
+
+
 def test_cp1252_and_a_declared_encoding(file):
     text = "id,Província,agb\n1,Zambézia,3.5\n2,Manica,4\n"
     assert read_table(file(text, encoding="cp1252"))["Província"][2] == "Zambézia"

@@ -214,9 +214,8 @@ def _verdict(
             return Verdict(marks, {})
         is_slight = suspicion == "trace" or _is_spelt_out(meanings, unknown)
         return Verdict(marks, gone, unknown, is_slight)
-    if mentions(marks.name, "tree_part"):
-        return Verdict(marks, {})
-    if marks.is_of_plots:  # a stand that was logged still has its trees
+    # A stand that was logged still has its trees, and a dead crown may be that of a living tree.
+    if marks.is_of_plots or mentions(marks.name, "tree_part"):
         return Verdict(marks, {}, [text for text in gone if gone[text] == DEAD])
     if set(map(plain, filled)) in map(set, vocabulary()["initials"]["pairs"]):
         return Verdict(marks, {}, filled)

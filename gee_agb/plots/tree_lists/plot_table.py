@@ -120,6 +120,9 @@ def sites_from_table(
     if not given or matching_columns(table, given) or visits.years is None:
         years, year_column = survey_years(table, settings)
     columns = _key_columns(table, visits, options.plot_key)
+    same = matching_columns(table, visits.year_column) if visits.year_column else []
+    if same and plot_ids(table, columns).duplicated().any():  # both files then count years alike
+        years, year_column = survey_years(table, replace(settings, survey_year=same[0]))
     rows, joined = _join(table, columns, years, visits)
     index, is_treeless = joined.ids.index, ~joined.ids.index.isin(visits.ids.index)
     table = table.iloc[rows].set_axis(index)

@@ -140,9 +140,12 @@ def sum_trees(
     others = {n for role, names in reading.columns.items() if role != "species" for n in names}
     conditions = read_conditions(table, plots, options.exclude, inventory, columns.species, others)
     reading.add("condition", *conditions.columns, note=conditions.note)
+    surveys_in = candidates(table, "survey")
+    if not (visits.year_column or year):  # it may number the years 1, 2, 3
+        surveys_in += candidates(table, "year")
     unsampled = _unsampled(table, visits, options, inventory)
     trees["status"] = tree_status(
-        table, trees, columns, given, conditions, unsampled, sites, options
+        table, trees, columns, given, conditions, unsampled, surveys_in, sites, options
     )
     if given:
         unit = _use_given_values(table[given], trees, settings, inventory, reading)

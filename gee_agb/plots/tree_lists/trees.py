@@ -30,10 +30,14 @@ def tree_status(
     given: str | None,
     conditions: Conditions,
     unsampled: pd.Series,
+    surveys_in: list[str],
     sites: Sites,
     options: TreeSettings,
 ) -> pd.Series:
-    """First why a row does not count, since such a row's faults do no harm; then its faults."""
+    """First why a row does not count, since such a row's faults do no harm; then its faults.
+
+    `surveys_in` are columns that tell surveys apart, though not by their years.
+    """
     status = conditions.apply(all_ok(table.index))
     status = flag(status, _is_placeholder(table, trees, columns, given, options), NO_TREE)
     status = flag(status, unsampled, NOT_IN_SAMPLE)
@@ -55,16 +59,20 @@ def tree_status(
         )
         status = flag(status, (dbh <= 0) | (dbh > options.max_dbh), f"implausible {what}")
     status = flag(status, ~(trees["stems"] >= 0) | is_fill(trees["stems"]), "no number of stems")
-    _check_counted_once(table, trees, status == OK, options)
+    _check_counted_once(table, trees, status == OK, surveys_in, options)
     return status
 
 
 def _check_counted_once(
-    table: pd.DataFrame, trees: pd.DataFrame, counts: pd.Series, options: TreeSettings
+    table: pd.DataFrame,
+    trees: pd.DataFrame,
+    counts: pd.Series,
+    surveys_in: list[str],
+    options: TreeSettings,
 ) -> None:
     """Look for trees that were measured in two surveys, or entered twice."""
     plots = trees["plot_id"][counts]
-    for name in candidates(table.columns, "survey"):
+    for name in surveys_in:
         if (surveys := table[name][counts].groupby(plots, observed=True).nunique()).max() > 1:
             raise PlotError(
                 f"Plot {surveys.idxmax()} has trees of {surveys.max()} surveys in '{name}', which "
@@ -74,6 +82,13 @@ def _check_counted_once(
     for name in candidates(table.columns, "tree_number")[:1]:
         keys = pd.concat([trees["plot_id"], *subplots_of(table, options), table[name]], axis=1)
         if (repeats := keys[counts].duplicated() & cells.is_filled(table[name][counts])).any():
+            for date in candidates(table.columns, "date")[:1]:
+                if keys.assign(_date=table[date])[counts].duplicated().sum() < repeats.sum() / 2:
+                    raise PlotError(
+                        f"Trees were measured again on another '{date}', in {rows_text(repeats)}, "
+                        f"and must not be added up. Keep the surveys apart with --id PLOT,{date}, "
+                        f"or leave the others out with --exclude {date}=VALUE."
+                    )
             log.warning(
                 "Tree numbers in '%s' repeat within a plot, and count as further stems: %s.",
                 *(name, rows_text(repeats)),
