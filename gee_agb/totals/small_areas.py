@@ -5,6 +5,7 @@ A plot is `intercept + slope * map + its zone's effect + its own error` (Battese
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -13,15 +14,28 @@ from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Floats
 from gee_agb.totals.estimator import Mean
 
-RATIOS = np.log(np.geomspace(1e-6, 1e3, 28))  # of the zones' variance to the plots'
+RATIOS = np.log(np.geomspace(1e-6, 1e3, 19))  # of the zones' variance to the plots'
+LEAST_SCALE = 0.5  # of the errors at any value of the map, as a share of their average size
+
+
+class Scale(NamedTuple):
+    """How large errors are at each value of the map. At the plots it averages about 1."""
+
+    intercept: float = 1.0
+    slope: float = 0.0
+
+    def __call__(self, mapped: Floats | float) -> Floats:
+        return np.maximum(self.intercept + self.slope * np.asarray(mapped), LEAST_SCALE)
 
 
 @dataclass(frozen=True, eq=False)
 class NestedError:
-    observed: Floats
-    mapped: Floats
+    scale: Scale
+    scaled: Floats  # for each plot: 1, the map and the observed value, each over the scale
     coefficients: Floats  # the intercept and the slope
-    covariance: Floats  # of those
+    ratio: float  # of the two variances, which decides how much a zone's own plots count
+    # The rest are for the errors.
+    covariance: Floats  # of the coefficients
     zone_variance: float
     plot_variance: float
     variance_covariance: Floats  # of the estimates of those two
@@ -29,36 +43,48 @@ class NestedError:
     def mean(self, map_mean: float, plots: Indices) -> Mean:
         """The best linear unbiased prediction for a zone, with the root of its squared error."""
         between, within, count = self.zone_variance, self.plot_variance, len(plots)
-        spread = within + count * between
-        shrinkage = count * between / spread if spread else 0.0
-        own_x, own_y = (one[plots].sum() / max(count, 1) for one in (self.mapped, self.observed))
-        lever = np.array([1, map_mean]) - shrinkage * np.array([1, own_x])
-        value = lever @ self.coefficients + shrinkage * own_y
-        squared = (1 - shrinkage) * between + lever @ self.covariance @ lever
-        if spread:
+        each = self.ratio / (1 + count * self.ratio)  # the weight of each of its own plots
+        own, scale = each * self.scaled[plots].sum(axis=0), float(self.scale(map_mean))
+        lever = np.array([1, map_mean]) / scale - own[:2]
+        squared = (1 - count * each) ** 2 * between + count * each**2 * within
+        squared += lever @ self.covariance @ lever
+        if spread := within + count * between:
             gradient = np.array([within, -between])
             squared += 2 * count * (gradient @ self.variance_covariance @ gradient) / spread**3
-        return Mean(float(value), max(float(squared), 0) ** 0.5, max(len(self.observed) - 2, 1))
+        value, freedom = float(lever @ self.coefficients + own[2]), max(len(self.scaled) - 2, 1)
+        return Mean(value, max(float(squared), 0) ** 0.5, freedom).times(scale)
 
 
 def fit_nested_error(
     observed: Floats, mapped: Floats, zone: Indices, adjusted: bool = True
 ) -> NestedError:
-    """Fit by restricted maximum likelihood. `zone` is each plot's, and there are at least two.
+    """Fit by restricted maximum likelihood. `zone` is each plot's.
 
-    Plain REML often finds no variance between zones, and then gives intervals that are too narrow.
-    The `adjusted` fit multiplies the likelihood by the ratio of the two variances, which keeps it
-    above 0 (after Li and Lahiri 2010).
+    The `adjusted` fit differs from the textbook's in two ways:
+
+    - Errors may grow with the map's value, as those of biomass do. Otherwise the wide scatter of a
+      rich zone would pass for a true difference between zones. The line stays that of least
+      squares, since a weighted one would miss the rich plots of a map that saturates.
+    - REML often finds no variance between zones, and its intervals are then too narrow. So errors
+      come from the likelihood times the ratio of the variances, which keeps that ratio above 0
+      (after Li and Lahiri 2010). That fit would trust a zone's few plots too much, so the
+      estimates do not use it.
     """
+    line = _line(mapped, observed)
+    sizes = np.abs(observed - line[0] - line[1] * mapped)
+    scale = Scale(*_line(mapped, sizes / (sizes.mean() or 1)).tolist()) if adjusted else Scale()
+    scaled = np.column_stack([np.ones(len(zone)), mapped, observed]) / scale(mapped)[:, None]
     zone = np.unique(zone, return_inverse=True)[1]
     counts = np.bincount(zone).astype(float)
-    centre, scale = mapped.mean(), mapped.std() or 1.0
-    columns = np.column_stack([np.ones(len(zone)), (mapped - centre) / scale, observed])
+    # The map is standardised for the fit. Where it is the same at every plot, it has no slope.
+    standard = np.array([[1, -mapped.mean()], [0, 1]]) / [
+        1,
+        mapped.std() if np.ptp(mapped) else np.inf,
+    ]
+    columns = np.column_stack([scaled[:, :2] @ standard, scaled[:, 2]])
     sums = np.column_stack([np.bincount(zone, column) for column in columns.T])
     products = columns.T @ columns
-    products[1, 1] = products[1, 1] or 1e12  # a map that is the same at every plot has no slope
-    # With under five zones the full adjustment would outweigh the plots, and have no maximum.
-    power = min(1, (len(counts) - 1) / 4) if adjusted else 0
+    products[1, 1] = products[1, 1] or 1
 
     def solved(ratio: float) -> tuple[Floats, Floats, float]:
         whitened = products - (sums.T * (ratio / (1 + counts * ratio))) @ sums
@@ -66,29 +92,39 @@ def fit_nested_error(
         squares = whitened[2, 2] - coefficients @ whitened[:2, 2]
         return coefficients, whitened[:2, :2], max(squares, 0) / (len(zone) - 2)
 
-    def deviance(log_ratio: float) -> float:
-        _, information, within = solved(ratio := np.exp(log_ratio))
-        logs = np.log1p(counts * ratio).sum() + np.linalg.slogdet(information)[1]
-        return float((len(zone) - 2) * np.log(within or 1e-300) + logs - 2 * power * log_ratio)
+    def likeliest(power: float) -> float:
+        def deviance(log_ratio: float) -> float:
+            _, information, within = solved(ratio := np.exp(log_ratio))
+            logs = np.log1p(counts * ratio).sum() + np.linalg.slogdet(information)[1]
+            return float((len(zone) - 2) * np.log(within or 1e-300) + logs - 2 * power * log_ratio)
 
-    best = int(np.argmin([deviance(one) for one in RATIOS]))
-    bounds = RATIOS[max(best - 1, 0)], RATIOS[min(best + 1, len(RATIOS) - 1)]
-    ratio = float(np.exp(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-7}).x))
-    coefficients, information, within = solved(ratio)
+        best = int(np.argmin([deviance(one) for one in RATIOS]))
+        bounds = RATIOS[max(best - 1, 0)], RATIOS[min(best + 1, len(RATIOS) - 1)]
+        return float(np.exp(minimize_scalar(deviance, bounds=bounds).x))
 
+    plain = likeliest(0)
+    # With under five zones the full adjustment would outweigh the plots, and have no maximum.
+    ratio = likeliest(min(1, (len(counts) - 1) / 4)) if adjusted else plain
+    _, information, within = solved(ratio)
     shares = 1 / (1 + counts * ratio) ** 2
     both = counts @ shares
     fisher = np.array([[counts**2 @ shares, both], [both, (counts - 1 + shares).sum()]]) / 2
-    unscale = np.array([[1, -centre / scale], [0, 1 / scale]])
     return NestedError(
-        observed,
-        mapped,
-        coefficients=unscale @ coefficients,
-        covariance=unscale @ np.linalg.inv(information) @ unscale.T * within,
+        scale,
+        scaled,
+        coefficients=line if adjusted else standard @ solved(plain)[0],
+        ratio=plain,
+        covariance=standard @ np.linalg.inv(information) @ standard.T * within,
         zone_variance=ratio * within,
         plot_variance=within,
         variance_covariance=np.linalg.pinv(fisher) * within**2,
     )
+
+
+def _line(x: Floats, y: Floats) -> Floats:
+    """The intercept and slope of least squares."""
+    slope = np.cov(x, y)[0, 1] / x.var(ddof=1) if np.ptp(x) else 0.0
+    return np.array([y.mean() - slope * x.mean(), slope])
 
 
 def add_up_to(total: float, zones: list[Mean], floor: float = -np.inf) -> list[Mean]:
