@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from pyproj import Transformer
 
 import gee_agb
@@ -188,6 +189,8 @@ def test_maps(mapped, world, service, follow):
 
 @of_page("docs/totals.md", "docs/report.md")
 def test_totals_and_the_report(mapped, follow):
+    with rasterio.open("map.tif") as ours:
+        rasters.write("cci.tif", 0.8 * ours.read(1, masked=True).filled(np.nan), ours.transform)
     follow(commands_in("docs/totals.md") + commands_in("docs/report.md"))
     assert (
         "湖南省森林蓄积量" in Path("report.html").read_text("utf-8") and Path("model.html").exists()

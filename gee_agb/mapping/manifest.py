@@ -42,6 +42,8 @@ class MapFacts(Frozen):
     validation: dict[str, str | float | None]
     # For each training row of the model, where the route refitted it and so has its own.
     held_out: tuple[float | None, ...] | None = None
+    # The same from the survey's random folds, if other folds scored the model.
+    survey_held_out: tuple[float | None, ...] | None = added(None)
     other_sensors: str = added("")  # a sentence, if the model never saw some of the map's sensors
 
 
@@ -73,7 +75,9 @@ class Manifest(Frozen):
         # A newer version must know an export that an older one started, so the version is fixed.
         anyones = self.model_copy(update={"made_by": "gee-agb 0.1.0"})
         return digest(
-            anyones.model_dump_json(exclude={"pixels": True, "map": {"validation", "held_out"}})
+            anyones.model_dump_json(
+                exclude={"pixels": True, "map": {"validation", "held_out", "survey_held_out"}}
+            )
         )
 
     def save_beside(self, raster: PathLike) -> None:

@@ -98,8 +98,15 @@ def with_smile_scores(facts: MapFacts, model: Model, access: Access) -> MapFacts
         scores.rmse,
         model.validation.rmse,
     )
-    listed = tuple(None if np.isnan(value) else value for value in held_out.tolist())
-    return facts.model_copy(update={"validation": validation, "held_out": listed})
+    found = {"held_out": held_out}
+    if model.design and model.design.fold is not None:
+        folds = np.where(model.plots["is_plot"], model.design.fold, -1)
+        found["survey_held_out"] = _smile(model, access).held_out(folds)
+    listed = {
+        key: tuple(None if np.isnan(value) else value for value in values.tolist())
+        for key, values in found.items()
+    }
+    return facts.model_copy(update={"validation": validation} | listed)
 
 
 def smile_interval(model: Model, facts: MapFacts) -> Interval:

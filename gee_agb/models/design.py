@@ -26,6 +26,10 @@ FEWEST_TRACTS = 5
 # random give about 1.4, and a grid whose lines are twice as far apart as its plots gives 2.
 APART = 2.4
 
+# With more plots than this, the choice of features and tuning owes next to nothing to any one of
+# them. So `totals` may refit the model to its own folds, and `train` need not run them.
+MANY_PLOTS = 5000
+
 MOST_COLUMNS = 100
 _A_WEIGHT = re.compile(
     r"\b(w|wt|wgt|expns|exp|peso|poids|bobot)\b|weight|gewicht|expan|area|\bha\b|权重|面积"

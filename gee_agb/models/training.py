@@ -23,7 +23,7 @@ from gee_agb.models import procedure
 from gee_agb.models.arrays import Floats
 from gee_agb.models.calibration import footprint_factor
 from gee_agb.models.data import TrainingData
-from gee_agb.models.design import PlotDesign
+from gee_agb.models.design import MANY_PLOTS, PlotDesign
 from gee_agb.models.families.table import FAMILIES
 from gee_agb.models.fitted import Fitted, Interval
 from gee_agb.models.model import Model
@@ -278,12 +278,12 @@ def _with_survey_folds(prepared: Prepared, offered: Sequence[Candidate]) -> Plot
     their residuals would overstate its error, and a hold-out leaves most plots without any.
     """
     data, settings = prepared.data, prepared.settings
+    if not settings.survey_folds or data.is_plot.sum() > MANY_PLOTS or np.isnan(data.place).all():
+        return prepared.design
     scheme = random_folds(replace(data, groups=prepared.clusters), settings.folds, settings.seed)
     fold = scheme.folds[0]
     fewest = data.is_plot.sum() - np.bincount(fold[data.is_plot]).max()
-    if not settings.survey_folds or fewest < FEWEST_TO_TRAIN or np.isnan(data.place).all():
-        return prepared.design
-    if np.array_equal(fold, prepared.scheme.folds[0]):
+    if fewest < FEWEST_TO_TRAIN or np.array_equal(fold, prepared.scheme.folds[0]):
         return prepared.design
     eligible = [one for one in offered if one.eligible]
     with progress("Random folds, for totals", 100) as advance:

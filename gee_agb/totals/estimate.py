@@ -1,5 +1,6 @@
 """Sum a map, and estimate the total's uncertainty from its plots and its sample of pixels."""
 
+import logging
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -36,6 +37,8 @@ from gee_agb.totals.sums import MapValues, Sums, ZoneSums, sum_map
 from gee_agb.totals.survey import Survey
 from gee_agb.totals.zone_figures import Corrected, corrected_zones, map_figures
 from gee_agb.totals.zones import Zones
+
+log = logging.getLogger(__name__)
 
 AGREEMENT = 0.02  # how far a map may be from its model, on average, and still be its map
 FEWEST_REFITS = 10
@@ -226,6 +229,8 @@ def match_units(source: MapFile, survey: Survey, settings: TotalsSettings) -> No
     """A corrected total is in the plots' unit, so a map that states none takes theirs."""
     theirs = quantity_in(survey.unit)
     if source.quantity.unit is None and settings.design != "purposive":
+        if theirs.unit:
+            log.info("%s states no unit. Its total is in that of the plots.", source.path.name)
         source.quantity = theirs
     elif None not in (theirs.unit, source.quantity.unit) and theirs.unit != source.quantity.unit:
         raise SettingError(

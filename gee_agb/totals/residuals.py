@@ -11,6 +11,7 @@ from gee_agb.errors import ModelError
 from gee_agb.geo.grid import Indices
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.models.arrays import Floats
+from gee_agb.models.design import MANY_PLOTS
 from gee_agb.models.model import Model
 from gee_agb.parallel import run_tasks
 
@@ -48,7 +49,10 @@ def survey_predictions(
 
     is_usable = np.isfinite(scored[is_plot]).all() and keeps_whole(model.plots["fold"])
     is_random = has_random_folds(model, cluster)
-    if manifest and manifest.map and manifest.map.held_out:
+    has_own_folds = bool(design and design.fold is not None and keeps_whole(design.fold))
+    if (facts := manifest.map if manifest else None) and facts.held_out:
+        if has_own_folds and facts.survey_held_out:
+            return HeldOut(np.array(facts.survey_held_out, float))
         if not is_usable:
             raise ModelError(
                 "Earth Engine's own forest was not tested on every cluster of this survey as a "
@@ -58,17 +62,17 @@ def survey_predictions(
             "Earth Engine's own forest was tested on blocks of plots, which widens the interval."
         )
         return HeldOut(scored, None if is_random else caveat)
-    if design and design.held_out is not None and design.fold is not None:
-        if keeps_whole(design.fold):
-            return HeldOut(design.held_out)
-    elif is_usable and is_random:
+    if design and design.held_out is not None and has_own_folds:
+        return HeldOut(design.held_out)
+    if is_usable and is_random:
         return HeldOut(scored)
     caveat = (
         "The model's own folds do not suit this survey, so it was refitted to random folds of "
         "whole clusters. Its features and tuning were kept, which can make the interval a little "
         "too narrow. To avoid that, train again with this survey's --group."
     )
-    return HeldOut(_refitted(model, cluster, threads), caveat)
+    is_large = is_plot.sum() > MANY_PLOTS
+    return HeldOut(_refitted(model, cluster, threads), None if is_large else caveat)
 
 
 def _refitted(model: Model, cluster: Indices, threads: int) -> Floats:

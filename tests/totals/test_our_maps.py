@@ -234,11 +234,12 @@ def test_a_second_mask_is_estimated_from_the_sample(study, tmp_path):
 
 def test_a_map_from_earth_engines_own_forest_uses_its_residuals_and_both_masks(world, cli):
     table = sample(world.plots, features="red,nir,swir1", **world.server)
-    model = train(table, model="rf", rf={"trees": 10, "min_leaf": 3}, folds=2)
+    model = train(table, model="rf", rf={"trees": 10, "min_leaf": 3}, folds=2, validation="spatial")
     make_map(model, via="smile", out="map.tif")
     found = make_totals("map.tif", model=model, design="random", second_mask="fnf")
-    errors = model.plots["y"] - np.array(manifest_beside("map.tif").map.held_out, float)
-    assert found.correction == pytest.approx(found.area_ha * errors.mean())
+    facts = manifest_beside("map.tif").map
+    errors, at_random = model.plots["y"] - np.array([facts.held_out, facts.survey_held_out], float)
+    assert found.correction == pytest.approx(found.area_ha * at_random.mean())
     assert [mask.area_ha for mask in found.other_masks] == pytest.approx([found.area_ha] * 2)
     model.save("model.agb")
     cli("report", "map.tif", "--model", "model.agb", "--design", "random")
