@@ -17,6 +17,7 @@ TRAINING_ONLY = "training_only"  # 1 or 0
 # Columns that start so hold one standard error each, in the target's unit. Each is shared by all
 # plots, and independent of the others.
 EQUATION_ERROR = "equation_error"
+PLOT_ERROR = "plot_error"  # the whole standard error of a plot's value, for the user alone
 
 
 def is_none(typed: str | None) -> bool:
@@ -28,7 +29,9 @@ def equation_columns(frame: pd.DataFrame) -> list[str]:
 
 
 def design_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name in (WEIGHT, TRAINING_ONLY) if name in frame] + equation_columns(frame)
+    return [one for one in (WEIGHT, TRAINING_ONLY, PLOT_ERROR) if one in frame] + equation_columns(
+        frame
+    )
 
 
 def with_design(frame: pd.DataFrame, target: str | None, settings: PlotSettings) -> pd.DataFrame:

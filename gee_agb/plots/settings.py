@@ -131,6 +131,11 @@ class TreeSettings:
         path="file or name",
     )
     age: str | None = setting(None, "A column or a number: bamboo age in du.", metavar="COL")
+    dbh_error: str | None = setting(
+        None, "A column or a number: the standard error of a diameter, in cm.", metavar="COL"
+    )
+    height_error: str | None = setting(None, "Likewise of a height, in m.", metavar="COL")
+    wood_density_error: str | None = setting(None, "Likewise, in g/cm3.", metavar="COL")
     stems: str | None = setting(
         None, "The column of how many trees a row is, or none.", metavar="COL"
     )

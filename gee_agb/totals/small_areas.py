@@ -44,6 +44,9 @@ class NestedError:
         """The best linear unbiased prediction for a zone, with the root of its squared error."""
         between, within, count = self.zone_variance, self.plot_variance, len(plots)
         each = self.ratio / (1 + count * self.ratio)  # the weight of each of its own plots
+        if count * between > within:
+            # They count at least so much that the estimate is no worse than theirs alone.
+            each = max(each, (count * between - within) / (count * between + within) / count)
         own, scale = each * self.scaled[plots].sum(axis=0), float(self.scale(map_mean))
         lever = np.array([1, map_mean]) / scale - own[:2]
         squared = (1 - count * each) ** 2 * between + count * each**2 * within

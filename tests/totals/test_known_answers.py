@@ -110,3 +110,52 @@ def test_bartlett_has_one_total_wherever_its_boundary_is_given(data, here):
         schemes.add(model.validation.scheme)
     assert schemes == {"random", "clustered"}
     assert found[0] == pytest.approx(found[1], rel=1e-4)
+
+
+@pytest.fixture
+def nouragues(data):
+    trees = pd.read_csv(data / "nouragues_errors" / "trees.csv")
+    # Chave and others 2004: most diameters are a little off, and one in twenty by far more.
+    errors = np.sqrt(0.95 * (0.0062 * trees["D"] + 0.0904) ** 2 + 0.05 * 4.64**2)
+    return trees[["plotId", "D", "H_filled", "WD", "sdWD", "sdH"]].assign(sdD=errors)
+
+
+CHAVE = ["--equation", "chave2014", "--height", "H_filled", "--wood-density", "WD"]
+
+
+def test_the_errors_of_nouragues_plots(nouragues, here, cli):
+    nouragues.to_csv("trees.csv", index=False)
+    errors = ["--dbh-error", "sdD", "--height-error", "sdH", "--wood-density-error", "sdWD"]
+    cli(
+        "plots",
+        "trees.csv",
+        *CHAVE,
+        *errors,
+        "--plot-area",
+        "1ha",
+        "--no-coordinates",
+        "--out",
+        "p.csv",
+    )
+    plots = pd.read_csv("p.csv")
+    assert plots["agb_mg_ha"].tolist() == pytest.approx([463.206, 344.473], abs=1e-3)
+    assert plots["plot_error"].tolist() == pytest.approx([24.3, 14.0], rel=0.1)
+
+
+def test_chaves_shared_error_passes_from_the_trees_to_the_total(nouragues, here, cli):
+    """The trees are dealt out to enough plots for a model, which changes no share of their sum."""
+    random, plot = np.random.default_rng(0), np.arange(len(nouragues)) % 25
+    places = rasters.plots_at(*(np.mgrid[:5, :5].reshape(2, -1) * 4 + 1.5))[["lon", "lat"]]
+    trees = nouragues.assign(plotId=plot).join(places, on="plotId")
+    trees.to_csv("trees.csv", index=False)
+    rasters.write("x.tif", {"x": np.float32(random.random((20, 20)))})
+    cli("plots", "trees.csv", *CHAVE, "--plot-area", "0.08ha", "--out", "plots.csv")
+    cli("sample", "plots.csv", "--raster", "x.tif")
+    cli("train", "table.csv", "--model", "linear")
+    cli("map", "model.agb", "--out", "map.tif")
+    design = ["--design", "systematic", "--population", "land", "--json"]
+    found = cli("totals", "map.tif", "--model", "model.agb", *design).json
+    budget = by_name(found)
+    assert budget["equation"]["relative_error"] == pytest.approx(0.0105, abs=1e-4)
+    parts = [budget[name]["standard_error"] for name in ("sampling", "equation")]
+    assert found["standard_error"] == pytest.approx(np.hypot(*parts))

@@ -4,11 +4,11 @@ import logging
 import math
 import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,12 +40,21 @@ _PRIOR_TREES = 2
 log = logging.getLogger(__name__)
 
 
+class LogFit(NamedTuple):
+    """An equation as a straight line of ln(value) on the logarithm of a tree's size."""
+
+    coefficients: Sequence[float]  # the intercept and the slope
+    covariance: Sequence[Sequence[float]]
+    scatter: float  # the standard deviation of trees about the line
+
+
 @dataclass(frozen=True)
 class Equation:
     name: str
     formula: Formula
     unit: Unit
     correction: float = 1.0
+    fit: LogFit | None = field(default=None, compare=False)
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """One tree's Mg or m³. `values` holds the formula's names."""
@@ -205,8 +214,11 @@ def built_in(name: str) -> dict[str, Equation]:
     """A set's equations, by species and by `set:name`."""
     entry = _data()["sets"][name]
     table: dict[str, Equation] = {}
+    fit = LogFit(**entry["fit"]) if "fit" in entry else None
     for short, given in entry["equations"].items():
-        equation = Equation(f"{name}:{short}", Formula(given["formula"]), parse_unit(entry["unit"]))
+        equation = Equation(
+            f"{name}:{short}", Formula(given["formula"]), parse_unit(entry["unit"]), fit=fit
+        )
         table |= dict.fromkeys([equation.name, *map(plain, given["species"])], equation)
     return table
 

@@ -11,6 +11,7 @@ import pandas as pd
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.settings import PlotSettings, TreeSettings
 from gee_agb.plots.targets import Areas, stated_areas
+from gee_agb.plots.tree_lists.errors import plot_errors
 from gee_agb.plots.tree_lists.inventories import Inventory
 from gee_agb.plots.tree_lists.plot_table import Sites, for_trees
 from gee_agb.plots.tree_lists.positions import square_area_ha
@@ -281,7 +282,7 @@ def per_hectare(
         ranked = shares.sort_values(kind="stable").index.to_frame(index=False)
         leaders = ranked.groupby("plot_id", observed=False)["species"].last()
         stand["dominant_species"] = leaders.astype("str").set_axis(index)
-    return total(values), pd.DataFrame(stand)
+    return total(values), pd.DataFrame(stand | plot_errors(counted, stems_ha, total))
 
 
 def _subplot_shares(

@@ -27,6 +27,7 @@ from gee_agb.plots.tree_lists.allometry import (
     variables_of,
 )
 from gee_agb.plots.tree_lists.conditions import Conditions, read_conditions
+from gee_agb.plots.tree_lists.errors import error_columns, tree_errors
 from gee_agb.plots.tree_lists.expansion import (
     check_stands,
     design_of,
@@ -304,6 +305,9 @@ def _use_equations(
         counted = counted.assign(wood_density=found.values)
     computed = tree_values(table, counted, equations, options)
     trees["value"] = computed["value"]
+    for name, errors in tree_errors(table, computed, equations.values(), options).items():
+        trees[name] = errors
+    read.columns["errors"] = error_columns(table, options)
     trees["height_m"] = computed["height_m"].reindex(trees.index).fillna(trees["height_m"])
     trees["height_estimated"] = computed["height_estimated"].reindex(trees.index, fill_value=False)
     is_usable = (trees["value"] >= 0) & np.isfinite(trees["value"])
