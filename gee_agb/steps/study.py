@@ -169,11 +169,8 @@ class _Study:
             ignored |= {"strata"} if self._given.get("strata") == "forest_type" else set()
         summing, training = read(TotalsSettings, self._given), read(TrainSettings, self._given)
         if training.validation != "auto" or training.mask_name in ("", "none", *FOREST_MAPS):
-            ignored |= {
-                "mask",
-                "mask_values",
-                "mask_column",
-            }  # only a file's forest can change the folds
+            # Only a file's forest can change the folds.
+            ignored |= {"mask", "mask_values", "mask_column"}
         settings = only(self._given, TrainSettings) | self._target()
         if training.validation in ("holdout", "spatial") and summing.design == "purposive":
             settings.setdefault("survey_folds", False)

@@ -221,7 +221,7 @@ def _forest_area(
         return None
     if not accounting.is_masked:
         raise SettingError("--area-points corrects a forest mask, and this map has none. Give one.")
-    areas = accounting.stocked_ha(sums.region), accounting.ledger(sums.region).non_forest_ha
+    areas = accounting.stocked_ha(sums.region), accounting.ledger(sums.region).outside_mask_ha
     return area_from_points(points["is_forest"].to_numpy(bool), under, *areas)
 
 

@@ -38,6 +38,10 @@ class Ledger:
     non_forest_ha: float
     no_mask_data_ha: float = 0.0  # the mask does not say whether it is forest, so it is left out
 
+    @property
+    def outside_mask_ha(self) -> float:
+        return self.non_forest_ha + self.no_mask_data_ha
+
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:

@@ -125,7 +125,7 @@ def _modelled(
         intercept, slope = fit.coefficients.tolist()
         return totals, SmallAreas(None, intercept, slope, fit.zone_variance, fit.plot_variance)
 
-    rest = [zone.ledger.non_forest_ha * accounting.counts_non_forest for zone, _ in zones]
+    rest = [zone.ledger.outside_mask_ha * accounting.counts_non_forest for zone, _ in zones]
     sizes = [
         (zone.area_ha - area, zone.area_ha * (zone.mean or 0))
         for (zone, _), area in zip(zones, rest, strict=True)

@@ -143,7 +143,7 @@ def test_auto_validation_compares_the_plots_with_the_forest(study, tmp_path):
     )
     assert study.train(plots, model="linear").validation.scheme == "clustered"
     model = study.train(plots, model="linear", mask=mask)
-    assert (model.validation.scheme, model.settings["mask"]) == ("random", "mask.tif")
+    assert (model.validation.scheme, model.settings["mask"]) == ("random", ["mask.tif"])
 
 
 def test_footprints_that_read_low_or_high_move_neither_the_total_nor_its_error(study, tmp_path):

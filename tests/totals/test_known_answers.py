@@ -108,8 +108,12 @@ def test_bartlett_has_one_total_wherever_its_boundary_is_given(data, here):
         assert totals.inference.clusters == totals.plots > 400
         found.append((totals.total, totals.lower, totals.upper))
         schemes.add(model.validation.scheme)
+    make_map(model, out="whole.tif")
+    cut = make_totals(
+        "whole.tif", model=model, design="systematic", population="land", region=boundary
+    )
     assert schemes == {"random", "clustered"}
-    assert found[0] == pytest.approx(found[1], rel=1e-4)
+    np.testing.assert_allclose(found, [(cut.total, cut.lower, cut.upper)] * 2, rtol=1e-6)
 
 
 @pytest.fixture

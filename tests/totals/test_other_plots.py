@@ -71,6 +71,11 @@ def test_plots_of_forest_cannot_vouch_for_a_map_of_all_land(study, plots, here):
     path = rasters.write("all.tif", np.float32(study.agb))
     with pytest.raises(SettingError, match="--mask"):
         make_totals(path, plots=plots, design="random")
+    north = write_zones("north.gpkg", [box(0, 0, 40, SIDE)])
+    cut = {"mask": study.mask, "mask_values": "1,2,3", "region": north}
+    found = make_totals(path, plots=plots, design="random", **cut)
+    assert found.covers == "forest" and found.inference.left_out.keys() == {"outside the region"}
+    assert found.lower < (study.agb * study.areas)[:40].sum() < found.upper
 
 
 def test_plots_that_trained_the_map_are_not_taken_as_unseen(study, tmp_path):

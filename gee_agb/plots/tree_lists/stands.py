@@ -307,7 +307,7 @@ def _use_equations(
     trees["value"] = computed["value"]
     for name, errors in tree_errors(table, computed, equations.values(), options).items():
         trees[name] = errors
-    read.columns["errors"] = error_columns(table, options)
+    reading.add("errors", *error_columns(table, options))
     trees["height_m"] = computed["height_m"].reindex(trees.index).fillna(trees["height_m"])
     trees["height_estimated"] = computed["height_estimated"].reindex(trees.index, fill_value=False)
     is_usable = (trees["value"] >= 0) & np.isfinite(trees["value"])
