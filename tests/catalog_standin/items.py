@@ -15,6 +15,9 @@ Sentinel-2's files must hold the +1000 just when `holds_offset(item)` says so, u
 of Earth Search's wrong flag. A duplicate is a second call with a later `processed` (and, on Earth
 Search, `sequence=1`); the other half of a split pass also has another `datastrip`.
 
+DEM, WorldCover and PALSAR tiles are named by the whole degrees south-west of their centre. For two
+small tiles in one degree give each its own `corner=("N27", "E111")`, or one replaces the other.
+
 Items of HLS, NASADEM, WorldCover and PALSAR follow their collections' templates: no recorded item
 of theirs was at hand, so their ids and lesser properties may differ from the real ones.
 """
@@ -200,9 +203,9 @@ def hls(web, product, files, when, *, tile="49RFM", cloud=0.0, **options):
     return _item(collection, name, files, common, assets, **options)
 
 
-def copernicus_dem(web, provider, path, **options):
+def copernicus_dem(web, provider, path, corner=None, **options):
     """Earth Search's real href is s3://copernicus-dem-30m/KEY; here it is that key on loopback."""
-    north, east = _corner(path)
+    north, east = corner or _corner(path)
     name = f"Copernicus_DSM_COG_10_{north}_00_{east}_00_DEM"
     common = {"datetime": "2021-04-22T00:00:00Z", "gsd": 30, "platform": "TanDEM-X"}
     if _is_planetary(provider):
@@ -215,15 +218,15 @@ def copernicus_dem(web, provider, path, **options):
     return _item("cop-dem-glo-30", name, {"data": path}, common, {"data": asset}, **options)
 
 
-def nasadem(web, path, **options):
-    name = "NASADEM_HGT_" + "".join(_corner(path)).lower()
+def nasadem(web, path, corner=None, **options):
+    name = "NASADEM_HGT_" + "".join(corner or _corner(path)).lower()
     assets = {"elevation": _asset(web, path, f"{container_of('nasadem')}/v001/{name}.tif")}
     common = {"datetime": "2000-02-20T00:00:00Z"}
     return _item("nasadem", name, {"elevation": path}, common, assets, **options)
 
 
-def worldcover(web, path, year=2021, **options):
-    version, tile = {2020: 1, 2021: 2}[year], "".join(_corner(path))
+def worldcover(web, path, year=2021, corner=None, **options):
+    version, tile = {2020: 1, 2021: 2}[year], "".join(corner or _corner(path))
     name = f"ESA_WorldCover_10m_{year}_v{version}00_{tile}"
     at = f"{container_of('esa-worldcover')}/v{version}00/{year}/map/{name}_Map.tif"
     assets = {"map": _asset(web, path, at, {"nodata": 0, "data_type": "uint8"})}
@@ -232,17 +235,18 @@ def worldcover(web, path, year=2021, **options):
     return _item("esa-worldcover", name, {"map": path}, common, assets, **options)
 
 
-def palsar(web, files, year=2020, **options):
-    return _alos(web, "alos-palsar-mosaic", "F02DAR_MOS", files, year, options)
+def palsar(web, files, year=2020, corner=None, **options):
+    return _alos(web, "alos-palsar-mosaic", "F02DAR_MOS", files, year, corner, options)
 
 
-def forest_map(web, path, year=2020, **options):
+def forest_map(web, path, year=2020, corner=None, **options):
     """Its classes are 1 and 2 for forest, 3 for other land, 4 for water and 0 for no data."""
-    return _alos(web, "alos-fnf-mosaic", "FNF", {"C": path}, year, options)
+    return _alos(web, "alos-fnf-mosaic", "FNF", {"C": path}, year, corner, options)
 
 
-def _alos(web, collection, kind, files, year, options):
-    name = f"{''.join(_corner(next(iter(files.values()))))}_{year % 100}_{kind}"
+def _alos(web, collection, kind, files, year, corner, options):
+    tile = "".join(corner or _corner(next(iter(files.values()))))
+    name = f"{tile}_{year % 100}_{kind}"
     folder = f"{container_of(collection)}/v200/{collection.replace('-', '_')}/{year}"
     classes = {"nodata": 0, "data_type": "uint8"}
     assets = {

@@ -87,6 +87,21 @@ def test_rustac_serves_the_items_also_through_the_proxy(web, tiff):
         requests.get(url)
 
 
+def test_duplicates_halves_and_neighbours_stay_apart(web, tiff):
+    band = tiff()
+    again = {"processed": "2024-01-01", "sequence": 1}
+    half = {"processed": "2023-07-01T09:00", "sequence": 2, "datastrip": "2023-07-01T03:09"}
+    for provider in ("planetary", "earth-search"):
+        made = [
+            items.sentinel2(web, provider, {"B04": band}, "2023-07-01", **options)
+            for options in ({}, again, half)
+        ]
+        starts = [item["properties"]["s2:datastrip_id"].split("_")[-2] for item in made]
+        assert starts[0] == starts[1] != starts[2]
+        made += [items.copernicus_dem(web, provider, band, ("N28", e)) for e in ("E111", "E112")]
+        assert len({item["id"] for item in made}) == len(set(hrefs_in(made))) == 5
+
+
 def test_an_outside_href_is_refused(web):
     item = {"assets": {"data": {"href": "https://example.invalid/a.tif"}}}
     with pytest.raises(ValueError, match="not on loopback"):
