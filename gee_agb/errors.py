@@ -19,6 +19,10 @@ class SourceError(AgbError):
     """The imagery or a raster cannot give what was asked of it."""
 
 
+class NoImagery(SourceError):
+    """The source has no scene or file of the dates that were asked for."""
+
+
 class ModelError(AgbError):
     """A model cannot be fitted, opened or applied."""
 

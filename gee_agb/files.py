@@ -16,6 +16,7 @@ PathLike = str | os.PathLike[str]
 
 SIGNATURE = "gee-agb"  # in the metadata of our pictures
 STAGING = ".gee-agb-"
+YEAR_MARK = "{year}"  # in the name of an input that has a file for each year
 
 
 @contextmanager

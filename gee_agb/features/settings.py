@@ -29,7 +29,7 @@ class SourceSettings:
     raster: tuple[str, ...] = setting(
         (),
         "A local raster whose bands are features: "
-        "a file, or a pattern or folder of tiles. May be repeated.",
+        "a file, or a pattern or folder of tiles. {year} in it is the year. May be repeated.",
         metavar="[NAME=]FILE",
         path="file",
         repeat=True,
@@ -131,6 +131,9 @@ class SampleSettings:
     )
     min_valid: float = setting(
         0.5, "Least share of a plot's footprint that must have data.", flag=False, gt=0, le=1
+    )
+    match_years: bool = setting(
+        False, "Read each plot from the imagery and layers of the year in which it was measured."
     )
     type_column: str | None = setting(
         None,

@@ -116,6 +116,25 @@ class PlotFacts(Frozen):
     signed: bool = added(False)  # the target is a change, and its negative values are losses
 
 
+class YearData(Frozen):
+    """The part of a Stack that may differ from year to year."""
+
+    grid: Grid
+    series: dict[str, Series] = {}
+    rasters: dict[str, BandFile | AssetBand] = {}
+
+    @classmethod
+    def of(cls, stack: "Stack") -> "YearData":
+        return cls(grid=stack.grid, series=stack.series, rasters=stack.rasters)
+
+
+class MatchedYears(Frozen):
+    """What the plots of each year were read from, with `--match-years`."""
+
+    years: dict[int, YearData]
+    settings: dict[str, Any]  # those of the source, with which a map asks it for another year
+
+
 class Stack(Frozen):
     """The features of a study, the grid that they lie on, and the data that they come from."""
 
@@ -133,6 +152,7 @@ class Stack(Frozen):
     plots: PlotFacts = added(PlotFacts())
     provisional: bool = False  # made for a dry run, with placeholders
     stored: StoredFeatures | None = added(None)  # the rest of the Stack says how they were made
+    matched: MatchedYears | None = added(None)  # the rest of the Stack is the year to map
 
     @property
     def is_on_server(self) -> bool:
@@ -145,6 +165,20 @@ class Stack(Frozen):
         years = [day.year for one in self.series.values() for span in one.periods for day in span]
         years = years or ([self.year] if self.year else [])
         return (min(years), max(years)) if years else None
+
+    @property
+    def matched_years(self) -> list[int]:
+        """The years that plots were read from, each from its own. Empty if all shared one."""
+        return sorted(self.matched.years) if self.matched else []
+
+    def in_year(self, year: int | None) -> "Stack":
+        """The Stack of one year alone: this year if it is among the matched, or else its own."""
+        if not (self.matched and year in self.matched.years):
+            return self.changed(matched=None)
+        return self.changed(matched=None, year=year, **dict(self.matched.years[year]))
+
+    def each_year(self) -> list["Stack"]:
+        return [self.in_year(year) for year in dict.fromkeys([self.year, *self.matched_years])]
 
     def files(self) -> list[BandFile]:
         """Every band that is read from a file."""

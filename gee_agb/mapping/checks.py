@@ -15,6 +15,7 @@ from gee_agb.features.stack import Stack
 from gee_agb.geo.bands import BandFile
 from gee_agb.models.feature_checks import GROSS, check_offset, check_order, check_scale
 from gee_agb.models.model import Model
+from gee_agb.plots.years import YEAR
 from gee_agb.sampling.cover import plot_values
 from gee_agb.sources.checks import Inputs
 from gee_agb.sources.resolve import source_of
@@ -49,12 +50,15 @@ class Pair(NamedTuple):
 
 def check_source(model: Model, stack: Stack, access: Access) -> None:
     """Refuse a source whose values are not those of the model's table."""
-    trained_on = model.stack
+    trained_on, is_new_sensor = model.stack, other_sensors(model.stack, stack)
+    # Of a model of several years, only the plots of the map's year can have the map's values.
+    trained_on = trained_on and trained_on.in_year(stack.year)
     with suppress(NoReply):
         if trained_on and trained_on.footprint.polygons:  # a model does not keep their outlines
             _check_pixels(model, stack, access)
-        elif other_sensors(trained_on, stack) and (pairs := _at_plots(model, stack, access)):
-            _compare(model, pairs, is_same_time=_is_same_time(trained_on, stack))
+        elif is_new_sensor and (pairs := _at_plots(model, stack, access, of_any_year=True)):
+            is_matched = bool(model.stack and model.stack.matched)
+            _compare(model, pairs, not is_matched and _is_same_time(trained_on, stack))
         elif trained_on and source_of(stack, access).is_same_data(stack, trained_on):
             _refuse_edited_table(model, _at_plots(model, stack, access, OWN_SOURCE_PLOTS))
         elif _is_same_time(trained_on, stack) and (pairs := _at_plots(model, stack, access)):
@@ -67,9 +71,12 @@ def check_source(model: Model, stack: Stack, access: Access) -> None:
 def other_sensors(trained_on: Stack | None, stack: Stack) -> str:
     """A sentence that names the sensors in a map's scenes that its model never saw, or ""."""
     old, new = (
-        {scene.product for series in one.series.values() for scene in series.scenes or ()}
-        if one
-        else set()
+        {
+            scene.product
+            for year in (one.each_year() if one else ())
+            for series in year.series.values()
+            for scene in series.scenes or ()
+        }
         for one in (trained_on, stack)
     )
     old, new = ({name for name in one if name.startswith("landsat")} for one in (old, new))
@@ -104,11 +111,14 @@ def _is_same_time(trained: Stack | None, stack: Stack) -> bool:
 
 
 def _at_plots(
-    model: Model, stack: Stack, access: Access, most: int = MOST_PLOTS
+    model: Model, stack: Stack, access: Access, most: int = MOST_PLOTS, of_any_year: bool = False
 ) -> dict[str, Pair]:
     """Each feature sampled again at some plots. Empty if too few lie in the source to tell."""
     lon, lat = model.plots["lon"], model.plots["lat"]
-    inside = np.flatnonzero(stack.grid.window.holds(*stack.grid.locate(lon, lat)))
+    is_wanted = stack.grid.window.holds(*stack.grid.locate(lon, lat))
+    if model.stack and model.stack.matched and not of_any_year:
+        is_wanted &= _survey_years(model) == stack.year
+    inside = np.flatnonzero(is_wanted)
     if len(inside) < FEWEST_PAIRS:
         return {}
     chosen = inside[:: -(-len(inside) // most)]
@@ -124,6 +134,11 @@ def _at_plots(
         name: Pair(all_[chosen][known], again[known], all_.std())
         for name, all_, again in zip(model.features, trained, here, strict=True)
     }
+
+
+def _survey_years(model: Model) -> np.ndarray:
+    numbers = model.design.numbers if model.design else {}
+    return numbers.get(YEAR, np.full(len(model.plot_ids), np.nan))
 
 
 def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:

@@ -116,6 +116,7 @@ class TrainingData:
     classes: frozenset[str] = frozenset()
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # code 1 is the first
     forest_types: tuple[str, ...] = ()  # likewise, for the `forest_type` feature of a Stack
+    plot: Indices | None = None  # the same for the visits to one plot
 
     def __len__(self) -> int:
         return len(self.y)
@@ -123,7 +124,8 @@ class TrainingData:
     def take(self, index: Indices) -> "TrainingData":
         arrays = {name: getattr(self, name)[index] for name in ("y", "place", "groups", "is_plot")}
         features = {name: values[index] for name, values in self.features.items()}
-        return replace(self, features=features, **arrays)
+        plot = None if self.plot is None else self.plot[index]
+        return replace(self, features=features, plot=plot, **arrays)
 
     def class_name(self, feature: str, code: float) -> str:
         labels = self.labels.get(feature, self.forest_types if feature == "forest_type" else ())

@@ -112,6 +112,7 @@ def prepare(
         place=place,
         groups=clusters,
         is_plot=~is_footprint(frame),
+        plot=pd.factorize(frame["plot_id"])[0],
         classes=frozenset({*settings.classes, *labels} & set(wanted)),
         labels=labels,
         forest_types=stack.recipe.forest_type.labels if stack and stack.recipe.forest_type else (),

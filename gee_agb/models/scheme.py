@@ -141,7 +141,8 @@ def held_together(
     """The groups that no fold may split, the scheme's name, and what the groups are called."""
     clusters = len(np.unique(data.groups))
     if settings.validation == "kfold" and not settings.group:  # which ignores how close plots are
-        data, clusters = replace(data, groups=np.arange(len(data))), len(data)
+        visits = np.arange(len(data)) if data.plot is None else data.plot
+        data, clusters = replace(data, groups=visits), len(data)
     groups = whole_clusters(data)
     name, together = "random", "repeated plot" if groups.max() + 1 < len(groups) else ""
     if settings.group:

@@ -218,6 +218,7 @@ def _inputs(stack: Stack) -> dict[str, Any]:
         ),
         **{f"Imagery, {name}": text for name, text in imagery(stack).items()},
         "Year of annual layers": stack.year,
+        "Years that plots were read from": listing(stack.matched_years, 40) or None,
         "Layers": listing(layers, 40),
     }
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from gee_agb.engines.access import Access
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
-from gee_agb.errors import SettingError, SourceError
+from gee_agb.errors import NoImagery, SettingError
 from gee_agb.features import dates
 from gee_agb.features.optical import products_in
 from gee_agb.features.sensors import (
@@ -244,7 +244,7 @@ def _check_not_empty(series: Series) -> None:
     span = f"It has scenes from {first}" + (f" to {last}." if last.year < 9999 else ".")
     if series.sensor == "s2-l2a" and series.periods[0][0] < L2A_IS_GLOBAL_FROM:
         span = "Outside Europe it begins in December 2018: before that, use --sensor s2-l1c."
-    raise SourceError(
+    raise NoImagery(
         f"Earth Engine has no {series.sensor} scene of this region from "
         f"{dates.describe(series.periods)}. {span}"
     )

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -11,12 +12,13 @@ import shapely
 from shapely.affinity import translate
 
 from gee_agb.engines.access import Access
-from gee_agb.errors import SettingError, SourceError, listing
+from gee_agb.errors import NoImagery, SettingError, SourceError, listing
 from gee_agb.features import dates
 from gee_agb.features.optical import lacking_bands
 from gee_agb.features.sensors import FOREST_MAPS
-from gee_agb.features.settings import MaskSettings
+from gee_agb.features.settings import MaskSettings, SourceSettings
 from gee_agb.features.stack import OPTICAL, ForestMask, Series, Stack
+from gee_agb.files import YEAR_MARK, matching
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import (
@@ -59,6 +61,7 @@ class FileSource:
         self._access = access
 
     def offer(self, request: Request) -> Stack:
+        request = replace(request, settings=_in_its_year(request.settings))
         settings = request.settings
         if settings.asset or settings.elevation_model:
             raise SettingError(
@@ -154,6 +157,24 @@ def clipped(stack: Stack, name: str) -> Stack:
     return stack.changed(grid=grid, region=region.on(grid))
 
 
+def _in_its_year(settings: SourceSettings) -> SourceSettings:
+    """The settings with `--year` written into the names of files that have a place for it."""
+
+    def filled(item: str) -> str:
+        if YEAR_MARK not in item:
+            return item
+        if settings.year is None:
+            raise SettingError(f"Say which year {item} is of, with --year or --match-years.")
+        item = item.replace(YEAR_MARK, str(settings.year))
+        path = item.partition("=")[2] or item
+        if not (matching(item) or matching(path) or matching(path.rpartition(":")[0])):
+            raise NoImagery(f"{path} does not exist.")
+        return item
+
+    scenes = settings.scenes and filled(settings.scenes)
+    return replace(settings, raster=tuple(map(filled, settings.raster)), scenes=scenes)
+
+
 def _series(request: Request) -> dict[str, Series]:
     """The scenes of each season. Their bounds are not yet set."""
     sensor, scenes = find_scenes(request.settings)
@@ -166,7 +187,7 @@ def _series(request: Request) -> dict[str, Series]:
     for name, runs in periods.items():
         members = tuple(scene for scene in scenes if any(a <= scene.day <= b for a, b in runs))
         if not members:
-            raise SourceError(
+            raise NoImagery(
                 f"No scene in {request.settings.scenes} is from {dates.describe(runs)}. "
                 f"They are {span}."
             )

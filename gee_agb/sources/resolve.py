@@ -11,11 +11,12 @@ from gee_agb.features.catalogue import TEXTURE, Catalogue, UnknownFeature
 from gee_agb.features.layers import OverScenes, walk
 from gee_agb.features.names import default_features, expand
 from gee_agb.features.settings import FeatureSettings, SourceSettings
-from gee_agb.features.stack import Stack
+from gee_agb.features.stack import Stack, YearData
 from gee_agb.sources.base import Source
 from gee_agb.sources.earthengine import EarthEngineSource
 from gee_agb.sources.files import FileSource, clipped, with_nodata
 from gee_agb.sources.request import Request, inherit, make_request
+from gee_agb.sources.years import for_map
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,13 @@ def resolve(request: Request, access: Access, default: Choose = default_features
 
 
 def feature_names(whole: Stack, request: Request, default: Choose = default_features) -> list[str]:
-    catalogue, patterns = Catalogue(whole), request.features.features
-    if not (names := expand(patterns, catalogue) if patterns else default(catalogue)):
+    """Those that are asked for. Of several years, a pattern takes what all of them have."""
+    patterns = request.features.features
+    first, *others = (
+        expand(patterns, catalogue) if patterns else default(catalogue)
+        for catalogue in map(Catalogue, whole.each_year())
+    )
+    if not (names := [name for name in first if all(name in other for other in others)]):
         raise SettingError("Give the imagery's dates with --start and --end, or name --features.")
     return names
 
@@ -57,6 +63,8 @@ def stack_to_map(
     in the settings. Local files that have moved are looked for around the folder `near`.
     `typical` has the middle value of each feature at the plots."""
     features = tuple(typical)
+    if trained_on:
+        trained_on, settings = for_map(trained_on, settings)
     request = make_request(settings, FeatureSettings(features=features))
     if trained_on and _is_own_source(trained_on, request, access):
         own = source_of(trained_on, access).refresh(narrowed(trained_on, features), near)
@@ -119,6 +127,9 @@ def narrowed(stack: Stack, names: Sequence[str]) -> Stack:
     layers = walk(catalogue.layers(names))
     series = {step.series for step in layers if isinstance(step, OverScenes)}
     features = tuple(map(catalogue.spelling, names))
+    if stack.matched:
+        years = {y: YearData.of(narrowed(stack.in_year(y), names)) for y in stack.matched_years}
+        stack = stack.changed(matched=stack.matched.model_copy(update={"years": years}))
     return stack.changed(
         features=features,
         classes=tuple(

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from gee_agb.engines.access import open_access
+from gee_agb.engines.access import Access, open_access
 from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RunSettings
-from gee_agb.errors import PlotError, SettingError, SourceError
+from gee_agb.errors import PlotError, SettingError, SourceError, listing
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.forest_type import fit_classes
 from gee_agb.features.names import land_bands
@@ -29,12 +29,15 @@ from gee_agb.plots.coordinates import OUTSIDE_REGION
 from gee_agb.plots.plots import Plots, checked_plots, id_names, within_region
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
-from gee_agb.plots.years import YEAR, far_from, far_plots_text
+from gee_agb.plots.years import YEAR, far_from, far_plots_text, survey_years
 from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
 from gee_agb.sampling.table import SampleTable
+from gee_agb.sampling.years import values_by_year
 from gee_agb.settings import check_keys, read
-from gee_agb.sources.request import make_request
+from gee_agb.sources.base import Source
+from gee_agb.sources.request import Request, make_request
 from gee_agb.sources.resolve import feature_names, narrowed, source_for
+from gee_agb.sources.years import YearlySource
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, read_table
@@ -65,11 +68,8 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
         refuse_overwrite(out, plots)
     if bucket := access.settings.bucket:
         Location.parse(bucket)
-    source = source_for(request.settings, access)
-    whole = source.offer(request)
     reading = read(PlotSettings, settings)
-    _check_datum(whole, reading)
-    field = _field_plots(plots, reading, _box(whole))
+    source, whole, field = _offer(access, request, plots, reading, how.match_years)
     names = feature_names(whole, request)
     type_column = _type_column(field, how.type_column)
     type_bands = land_bands(Catalogue(whole)) if type_column else []
@@ -83,7 +83,12 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     folder = work_folder(out) if out else home() / "sampling" / stack.digest()[:16]
 
     def values_of(stack: Stack) -> PlotValues:
-        wanted = field.frame["status"] != OUTSIDE_REGION
+        if stack.matched:
+            return values_by_year(stack, field.frame[YEAR].to_numpy(float), values_at)
+        return values_at(stack, np.ones(len(field.frame), bool))
+
+    def values_at(stack: Stack, rows: np.ndarray) -> PlotValues:
+        wanted = rows & (field.frame["status"] != OUTSIDE_REGION)
         lon, lat = (field.frame[name].where(wanted).to_numpy(float) for name in ("lon", "lat"))
         return plot_values(
             stack,
@@ -94,7 +99,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             if field.polygons is None
             else np.where(wanted, field.polygons, np.array(None)),
             min_valid=how.min_valid,
-            work_folder=folder,
+            work_folder=folder.with_suffix(f".{stack.year}.parts") if how.match_years else folder,
         )
 
     access.note_plots_sent(stack, len(field.frame))
@@ -120,6 +125,33 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     return table
 
 
+def _offer(
+    access: Access, request: Request, plots: Table, reading: PlotSettings, match_years: bool
+) -> tuple[Source | YearlySource, Stack, Plots]:
+    """The source, all that it has, and the plots, whose axes it helps to put in order."""
+    source = source_for(request.settings, access)
+    table = read_table(plots, reading, text=id_names(reading))
+    years = _years(survey_years(table, reading)[0]) if match_years else None
+    asked = YearlySource(source, years) if years else source
+    whole = asked.offer(request)
+    _check_datum(whole, reading)
+    field = _field_plots(table, reading, _box(whole))
+    # The year of a row that has no place must not choose the sensor for all.
+    if years and years != (placed := _years(field.frame[YEAR][field.frame["lon"].notna()])):
+        asked = YearlySource(source, placed)
+        whole = asked.offer(request)
+    return asked, whole, field
+
+
+def _years(column: pd.Series | None) -> set[int]:
+    if column is None or not column.count():
+        raise PlotError(
+            "--match-years needs the year in which each plot was measured. Name its column with "
+            "--survey-year."
+        )
+    return set(column.dropna().astype(int).tolist())
+
+
 def _in_region(field: Plots, stack: Stack) -> Plots:
     if stack.region is None or stack.provisional:
         return field
@@ -143,9 +175,10 @@ def _check_datum(stack: Stack, settings: PlotSettings) -> None:
         )
 
 
-def _field_plots(plots: Table, settings: PlotSettings, within: shapely.Geometry | None) -> Plots:
+def _field_plots(
+    table: pd.DataFrame, settings: PlotSettings, within: shapely.Geometry | None
+) -> Plots:
     """Places that nobody has measured may be sampled too, to predict there."""
-    table = read_table(plots, settings, text=id_names(settings))
     has_target = bool(settings.target or target_candidates(table))
     if not has_target:
         log.warning(
@@ -196,8 +229,15 @@ def _frame(field: Plots, values: PlotValues) -> pd.DataFrame:
 
 def _warn_of_dates(table: SampleTable) -> None:
     plots, imagery = table.frame[table.frame["status"] == OK], table.stack.imagery_years
-    if YEAR in plots and len(far := plots[far_from(plots[YEAR].to_numpy(float), imagery)]):
-        log.warning("%s", far_plots_text(far["plot_id"].tolist(), imagery))
+    if years := table.stack.matched_years:
+        log.info(
+            "Each plot was read from its own year: %s. A map is of %d, unless --year is given.",
+            listing(years),
+            table.stack.year,
+        )
+    elif YEAR in plots and len(far := plots[far_from(plots[YEAR].to_numpy(float), imagery)]):
+        advice = " To read each plot from its own year, give --match-years."
+        log.warning("%s", far_plots_text(far["plot_id"].tolist(), imagery) + advice)
 
 
 def _check_any_sampled(table: SampleTable, values: PlotValues) -> None:

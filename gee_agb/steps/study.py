@@ -20,6 +20,7 @@ from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.features.sensors import FOREST_MAPS
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.files import (
+    YEAR_MARK,
     PathLike,
     as_json,
     check_writable,
@@ -342,7 +343,7 @@ def files_named(given: Mapping[str, Any]) -> list[Path]:
 
 def _matches(pattern: str, kind: PathKind) -> list[Path]:
     """The paths that match. `region = "hunan"` means the province, even beside such a folder."""
-    may_be_name = kind == "file or name"
+    may_be_name, pattern = kind == "file or name", pattern.replace(YEAR_MARK, "????")
     found = matching(pattern) or matching(re.sub(r"(?<=\.nc):\w+$", "", pattern))  # a variable
     return [one for one in found if one.suffix or one.is_file() or not may_be_name]
 

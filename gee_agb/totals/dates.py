@@ -31,8 +31,21 @@ def is_of_other_years(source: MapFile, model: Model | None) -> bool:
     """Whether the model was applied to imagery of other years than it was trained on."""
     if not (model and model.stack and source.manifest):
         return False
-    mapped, trained = source.manifest.stack.imagery_years, model.stack.imagery_years
+    stack = source.manifest.stack
+    mapped, trained = stack.imagery_years, model.stack.in_year(stack.year).imagery_years
     return None not in (mapped, trained) and mapped != trained
+
+
+def is_matched(model: Model | None) -> bool:
+    """Whether each plot was read from its own year, so that the model belongs to no one year."""
+    return bool(model and model.stack and model.stack.matched)
+
+
+def rests_on_other_years(dates: Dates, source: MapFile, model: Model) -> bool:
+    """Whether the model's errors were measured in other years than the map shows."""
+    if is_matched(model) and source.manifest:
+        return {dates.plots_first, dates.plots_last} != {source.manifest.stack.year}
+    return is_of_other_years(source, model)
 
 
 def growth_factors(
@@ -68,6 +81,7 @@ def dates_of(
     weights: Floats,
     imagery: tuple[int, int] | None,
     belongs_to_map: bool,
+    is_matched: bool = False,
 ) -> Dates:
     """`rows` are those that the total rests on, and `weights` are theirs."""
     years = survey.years[rows] if survey else np.empty(0)
@@ -75,6 +89,6 @@ def dates_of(
     if survey is None or not known.any():
         return Dates(map_year(imagery) if belongs_to_map else None, None, None, imagery, ())
     own = round(float(np.average(years[known], weights=weights[known])), 1)
-    far = survey.frame["plot_id"].to_numpy()[rows][far_from(years, imagery)]
-    year = map_year(imagery) if belongs_to_map else own
+    far = survey.frame["plot_id"].to_numpy()[rows][far_from(years, imagery) & (not is_matched)]
+    year = map_year(imagery) if belongs_to_map or is_matched else own
     return Dates(year, int(years[known].min()), int(years[known].max()), imagery, tuple(far))

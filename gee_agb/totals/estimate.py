@@ -17,7 +17,7 @@ from gee_agb.text import region_name
 from gee_agb.totals import correction
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.budget import Shared
-from gee_agb.totals.dates import dates_of, growth_factors, is_of_other_years, map_year
+from gee_agb.totals.dates import dates_of, growth_factors, is_matched, is_of_other_years, map_year
 from gee_agb.totals.estimator import SurveyDesign, difference, regression
 from gee_agb.totals.forest_area import ForestArea, area_from_points
 from gee_agb.totals.map_file import MapFile
@@ -135,7 +135,9 @@ def estimate(
         mask=source.mask.name if source.mask else None,
         confidence=settings.confidence,
         budget=budget.rows(sampling, figures.total),
-        dates=dates_of(survey, rows, weights, imagery, is_of_map or not (model or inference)),
+        dates=dates_of(
+            survey, rows, weights, imagery, is_of_map or not (model or inference), is_matched(model)
+        ),
         inference=inference,
         bias=correction.map_bias(compared.design, compared.observed, compared.mapped, level),
         forest_area=area,
@@ -254,6 +256,11 @@ def check_request(
             "Give its --model, to undo that."
         )
     _check_design(bool(model or has_plots), settings)
+    if settings.growth is not None and is_matched(model):
+        raise SettingError(
+            "This model read each plot from its own year, so the map already is of the year that "
+            "it shows. Leave --growth out."
+        )
     if settings.growth is not None and is_of_other_years(source, model):
         raise SettingError(
             "This map is of other years than its model was trained on, so it already shows the "

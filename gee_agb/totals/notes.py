@@ -10,7 +10,7 @@ from gee_agb.models.scores import Scores, score
 from gee_agb.plots.years import far_plots_text
 from gee_agb.text import amount, counted, number, percent
 from gee_agb.totals.accounting import Accounting
-from gee_agb.totals.dates import is_of_other_years
+from gee_agb.totals.dates import rests_on_other_years
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.plot_sample import OUTSIDE_MASK
 from gee_agb.totals.residuals import scored_predictions
@@ -37,7 +37,7 @@ def notes_on(
     if totals.inference and totals.survey:
         notes += _on_the_sample(totals, totals.inference, totals.survey)
     if model:
-        if totals.inference and is_of_other_years(source, model):
+        if totals.inference and rests_on_other_years(totals.dates, source, model):
             notes.append(
                 "The map is of other years than its model was trained on. The interval assumes "
                 "that the model errs alike in both, which these plots cannot check."
