@@ -104,7 +104,7 @@ def test_the_source_check_compares_the_plots_of_the_maps_year(visits, yearly_ras
 
 
 def test_plots_with_no_year_or_no_imagery_keep_their_rows(visits, scenes):
-    visits.loc[[0, 1, 2], "year"] = np.nan, 2016, 2023
+    visits["year"] = [np.nan, 2016, 2023, *visits.year[3:]]
     table = gee_agb.sample(visits, features="nir", **scenes)
     lost = ["no survey year", "no imagery of 2016", "no imagery of 2023"]
     assert table.frame.status[:4].tolist() == [*lost, "ok"]
