@@ -1,7 +1,6 @@
 """Run a long job as pieces: on threads, with progress, and resumable after any interruption."""
 
 import hashlib
-import operator
 import os
 import shutil
 from collections import deque
@@ -35,19 +34,6 @@ def run_tasks(
     """Each piece's result, in order. The first error stops new pieces from starting."""
     with progress(label, len(pieces) + done_before, done_before) as advance:
         return on_threads(pieces, work, threads, advance)
-
-
-def run_watched(label: str, work: Callable[[], Result], share_done: Callable[[], float]) -> Result:
-    """One long call that cannot report, and that Ctrl-C could not otherwise break into."""
-    with progress(label, 100) as advance:
-        shown = 0.0
-
-        def look(finished: int) -> None:
-            nonlocal shown
-            before, shown = shown, min(100 * share_done(), 99)
-            advance(shown - before)
-
-        return on_threads([work], operator.call, 1, look)[0]
 
 
 def on_threads(

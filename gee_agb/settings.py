@@ -12,6 +12,7 @@ import types
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeVar
+from weakref import WeakValueDictionary
 
 from gee_agb.errors import SettingError, suggest
 
@@ -20,6 +21,9 @@ Group = TypeVar("Group")
 PathKind = Literal["file", "folder", "file or name"]
 
 _GEOJSON_MEMBERS = ("coordinates", "geometry", "geometries", "features")
+
+# Dask clients that were given from Python, by the address that stands for each in the settings.
+CLIENTS: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 def setting(
@@ -83,7 +87,10 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
     def items(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in table.items():
             name = prefix + key.strip().replace("-", "_")
-            if _are_shapes(value):
+            if hasattr(type(value), "scheduler_info"):
+                CLIENTS[value.scheduler.address] = value
+                yield name, value.scheduler.address
+            elif _are_shapes(value):
                 from gee_agb.shapes import shapes_file
 
                 # Earth Engine's shapes cost a request, so skip those that no group here takes.

@@ -250,7 +250,8 @@ def test_ctrl_c_in_the_join_stops_at_once_and_keeps_the_tiles(here, cli, monkeyp
     released = threading.Event()
     with monkeypatch.context() as patch:
         patch.setattr(
-            "rasterio.shutil.copy", lambda *_, **__: interrupt_main() or released.wait(60)
+            "gee_agb.mapping.cog.CogLayout._block_content",
+            lambda *_, **__: interrupt_main() or released.wait(60),
         )
         ran = cli(*command, fails=True)
     released.set()

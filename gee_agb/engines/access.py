@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from gee_agb.engines.base import Engine, NoReply
 from gee_agb.engines.earthengine.storage import Storage
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.engines.settings import RunSettings
+from gee_agb.errors import SettingError
 from gee_agb.features.layers import Layer
 from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import Indices, Pixels, Window
@@ -23,6 +24,7 @@ from gee_agb.geo.rasters import gdal_cache
 from gee_agb.parallel import checkpoint, checkpointed, digest, run_tasks, usable_cores
 
 if TYPE_CHECKING:
+    from gee_agb.engines.cluster import Cluster
     from gee_agb.engines.earthengine.graph import Classifiers
     from gee_agb.engines.earthengine.session import Session
 
@@ -60,6 +62,22 @@ class Access:
     def cores(self) -> int:
         # Each thread holds some hundreds of megabytes of tiles.
         return min(self.settings.threads or 8, usable_cores())
+
+    def cluster_for(self, stack: Stack) -> Cluster | None:
+        """The user's cluster, if they gave one."""
+        if not self.settings.scheduler:
+            if self.settings.store:
+                raise SettingError("--store is for a cluster. Give its --scheduler too.")
+            return None
+        if stack.is_on_server:
+            raise SettingError("Earth Engine does this work itself, so leave out --scheduler.")
+        return self._cluster
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        from gee_agb.engines.cluster import Cluster
+
+        return Cluster(str(self.settings.scheduler), self.settings.store)
 
     def engine(
         self, stack: Stack, layers: Sequence[Layer], classifiers: Classifiers | None = None
@@ -104,17 +122,36 @@ class Access:
         if len(rows) == 0:
             return values
         engine = self.engine(stack, layers)
+        read_batch, threads = lambda pixels: engine.read_pixels(*pixels), engine.threads
+        if cluster := self.cluster_for(stack):
+            read_batch = cluster.caller(_PixelReader(stack, layers), stack.files())
+            threads = cluster.tasks_at_once
         job = digest(stack.digest(), rows.tobytes(), cols.tobytes()) if work_folder else ""
         # A batch spans many tiles, so GDAL may keep more than it does for one.
         with gdal_cache(threads=4), self.checkpoint(stack, work_folder, job) as folder:
 
             def read(batch: Indices) -> None:
                 values[:, batch] = checkpointed(
-                    folder, batch.tobytes(), lambda: engine.read_pixels(rows[batch], cols[batch])
+                    folder, batch.tobytes(), lambda: read_batch((rows[batch], cols[batch]))
                 )
 
-            run_tasks(label, engine.batches(rows, cols), read, engine.threads)
+            run_tasks(label, engine.batches(rows, cols), read, threads)
         return values
+
+
+@dataclass(frozen=True)
+class _PixelReader:
+    """A worker's task: some layers at one batch of pixels."""
+
+    stack: Stack
+    layers: Sequence[Layer]
+
+    @cached_property
+    def _engine(self) -> LocalEngine:
+        return LocalEngine(self.stack, self.layers)
+
+    def __call__(self, pixels: tuple[Indices, Indices]) -> Pixels:
+        return self._engine.read_pixels(*pixels)
 
 
 class DryRun(Access):

@@ -24,6 +24,15 @@ class RunSettings(WorkSettings):
     bucket: str | None = setting(
         None, "Put the result in this Cloud Storage bucket.", metavar="BUCKET[/FOLDER]"
     )
+    scheduler: str | None = setting(
+        None, "Do the work on the Dask cluster with this scheduler.", metavar="ADDRESS"
+    )
+    store: str | None = setting(
+        None,
+        "Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.",
+        metavar="FOLDER|URL",
+        path="file or name",
+    )
     dry_run: bool = setting(False, "Show the plan, with no account and no connection.")
 
 

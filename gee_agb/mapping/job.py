@@ -5,7 +5,7 @@ Engine. A tile has an engine compute some of them, and works out the rest here.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -71,6 +71,13 @@ class RasterJob:
     def __reduce__(self) -> tuple[Any, ...]:
         """Open files and connections stay behind."""
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def for_workers(self) -> "RasterJob":
+        """The job with only what makes a tile. The plots' ids, places and values stay here."""
+        if self.model is None:
+            return self
+        model = self.model.without_plots(keep_features="applicability" in self.manifest.band_names)
+        return replace(self, model=model)
 
     def layers(self) -> dict[str, Layer]:
         return self.graph.bands

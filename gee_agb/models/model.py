@@ -216,6 +216,13 @@ class Model(Frozen):
         data = data if self.footprint_factor is None else calibrated(data)
         return self.model_copy(update={"fitted": refit(self.fitted, data, seed)})
 
+    def without_plots(self, keep_features: bool = False) -> "Model":
+        """A copy that predicts the same, for another machine. It cannot be saved."""
+        needed = ("fold",) if keep_features else ()
+        plots = {key: one for key, one in self.plots.items() if key in needed}
+        values = self.values if keep_features else self.values[:, :0]
+        return self.model_copy(update={"plot_ids": (), "plots": plots, "values": values})
+
     def digest(self) -> str:
         hashed = hashlib.sha256()
         for _, content in archive.members(self._as_stored or archive.dump(self)):

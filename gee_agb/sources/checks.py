@@ -3,6 +3,7 @@
 A check can stop the run and ask. It never changes a value.
 """
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from gee_agb.engines.access import Access
 from gee_agb.errors import SourceError, listing
 from gee_agb.features.catalogue import Catalogue, is_direction
 from gee_agb.features.layers import Layer, Raster
+from gee_agb.features.optical import CLEAR_SCENE_CLASSES
 from gee_agb.features.sensors import OPTICAL_BANDS, SENSORS
 from gee_agb.features.stack import OPTICAL
 from gee_agb.formula import Formula
@@ -27,7 +29,7 @@ from gee_agb.geo.nodata import (
     repeats_zero,
     suspect_values,
 )
-from gee_agb.geo.rasters import grid_at
+from gee_agb.geo.rasters import grid_at, patches
 from gee_agb.sources.reflectance import AS_STORED, TIMES_10000, fault_in, likely_flags
 
 CONTEXT_PIXELS = 2000  # of the region, which show what the rest of a band's values are like
@@ -128,7 +130,7 @@ class Inputs:
                 values = {
                     n: np.append(values[n], one) for n, one in zip(names, around, strict=True)
                 }
-            if fault := self._fault(values, about):
+            if (fault := self._fault(values, about)) and not _is_all_cloud(bands[names[0]], fault):
                 stored = {about[n].band or n: self._as_stored(n, one) for n, one in values.items()}
                 likely = likely_flags(stored)
                 advice = (
@@ -200,6 +202,16 @@ class Inputs:
         pixels = self._stack.region_mask().sample(CONTEXT_PIXELS, seed=2)
         values = self._access.read_pixels("Checking the values", self._stack, layers, pixels)
         return [one[~np.isnan(one)].astype(float) for one in values]
+
+
+def _is_all_cloud(band: BandFile, fault: str) -> bool:
+    """Whether a raster is bright because it shows only cloud, as its own scene classes say."""
+    header = read_header(band.path)
+    labels = [label.upper() for label in header.descriptions]
+    if "SCL" not in labels or not re.search("as dark as|above 1", fault):
+        return False
+    classes = np.concatenate(list(patches(BandFile(path=band.path, index=labels.index("SCL") + 1))))
+    return bool(np.isin(classes, CLEAR_SCENE_CLASSES[:3]).mean() < 0.05)
 
 
 def _suspects(name: str, band: BandFile, stored: np.ndarray) -> list[float]:

@@ -70,7 +70,8 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     scratch = Path(tempfile.gettempdir(), f"gee-agb-{manifest.digest()}", f"{manifest.kind}.tif")
     path = Path(out or scratch)
     with raster_writer(path, manifest) as writer:
-        shares = writer.fill(shape, job, engine.threads)
+        cluster = access.cluster_for(manifest.stack)
+        shares = writer.fill(shape, job.for_workers() if cluster else job, engine.threads, cluster)
         try:
             job.check(shares)
         except SourceError:

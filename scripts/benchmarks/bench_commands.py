@@ -17,11 +17,10 @@ import pandas as pd
 import rasterio
 import rasterio.shutil
 from forests import fitted_forest, simulated_pixels, simulated_plots
-from harness import Row, agree, peer_module, simulated_fields, timed
+from harness import COG, Row, agree, peer_module, simulated_fields, timed
 
 import gee_agb
 from gee_agb.kernels.trees import from_sklearn
-from gee_agb.mapping.writer import COG
 from gee_agb.models.predictors import TreeSum
 
 SIDE = 4096

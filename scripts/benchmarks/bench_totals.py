@@ -12,11 +12,10 @@ import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
-from harness import Row, agree, peer_module, simulated_fields, timed
+from harness import COG, Row, agree, peer_module, simulated_fields, timed
 
 from gee_agb.geo.bands import NODATA
 from gee_agb.kernels.nearest_distance import Leaves
-from gee_agb.mapping.writer import COG
 from gee_agb.steps.totals import make_totals
 
 SIDE, PIXEL_M, CRS = 4096, 25, "EPSG:6933"  # equal-area, so the sums can agree

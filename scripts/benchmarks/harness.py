@@ -15,6 +15,15 @@ from scipy.ndimage import gaussian_filter
 
 T = TypeVar("T")
 
+# How a peer's script writes a raster like ours: deflate at its fastest, with no predictor.
+COG = {
+    "driver": "COG",
+    "compress": "deflate",
+    "level": 1,
+    "overview_resampling": "nearest",
+    "bigtiff": "if_safer",
+}
+
 
 @dataclass(frozen=True)
 class Row:

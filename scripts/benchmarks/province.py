@@ -88,7 +88,7 @@ def main(outline_file: str, scratch: str) -> None:
     command = ["map", "model.agb", *source, "--mask", "forest.tif", "--out", "map.tif"]
 
     def is_halfway() -> bool:
-        return len(list(folder.glob(".map.tif.parts/*/r*.tif"))) > 250
+        return len(list(folder.glob(".map.tif.parts/*/r*.tile"))) > 180
 
     tenth = [*command[:4], "--region", TENTH, *command[6:-1], "tenth.tif"]
     measured("map of a tenth of the area", tenth, folder)

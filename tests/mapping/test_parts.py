@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rio_cogeo import cog_validate
 
 import gee_agb
 from gee_agb.geo.grid import Grid
+from gee_agb.mapping.cog import CogLayout, read_part
+from gee_agb.mapping.job import Tile
 from gee_agb.mapping.manifest import Band
-from gee_agb.mapping.writer import Parts
 from tests import rasters
 
 
@@ -37,20 +40,31 @@ def check_overviews(path, height, width):
 def test_each_overview_pixel_is_the_one_at_its_centre(tmp_path_factory, shape, tile):
     size = {"height": shape[0], "width": shape[1], "pixel_width": 25, "pixel_height": 25}
     grid = Grid(crs=rasters.UTM, west=560_000, north=3_060_000, **size)
-    parts = Parts(tmp_path_factory.mktemp("parts"), grid, [Band(name="row"), Band(name="col")])
-    tiles = list(grid.window.tiles(*tile))
-    for one in tiles:
-        assert parts.counts(one) is None
-        parts.store(one, numbered(*shape)[:, *one.within(grid.window)], {"with_data": one.size})
-        assert parts.counts(one) == {"with_data": one.size}
-    check_overviews(parts.mosaic(tiles), *shape)
+    folder = tmp_path_factory.mktemp("parts")
+    layout, parts = CogLayout(grid, (Band(name="row"), Band(name="col")), (-9999, -9999)), []
+    for one in grid.window.tiles(*tile):
+        path = folder / one.name
+        assert read_part(path) is None
+        pixels = numbered(*shape)[:, *one.within(grid.window)]
+        path.write_bytes(layout.pack(one, Tile(pixels, {"with_data": one.size})))
+        parts.append(read_part(path, verify=True))
+        assert parts[-1].counts == {"with_data": one.size}
+    layout.join(parts, folder / "whole.tif", 2)
+    check_overviews(folder / "whole.tif", *shape)
 
 
-@pytest.mark.parametrize("tile_size", [333, None])
-def test_the_finished_file_is_a_cog_with_those_overviews(here, tile_size):
+@pytest.mark.parametrize(("tile_size", "is_big"), [(333, False), (None, False), (None, True)])
+def test_the_finished_file_is_a_cog_with_those_overviews(here, monkeypatch, tile_size, is_big):
+    if is_big:
+        monkeypatch.setattr("gee_agb.mapping.cog.LARGEST_CLASSIC_TIFF", 0)
     rasters.write("in.tif", dict(zip(("row", "col"), numbered(1301, 1100), strict=True)))
     gee_agb.make_features(raster="in.tif", tile_size=tile_size, picture=False, out="out.tif")
     check_overviews("out.tif", 1301, 1100)
     with rasterio.open("out.tif") as file:
         assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         assert file.overviews(2) == [2, 4]
+
+    assert cog_validate("out.tif", strict=True, quiet=True) == (True, [], [])
+    with tifffile.TiffFile("out.tif") as tiff:  # a reader that is not GDAL, with plain zlib
+        assert tiff.is_bigtiff == is_big
+        np.testing.assert_array_equal(np.moveaxis(tiff.asarray(), 2, 0), numbered(1301, 1100))

@@ -65,9 +65,9 @@ def test_a_damaged_tile_is_made_again(model, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(RasterJob, "check", lambda *_: 1 / 0)
         gee_agb.make_map(model, out="map.tif", tile_size=24)
-    tile = next(work_folder("map.tif").glob("*/*.tif"))
+    tile = next(work_folder("map.tif").glob("*/*.tile"))
     content = tile.read_bytes()
-    tile.write_bytes(content[:-900] + bytes(500) + content[-400:])
+    tile.write_bytes(content[:100] + bytes(500) + content[600:])
     rasters.same(rasters.read(gee_agb.make_map(model, out="map.tif", tile_size=24)), clean)
 
 
