@@ -25,7 +25,7 @@ from tests.standin import Band
 from tests.steps.test_lidar import simulate
 from tests.test_jobs import CGCS2000_ZONE_37, counties, write_tree_list
 
-WITH_A_TEST = {"auth/README.md"}  # which is beside the other tests of accounts
+WITH_A_TEST = {"auth/README.md", "docs/cluster.md"}  # whose tests are with their subjects'
 
 
 def of_page(*pages):

@@ -18,6 +18,7 @@ from gee_agb.engines.settings import RunSettings
 from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.writer import RasterWriter
 from tests import rasters
+from tests.manual import commands_in
 from tests.sources.landscape import PLOTS, stored
 
 SMALL = {"tile_size": 16, "picture": False}
@@ -104,9 +105,10 @@ def test_everything_on_a_cluster(client, clean, cli, monkeypatch):
         return keep(writer, tile, content)
 
     monkeypatch.setattr(RasterWriter, "_keep", kill)
-    flags = "--scheduler", address, "--store", "s3://tiles/maps", "--set", "tile_size=16"
-    assert "Resuming" in cli("map", "model.agb", "--out", "c.tif", *flags).err
-    assert Path("c.tif").read_bytes() == clean and not Store("s3://tiles/maps").names()
+    (documented,) = commands_in("docs/cluster.md")
+    words = [address if word.startswith("tcp:") else word for word in documented]
+    assert "Resuming" in cli(*words, "--set", "tile_size=16").err
+    assert Path("map.tif").read_bytes() == clean and not Store("s3://tiles/maps").names()
 
     client.wait_for_workers(2)
     cluster, band = Cluster(address, None), rasters.offered(raster="in.tif").files()[0]

@@ -189,14 +189,12 @@ def test_two_runs_cannot_make_one_output_at_once(model):
 
 def test_a_file_that_a_full_disk_cut_short_is_not_put_in_place(model, monkeypatch):
     Path("map.tif").write_bytes(b"an earlier map")
-    copy = rasterio.shutil.copy
 
-    def cut_short(source, path, **options):
-        copy(source, path, **options)
-        Path(path).write_bytes(Path(path).read_bytes()[:-50])
+    def no_space(*_):
+        raise OSError(28, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OutputError, match="disk full"):
-        patch.setattr(rasterio.shutil, "copy", cut_short)
+    with monkeypatch.context() as patch, pytest.raises(OutputError, match=r"map\.tif: No space"):
+        patch.setattr("gee_agb.mapping.cog._with_places", no_space)  # the last write of all
         gee_agb.make_map(model, picture=False, out="map.tif")
     assert Path("map.tif").read_bytes() == b"an earlier map"
     assert gee_agb.make_map(model, out="map.tif").manifest.pixels["predicted"] == 4200
