@@ -11,7 +11,7 @@ from pyproj import CRS
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.angles import ask_if_packed, parse_angle, unpacked
-from gee_agb.plots.crs import Axes, is_gcj02, parse_crs, to_wgs84
+from gee_agb.plots.crs import Axes, is_gcj02, looks_like_gauss_kruger, parse_crs, to_wgs84
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.zones import zone_column, zone_systems
 from gee_agb.tables import cells
@@ -162,6 +162,7 @@ def locate_by_columns(
     if (
         (usable := status == OK).any()
         and x[usable].abs().median() > 360
+        and (settings.crs_zone or not looks_like_gauss_kruger(x[usable], y[usable]))
         and (zone := zone_column(table, crs, settings))
     ):
         columns["zone"] = (zone,)

@@ -22,6 +22,7 @@ Part = tuple[pd.Series, CRS | None, PlotSettings]  # some rows, and how they are
 
 _ZONE = re.compile(r"(?:(?:utm|zon[ea]|epsg)[ :_-]*)*0?(\d{1,5}) ?([c-hj-np-x]?)(?:orth|outh|带)?")
 _BAND_S_M = (3.54e6, 4.44e6)  # S is also the band of latitude from 32° to 40° north
+_LAST_ZONE = 60
 _NEAR = 3  # zones: a survey spans few
 
 
@@ -59,7 +60,8 @@ def zone_column(table: pd.DataFrame, crs: CRS | None, settings: PlotSettings) ->
             and all(abs(zone - own) <= _NEAR for zone in zones)
         )
         is_other = own is not None and bool(zones - {own, crs.to_epsg()})
-        needs_zones = own is not None or settings.meridian or crs.is_projected
+        is_one_meridian = is_gauss_kruger(crs) and (settings.meridian or crs.is_projected)
+        needs_zones = own is not None or is_one_meridian or min(zones) > _LAST_ZONE
         if is_likely and needs_zones and (len(zones) > 1 or is_other):
             raise PlotError(
                 f"Column '{name}' has the zones {listing(texts)}, and the coordinates would all be "
@@ -90,7 +92,7 @@ def zone_systems(
             parts.append((rows, parse_crs(str(number)), settings))
         elif crs is not None and is_gauss_kruger(crs) and not letter and meridian == meridian:
             parts.append((rows, crs, replace(settings, meridian=meridian)))
-        elif not 1 <= number <= 60:
+        elif not 1 <= number <= _LAST_ZONE:
             raise PlotError(
                 f"{where} is not a zone such as 49N, or an EPSG code. Check --crs-zone."
             )

@@ -260,6 +260,8 @@ def test_the_us_inventory_as_shipped(here, cli):
         "DIAHTCD [1]",
     ):
         assert said in ran.out
+    with pytest.raises(PlotError, match="--equation"):
+        clean_plots(frame(FIA_TREES).drop(columns="CARBON_AG"))
     cli(*both, "--target", "CARBON_AG")
     pounds = (300 * 6.018046 + 5 * 74.965282) / ACRE_HA
     assert pd.read_csv("p.csv")["carbon_mg_ha"][0] == pytest.approx(pounds * 0.45359237e-3)

@@ -113,6 +113,11 @@ def sum_trees(
     columns = tree_columns(table, visits.of_trees, options, inventory)
     given = find_column(table, settings.target, "--target") if settings.target else None
     _check_choice(table, columns, given, options)
+    if inventory.name and not (given or options.equation or options.equations):
+        raise PlotError(
+            f"The default equations are for China, and this list is of {inventory.name}. Choose "
+            f"with --equation: {listing(set_names())} or a formula."
+        )
 
     reading = Reading({"id": tuple(visits.id_columns), **columns.by_role})
     reading.add("target", given)
