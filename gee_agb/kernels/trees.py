@@ -169,6 +169,21 @@ def _require(holds: bool | np.bool_, fault: str) -> None:
         )
 
 
+def from_grown(trees: Sequence[Sequence[np.ndarray]], n_features: int) -> TreeEnsemble:
+    """The mean of trees from `growth.grow_tree`, each given as its `column`, `value` and `left`."""
+    feature, value, left = map(np.concatenate, zip(*trees, strict=True))
+    left = np.where(feature == LEAF, LEAF, left)
+    return _assemble(
+        sizes=[len(tree[0]) for tree in trees],
+        feature=feature,
+        threshold=_round_down(np.where(feature == LEAF, 0, value)),
+        left=left,
+        right=left + 1,
+        value=value / len(trees),
+        n_features=n_features,
+    )
+
+
 def from_sklearn(forest: Any) -> TreeEnsemble:
     """The mean of a random forest, of extra trees, or of a list of regression trees."""
     trees = [estimator.tree_ for estimator in forest]

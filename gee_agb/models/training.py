@@ -26,7 +26,7 @@ from gee_agb.models.data import TrainingData
 from gee_agb.models.design import MANY_PLOTS, PlotDesign
 from gee_agb.models.families.table import FAMILIES
 from gee_agb.models.fitted import Fitted, Interval
-from gee_agb.models.model import Model
+from gee_agb.models.model import BATCH_VALUES, Model
 from gee_agb.models.prepare import Prepared, candidates, prepare
 from gee_agb.models.procedure import Candidate, selection_for
 from gee_agb.models.scheme import FEWEST_TO_TRAIN, IsForest, Scheme, random_folds
@@ -196,11 +196,20 @@ def _importance(
     rows = unseen.take(np.resize(random.permutation(len(unseen)), count))
     donors = train.take(random.integers(len(train), size=count))
 
-    def error(changes: dict[str, np.ndarray]) -> float:
-        return float(np.mean((fitted.predict(rows.features | changes, rows.place) - rows.y) ** 2))
+    def errors(shuffled: Sequence[str | None]) -> Floats:
+        """One for each feature, from one prediction of as many copies of the rows."""
+        features = {name: np.tile(rows.features[name], (len(shuffled), 1)) for name in names}
+        for copy, name in enumerate(shuffled):
+            if name is not None:
+                features[name][copy] = donors.features[name]
+        flat = {name: values.ravel() for name, values in features.items()}
+        predicted = fitted.predict(flat, np.tile(rows.place, (len(shuffled), 1)))
+        return np.mean((predicted.reshape(-1, count) - rows.y) ** 2, axis=1)
 
-    plain = error({})
-    return {name: error({name: donors.features[name]}) - plain for name in fitted.features}
+    names = sorted(fitted.features)
+    trials, step = [None, *names], max(1, BATCH_VALUES // (count * len(names)))
+    found = np.concatenate([errors(trials[at : at + step]) for at in range(0, len(trials), step)])
+    return dict(zip(names, (found[1:] - found[0]).tolist(), strict=True))
 
 
 def train_model(

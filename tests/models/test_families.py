@@ -8,17 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import LinearConstraint, minimize
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from gee_agb.kernels.basis_sum import exp_negative
+from gee_agb.kernels.boost import binned, boost
+from gee_agb.kernels.growth import Grower, Table
 from gee_agb.kernels.nearest import kth_smallest, nearest
 from gee_agb.kernels.out_of_bag import grow_out_of_bag
 from gee_agb.models.families.boosting import SHARES, lightgbm_booster, xgboost_booster
-from gee_agb.models.families.forests import OutOfBagForest, fit_rf
+from gee_agb.models.families.forests import OutOfBagForest, fit_extratrees, fit_rf
 from gee_agb.models.families.linear import (
     GAM_KNOTS,
     describe_linear,
@@ -170,28 +172,60 @@ def test_linear_diagnostics_are_the_textbook_ones():
 
 
 def test_forest_is_as_good_as_scikit_learns_and_out_of_bag_error_agrees():
-    parameters = {"trees": 150, "min_leaf": 3, "features_per_split": 2, "rows_per_tree": 5000}
+    parameters = {"trees": 600, "min_leaf": 3, "features_per_split": 2, "rows_per_tree": 5000}
     reference = RandomForestRegressor(
-        150, min_samples_leaf=3, max_features=2, oob_score=True, random_state=0
+        600, min_samples_leaf=3, max_features=2, oob_score=True, random_state=0
     ).fit(ROWS.x, ROWS.y)
     gap = ours(fit_rf(ROWS, parameters)) - reference.predict(NEW.x)
-    assert gap.std() < 0.08 * SPREAD
+    assert gap.std() < 0.05 * SPREAD
     grown = OutOfBagForest(ROWS).grow(600, tries=2, min_leaf=3, permute=True)
     assert grown.error == pytest.approx(ROWS.loss(reference.oob_prediction_), rel=0.12)
     assert grown.importance[:2].min() > 10 * grown.importance[2:].max()
 
 
 def test_an_out_of_bag_tree_is_scikit_learns_tree():
-    x = np.ascontiguousarray(ROWS.x.T)
-    order = np.argsort(x, axis=1).astype(np.uint32)
-    draws = np.random.default_rng(0).poisson(1, (1, len(ROWS)))
-    sorted_columns = (x, np.argsort(order, axis=1).astype(np.uint32), order)
-    total, votes, _ = grow_out_of_bag(
-        *sorted_columns, ROWS.y, ROWS.group_ids, draws, ROWS.is_plot, 5, 6, False, False, 0
-    )
+    table, random = Table.of(ROWS.x), np.random.default_rng(0)
+    draws = random.poisson(1, (1, len(ROWS)))
+    growth = (5, 6, False, False, Grower.of(table, random))
+    total, votes, _ = grow_out_of_bag(table, ROWS.y, ROWS.group_ids, draws, ROWS.is_plot, *growth)
     tree = DecisionTreeRegressor(min_samples_leaf=6).fit(ROWS.x, ROWS.y, sample_weight=draws[0])
     np.testing.assert_array_equal(votes, draws[0] == 0)
     np.testing.assert_allclose(total[votes > 0], tree.predict(ROWS.x[votes > 0]))
+
+
+@pytest.mark.parametrize(("tries", "min_leaf"), [(1, 1), (3, 4), (20, 2)])
+def test_extra_trees_are_grown_as_scikit_learn_grows_them(tries, min_leaf):
+    rows, new = curved_rows(width=40), curved_rows(width=40, seed=1)
+    rows.x[:, 20:] = 1  # here a constant column does not use up a try, so the peer gets none
+    parameters = {"trees": 500, "min_leaf": min_leaf, "features_per_split": tries}
+    fitted = fit_extratrees(rows, parameters | {"rows_per_tree": 5000})
+    peer = ExtraTreesRegressor(500, min_samples_leaf=min_leaf, max_features=tries, random_state=0)
+    theirs = np.concatenate([one.tree_.feature for one in peer.fit(rows.x[:, :20], rows.y)])
+    splits = fitted.ensemble.feature
+    assert len(splits) == pytest.approx(len(theirs), rel=0.03)
+    assert np.mean(splits == 0) == pytest.approx(np.mean(theirs == 0), rel=0.15)
+    gap = fitted.predict(new.pixels, None) - peer.predict(new.x[:, :20])
+    assert gap.std() < 0.08 * SPREAD
+
+
+def test_a_forest_of_a_large_table_draws_other_rows_for_each_tree():
+    parameters = {"trees": 40, "min_leaf": 1, "features_per_split": 3, "rows_per_tree": 100}
+    fitted = fit_rf(curved_rows(900, seed=2), parameters)
+    assert fitted.ensemble.leaf_counts().max() <= 100
+    assert NEW.loss(ours(fitted)) < 0.1 * NEW.y.var()
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_the_boosting_that_tunes_equals_scikit_learns_on_the_same_bins(depth):
+    known, unknown = np.arange(100), np.arange(100, 120)
+    bins = binned(ROWS.x, known, 4)
+    assert np.bincount(bins[known, 0]).tolist() == [25] * 4
+    total, state = np.full(120, ROWS.y[known].mean()), np.ones(1, np.uint64)
+    boost(bins, ROWS.y, known, unknown, total, 10, depth, 8, (0.2, 1.0, 1.0), state)
+    peer = GradientBoostingRegressor(
+        n_estimators=10, max_depth=depth, min_samples_leaf=8, learning_rate=0.2, random_state=0
+    )
+    np.testing.assert_allclose(total, peer.fit(bins[known], ROWS.y[known]).predict(bins), atol=1e-3)
 
 
 def test_a_plot_and_its_duplicate_are_out_of_the_bag_together():

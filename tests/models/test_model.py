@@ -200,7 +200,7 @@ def test_the_tables_hold_the_names_that_the_settings_offer():
     assert {"none", *METHODS} == set(get_args(Method))
 
 
-def test_a_forest_trains_without_the_boosting_libraries():
+def test_a_forest_trains_without_any_learning_library():
     script = (
         "import sys; from tests.models.simulated import quick;"
         "loaded = lambda: sorted({'sklearn', 'lightgbm', 'xgboost'} & set(sys.modules));"
@@ -209,4 +209,4 @@ def test_a_forest_trains_without_the_boosting_libraries():
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert done.stdout.strip() == "[] ['sklearn']"
+    assert done.stdout.strip() == "[] []"

@@ -1,7 +1,6 @@
 """Random forests (Breiman 2001) and extremely randomised trees (Geurts et al. 2006).
 
-They are tuned on out-of-bag error, with throw-away forests from a kernel of our own. The forest
-that is kept is fitted by scikit-learn.
+They are tuned on the out-of-bag error of throw-away forests.
 """
 
 import math
@@ -10,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gee_agb.geo.grid import Indices
+from gee_agb.kernels.growth import Grower, Table, grow_tree
 from gee_agb.kernels.out_of_bag import grow_out_of_bag
-from gee_agb.kernels.trees import MAX_DEPTH, from_sklearn
+from gee_agb.kernels.trees import from_grown
 from gee_agb.models.arrays import Floats
 from gee_agb.models.data import Rows
 from gee_agb.models.families.tuning import Parameters, Tuned, axis, coordinate_search
@@ -40,9 +40,7 @@ class OutOfBagForest:
     def __init__(self, rows: Rows, rows_per_tree: int = 2000) -> None:
         self.rows = rows
         self._share = min(1.0, rows_per_tree / len(rows))
-        self._x = np.ascontiguousarray(rows.x.T)
-        self._order = np.argsort(self._x, axis=1, kind="stable").astype(np.uint32)
-        self._rank = np.argsort(self._order, axis=1).astype(np.uint32)
+        self._table = Table.of(rows.x)
         self._scored = np.isin(np.arange(len(rows)), rows.scored)
 
     def grow(
@@ -58,7 +56,7 @@ class OutOfBagForest:
     ) -> OutOfBag:
         """The defaults are the usual ones: a third of the columns a split, 5 rows a leaf."""
         rows = self.rows
-        columns = np.arange(rows.width) if columns is None else columns
+        table = self._table if columns is None else self._table.keep(columns)
         random = np.random.default_rng([rows.seed, run])
         shape = (trees, rows.group_ids.max() + 1)
         if extra:
@@ -66,11 +64,9 @@ class OutOfBagForest:
         else:
             draws = random.poisson(self._share, shape)
         draws[~draws.any(axis=1), 0] = 1
-        sorted_columns = (self._x[columns], self._rank[columns], self._order[columns])
-        growth = (tries or max(1, len(columns) // 3), min_leaf, extra, permute)
-        seed = int(random.integers(2**62))
+        growth = (tries or max(1, table.x.shape[1] // 3), min_leaf, extra, permute)
         total, votes, importance = grow_out_of_bag(
-            *sorted_columns, rows.y, rows.group_ids, draws, self._scored, *growth, seed
+            table, rows.y, rows.group_ids, draws, self._scored, *growth, Grower.of(table, random)
         )
         held_out = np.where(votes > 0, total / np.maximum(votes, 1), rows.y.mean())
         return OutOfBag(held_out, rows.loss(held_out), importance)
@@ -110,27 +106,22 @@ def tune_forest(rows: Rows, settings: ForestSettings, extra: bool, alone: bool) 
     return coordinate_search(rows, axes, trial)
 
 
-def fit_forest(rows: Rows, parameters: Parameters, tree_class: Any, bootstrap: bool) -> TreeSum:
-    """Trees are fitted one by one: on a few hundred rows, scikit-learn's forest classes spend
-    most of their time cloning and checking."""
-    from sklearn import config_context
-
-    x = np.asfortranarray(rows.x, np.float32)
-    random = np.random.RandomState(rows.seed)
+def fit_forest(rows: Rows, parameters: Parameters, extra: bool) -> TreeSum:
+    random = np.random.default_rng(rows.seed)
     drawn = min(len(rows), parameters["rows_per_tree"])
+    growth = (parameters["features_per_split"], parameters["min_leaf"], extra)
+    # A node reads one bit for each row of its table, so a large table is cut down to each bag.
+    whole = Table.of(rows.x, sort=not extra) if len(rows) <= 2 * drawn else None
     trees = []
-    with config_context(skip_parameter_validation=True):
-        for _ in range(parameters["trees"]):
-            bag = random.choice(len(rows), drawn, replace=bootstrap)
-            tree = tree_class(
-                max_features=parameters["features_per_split"],
-                min_samples_leaf=parameters["min_leaf"],
-                max_depth=MAX_DEPTH,
-                random_state=random,
-            )
-            weights = np.bincount(bag, minlength=len(rows)).astype(np.float64)
-            trees.append(tree.fit(x, rows.y, sample_weight=weights, check_input=False))
-    return TreeSum.of(from_sklearn(trees))
+    for _ in range(parameters["trees"]):
+        bag = random.choice(len(rows), drawn, replace=not extra)
+        weight = np.bincount(bag, minlength=len(rows)).astype(np.float64)
+        kept = slice(None) if whole else weight > 0
+        table = whole or Table.of(rows.x[kept], sort=not extra)
+        tree = Grower.of(table, random)
+        count = grow_tree(table, rows.y[kept], weight[kept], *growth, tree)
+        trees.append([one[:count].copy() for one in (tree.column, tree.value, tree.left)])
+    return TreeSum.of(from_grown(trees, rows.width))
 
 
 def tune_rf(rows: Rows, settings: TrainSettings) -> Tuned:
@@ -138,9 +129,7 @@ def tune_rf(rows: Rows, settings: TrainSettings) -> Tuned:
 
 
 def fit_rf(rows: Rows, parameters: Parameters) -> TreeSum:
-    from sklearn.tree import DecisionTreeRegressor
-
-    return fit_forest(rows, parameters, DecisionTreeRegressor, bootstrap=True)
+    return fit_forest(rows, parameters, extra=False)
 
 
 def describe_rf(rows: Rows, parameters: Parameters, predictor: TreeSum) -> dict[str, Any]:
@@ -158,6 +147,4 @@ def tune_extratrees(rows: Rows, settings: TrainSettings) -> Tuned:
 
 
 def fit_extratrees(rows: Rows, parameters: Parameters) -> TreeSum:
-    from sklearn.tree import ExtraTreeRegressor
-
-    return fit_forest(rows, parameters, ExtraTreeRegressor, bootstrap=False)
+    return fit_forest(rows, parameters, extra=True)

@@ -108,12 +108,8 @@ def _on_root_scale(rows: Rows, shift: float) -> Rows:
 
 FAMILIES = {
     # Where the signal is weak, no other family is as seldom far wrong, so it has a double share.
-    "rf": Family(
-        tune_rf, fit_rf, TreeSum, describe_rf, "sklearn.tree", in_blend=True, blend_share=2
-    ),
-    "extratrees": Family(
-        tune_extratrees, fit_extratrees, TreeSum, library="sklearn.tree", in_blend=True
-    ),
+    "rf": Family(tune_rf, fit_rf, TreeSum, describe_rf, in_blend=True, blend_share=2),
+    "extratrees": Family(tune_extratrees, fit_extratrees, TreeSum, in_blend=True),
     "lightgbm": Family(tune_lightgbm, fit_lightgbm, TreeSum, library="lightgbm", in_blend=True),
     "xgboost": Family(tune_xgboost, fit_xgboost, TreeSum, library="xgboost"),
     "linear": Family(tune_linear, fit_linear, Linear, describe_linear, unpenalised=True),
