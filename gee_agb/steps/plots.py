@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from gee_agb.engines.earthengine import catalog
-from gee_agb.engines.earthengine.session import Session
 from gee_agb.errors import PlotError, listing
 from gee_agb.features import dates
 from gee_agb.files import PathLike, refuse_overwrite, staged
@@ -242,6 +240,8 @@ def fetch_gedi(
     region: str, start: str, end: str, *, limit: int, seed: int, project: str | None
 ) -> pd.DataFrame:
     """At most `limit` footprints, drawn at random from random cells of the region."""
+    from gee_agb.engines.earthengine import catalog
+    from gee_agb.engines.earthengine.session import Session
 
     first, last = dates.span(start, "--gedi-start")[0], dates.span(end, "--gedi-end")[1]
     (period,) = dates.periods(first, last, set())
