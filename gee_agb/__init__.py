@@ -19,18 +19,21 @@ _MODULES = {
     "mapping.result": ("RasterResult",),
     "models.model": ("Model", "load_model"),
     "sampling.table": ("SampleTable",),
+    "steps.change": ("make_change",),
     "steps.demo": ("demo",),
     "steps.doctor": ("auth", "doctor"),
     "steps.exports": ("fetch", "tasks"),
     "steps.map": ("make_map",),
     "steps.models": ("compare", "predict", "train"),
     "steps.notebook": ("ee_image", "preview"),
+    "steps.plan": ("plan_survey",),
     "steps.plots": ("clean_plots",),
     "steps.rasters": ("composite", "list_features", "make_features"),
     "steps.report": ("make_report",),
     "steps.sample": ("sample",),
     "steps.study": ("init", "run"),
     "steps.totals": ("make_totals",),
+    "steps.validate": ("validate",),
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from gee_agb.models.model import Model as Model
     from gee_agb.models.model import load_model as load_model
     from gee_agb.sampling.table import SampleTable as SampleTable
+    from gee_agb.steps.change import make_change as make_change
     from gee_agb.steps.demo import demo as demo
     from gee_agb.steps.doctor import auth as auth
     from gee_agb.steps.doctor import doctor as doctor
@@ -52,6 +56,7 @@ if TYPE_CHECKING:
     from gee_agb.steps.models import train as train
     from gee_agb.steps.notebook import ee_image as ee_image
     from gee_agb.steps.notebook import preview as preview
+    from gee_agb.steps.plan import plan_survey as plan_survey
     from gee_agb.steps.plots import clean_plots as clean_plots
     from gee_agb.steps.rasters import composite as composite
     from gee_agb.steps.rasters import list_features as list_features
@@ -61,6 +66,7 @@ if TYPE_CHECKING:
     from gee_agb.steps.study import init as init
     from gee_agb.steps.study import run as run
     from gee_agb.steps.totals import make_totals as make_totals
+    from gee_agb.steps.validate import validate as validate
 
 
 def __getattr__(name: str) -> Any:

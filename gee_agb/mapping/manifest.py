@@ -45,14 +45,25 @@ class MapFacts(Frozen):
     # The same from the survey's random folds, if other folds scored the model.
     survey_held_out: tuple[float | None, ...] | None = added(None)
     other_sensors: str = added("")  # a sentence, if the model never saw some of the map's sensors
+    plot_marks: str = added("")  # see plot_marks.py
+
+
+class ChangeFacts(Frozen):
+    """What decides a raster of change, beside the two maps, which are its Stack's rasters."""
+
+    years: tuple[float, float] | None
+    masks: tuple[ForestMask | None, ForestMask | None]
+    unit_factors: tuple[float, float]
+    blanks_are_zero: bool
 
 
 class Manifest(Frozen):
     format: Literal[1] = 1
     made_by: str = f"gee-agb {__version__}"
-    kind: Literal["composite", "features", "map"]
+    kind: Literal["composite", "features", "map", "change"]
     bands: tuple[Band, ...]
     map: MapFacts | None = None
+    change: ChangeFacts | None = added(None)
     pixels: dict[str, int] = {}  # how many have each status
     stack: Stack
 
@@ -74,11 +85,8 @@ class Manifest(Frozen):
         """The same for two rasters only if their pixels are."""
         # A newer version must know an export that an older one started, so the version is fixed.
         anyones = self.model_copy(update={"made_by": "gee-agb 0.1.0"})
-        return digest(
-            anyones.model_dump_json(
-                exclude={"pixels": True, "map": {"validation", "held_out", "survey_held_out"}}
-            )
-        )
+        of_plots = {"validation", "held_out", "survey_held_out", "plot_marks"}
+        return digest(anyones.model_dump_json(exclude={"pixels": True, "map": of_plots}))
 
     def save_beside(self, raster: PathLike) -> None:
         manifest_path(raster).write_text(self.model_dump_json(indent=1), encoding="utf-8")

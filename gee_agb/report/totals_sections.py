@@ -17,7 +17,9 @@ def totals_headlines(totals: Totals) -> list[Headline]:
         (carbon, word), co2 = _in_words(totals.carbon_mg), " ".join(_in_words(totals.co2e_mg))
         detail = f"{co2} Mg CO₂e"
         if totals.carbon_lower is not None and totals.carbon_upper is not None:
-            bounds = _bounds(totals, totals.carbon_lower, totals.carbon_upper, totals.carbon_mg)
+            bounds = rounded_interval(
+                totals, totals.carbon_lower, totals.carbon_upper, totals.carbon_mg
+            )
             detail = f"{bounds.strip()}; {detail}"
         lines.append(Headline("Carbon", carbon, f"{word} Mg", detail))
     if (bias := totals.bias) and bias.relative_bias is not None and not totals.inference:
@@ -42,33 +44,34 @@ def totals_sections(totals: Totals) -> list[Section]:
 def _total(totals: Totals, total: float) -> Headline:
     (scale, word), detail = in_millions(total), "The map's own sum, with no confidence interval"
     if totals.lower is not None and totals.upper is not None:
-        detail = _bounds(totals, totals.lower, totals.upper, total)
+        detail = rounded_interval(totals, totals.lower, totals.upper, total)
         detail += f" (±{percent(totals.upper / total - 1)})" if total > 0 else ""
     if totals.dates.year:
         detail += f". For {totals.dates.year:g}"
-    return Headline("Total", _rounded(total / scale), f"{word} {_total_unit(totals)}", detail)
+    return Headline("Total", rounded(total / scale), f"{word} {_total_unit(totals)}", detail)
 
 
-def _bounds(totals: Totals, lower: float, upper: float, size: float) -> str:
+def rounded_interval(totals: Totals, lower: float, upper: float, size: float) -> str:
     """An interval, in the millions or billions that suit `size`."""
     scale, word = in_millions(size)
-    bounds = f"{_rounded(lower / scale)} to {_rounded(upper / scale)} {word}"
+    bounds = f"{rounded(lower / scale)} to {rounded(upper / scale)} {word}"
     return f"{summary.level(totals)} confidence interval {bounds.strip()}"
 
 
-def _budget(totals: Totals) -> list[Block]:
+def budget_table(totals: Totals) -> Table:
     frame = pd.DataFrame(totals.budget).rename(columns={"relative_error": "share_of_total"})
     frame = frame.astype({"share_of_total": float, "standard_error": float})
     frame["source"] = frame["source"].map(summary.budget_names(totals))
     headings = {"source": "", "share_of_total": "Share of the total"}
     headings |= {"standard_error": _total_unit(totals), "note": "Basis"}
+    return Table("error-budget", frame, headings, "One standard error from each source")
+
+
+def _budget(totals: Totals) -> list[Block]:
     text = "The interval has the errors that are given below, added in squares, and no others."
     if not totals.inference:
         text = "The sampling error is not known, so these errors do not add up to an interval."
-    return [
-        f"{summary.on_dates(totals)} {text}",
-        Table("error-budget", frame, headings, "One standard error from each source"),
-    ]
+    return [f"{summary.on_dates(totals)} {text}", budget_table(totals)]
 
 
 def _mean(totals: Totals) -> Headline:
@@ -92,10 +95,10 @@ def _total_unit(totals: Totals) -> str:
 
 def _in_words(value: float) -> tuple[str, str]:
     scale, word = in_millions(value)
-    return _rounded(value / scale), word
+    return rounded(value / scale), word
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     """More than four digits would claim a precision that no survey has."""
     return number(float(f"{value:.4g}"))
 

@@ -15,6 +15,7 @@ from gee_agb.files import PathLike, refuse_overwrite
 from gee_agb.mapping.checks import check_source, other_sensors
 from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Band, Manifest, MapFacts
+from gee_agb.mapping.plot_marks import marks_of
 from gee_agb.mapping.result import RasterResult
 from gee_agb.mapping.routes import check_runs_on_server, with_smile_scores
 from gee_agb.mapping.settings import MapSettings
@@ -72,6 +73,7 @@ def map_manifest(
         mask=source_of(stack, access).forest_mask(how, stack),
         is_stretched=route != "smile" and model.fitted.matching is not None,
         other_sensors=other_sensors(model.stack, stack),
+        plot_marks=marks_of(model),
         validation=model.validation.model_dump(include={"scheme", "r2", "rmse", "bias"}),
     )
     if facts.other_sensors:

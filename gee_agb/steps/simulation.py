@@ -5,7 +5,7 @@ types of different colour, and reflectance that stops changing as biomass grows.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,7 @@ class Landscape:
     agb_mg_ha: Floats
     seed: int
     reach: float
+    year: int = 2021
 
     @classmethod
     def simulate(cls, side: int = 400, seed: int = 0, reach: float = 1.0) -> "Landscape":
@@ -73,6 +74,16 @@ class Landscape:
         }
         grid = Grid(crs="EPSG:32649", west=560_000, north=3_060_000, **size)
         return cls(grid, elevation, kind.astype(np.uint8), np.minimum(agb, 420), seed, reach)
+
+    def later(self, years: int, cleared: float = 0.05) -> "Landscape":
+        """The land after some years of growth, with this share of its forest felled in patches."""
+        random, side = np.random.default_rng([self.seed, years, 4]), self.grid.width
+        patches = _smooth_noise(random, side, 5 * self.reach)
+        is_felled = patches > np.quantile(patches[self.forest_type > 0], 1 - cleared)
+        vigour = np.exp(0.35 * _smooth_noise(random, side, 4 * self.reach))
+        growth = years * vigour * 4.5 * (1 - self.agb_mg_ha / 520)  # old stands grow least
+        agb = np.where(is_felled | (self.forest_type == 0), 0, self.agb_mg_ha + growth)
+        return replace(self, agb_mg_ha=agb, year=self.year + years)
 
     @property
     def total_mg(self) -> float:
@@ -124,7 +135,7 @@ class Landscape:
     def write(self, folder: Path, plots: int = 300, scenes: int = 8) -> None:
         """`plots.csv`, `scenes/`, `elevation.tif`, `forest_type.tif` and `true_biomass.tif`."""
         for number in range(scenes):
-            day = date(2021, 5, 10) + timedelta(days=20 * number)
+            day = date(self.year, 5, 10) + timedelta(days=20 * number)
             self.write_raster(
                 folder / "scenes" / f"SIMULATED_S2_L2A_{day}.tif", *self.scene(number)
             )

@@ -24,6 +24,7 @@ from gee_agb.settings import check_keys, only, read
 from gee_agb.tables.write import write_table
 from gee_agb.totals.estimate import Evidence, check_request, estimate, match_units
 from gee_agb.totals.forest_area import read_points
+from gee_agb.totals.independence import refuse_marked
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.model_checks import OTHER_MASK, read_pixel_sample
 from gee_agb.totals.result import NO_POLYGONS, Totals
@@ -56,29 +57,28 @@ def make_totals(
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
     source = open_map(map, how, read(ClipSettings, settings), access)
     if out is not None:
-        _check_out(out, source, how, model, plots)
+        check_figures_file(out, source, how, model, plots)
     model = None if model is None else as_model(model)
     check_request(source, model, plots is not None, how)
-    survey = _survey(model, plots, settings, how)
+    survey = open_survey(model, plots, settings, how)
     if survey and not model:
         match_units(source, survey, how)
+        if how.design != "purposive":
+            refuse_marked(source, survey)
     area_points = read_points(how) if how.area_points else None
     pixels = read_pixel_sample(source)
     if how.second_mask:
         pixels = _with_second_mask(pixels, source, how, access)
-    names = class_names(how.zone_names)
-    zones = _zones(how.zones, how.zone_column, "--zone-column", names, source, access)
-    if _is_geopackage(out) and (zones is None or zones.shapes is None):
-        raise SettingError(NO_POLYGONS)
+    zones = zones_on_map(how, source, access, out)
     strata = strata_on_map(survey, how, source, access)
     evidence = Evidence(survey, model, pixels, area_points)
     result = estimate(source, evidence, zones, strata, how, access.cores)
     if out is not None:
-        _write(result, out)
+        write_figures(result, out)
     return result
 
 
-def _survey(
+def open_survey(
     model: Model | None, plots: TableSource | None, settings: dict[str, Any], how: TotalsSettings
 ) -> Survey | None:
     reading, given = read(PlotSettings, settings), only(settings, PlotSettings)
@@ -96,6 +96,17 @@ def _survey(
             f"There is no plot file to read, so {flags} cannot be used. Give --plots."
         )
     return survey_of_model(model, reading, how) if model else None
+
+
+def zones_on_map(
+    how: TotalsSettings, source: MapFile, access: Access, out: PathLike | None
+) -> Zones | None:
+    """`out` is the file that their figures will go to."""
+    names = class_names(how.zone_names)
+    zones = _zones(how.zones, how.zone_column, "--zone-column", names, source, access)
+    if _is_geopackage(out) and (zones is None or zones.shapes is None):
+        raise SettingError(NO_POLYGONS)
+    return zones
 
 
 def strata_on_map(
@@ -135,7 +146,9 @@ def _is_geopackage(out: PathLike | None) -> bool:
     return out is not None and Path(out).suffix.lower() == ".gpkg"
 
 
-def _check_out(out: PathLike, source: MapFile, how: TotalsSettings, *inputs: object) -> None:
+def check_figures_file(
+    out: PathLike, source: MapFile, how: TotalsSettings, *inputs: object
+) -> None:
     if not (_is_geopackage(out) or Path(out).suffix.lower() in (".csv", ".txt")):
         raise OutputError(
             f"Totals are written as CSV or GeoPackage, so end {out} in .csv or .gpkg."
@@ -150,7 +163,7 @@ def _check_out(out: PathLike, source: MapFile, how: TotalsSettings, *inputs: obj
         check_geopackage(out)
 
 
-def _write(result: Totals, out: PathLike) -> None:
+def write_figures(result: Totals, out: PathLike) -> None:
     if _is_geopackage(out):
         from gee_agb.totals.zone_layer import write_geopackage
 

@@ -1,5 +1,6 @@
 """From sums of pixels to the figures of a region or zone."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -26,10 +27,15 @@ class Accounting:
     region_mean: float  # of the pixels with a prediction
     area_factor: float = 1.0  # the forest's area by reference points, over the mask's
     budget: Budget | None = None
+    is_change: bool = False  # which may be negative even if no plot's is
 
     @property
     def counts_non_forest(self) -> bool:
         return self.is_masked and self.settings.population == "land"
+
+    def floor(self, observed: Floats) -> float:
+        """The least that an estimate from these plots can be."""
+        return 0.0 if observed.min() >= 0 and not self.is_change else -math.inf
 
     def ledger(self, sums: Floats) -> Ledger:
         non_forest, blank, predicted = sums[[NON_FOREST_HA, BLANK_HA, PREDICTED_HA]].tolist()

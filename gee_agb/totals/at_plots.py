@@ -10,7 +10,7 @@ from gee_agb.geo.grid import Indices, Window
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.parallel import run_tasks
-from gee_agb.sampling.cover import cover
+from gee_agb.sampling.cover import Cover, cover
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.sums import MapValues
 
@@ -43,7 +43,11 @@ def map_at_plots(
 ) -> AtPlots:
     """Each pixel counts by its share of the plot. Only the blocks that hold plots are read."""
     under = cover(source.grid, lon, lat, footprint, polygons)
-    pixels = read_pixels(source, under.row, under.col, threads)
+    return over_plots(under, read_pixels(source, under.row, under.col, threads))
+
+
+def over_plots(under: Cover, pixels: MapValues) -> AtPlots:
+    """`pixels` are the map at each entry of the cover."""
 
     def share(flags: Flags) -> Floats:
         return under.valid_share(np.where(flags, 1.0, np.nan))

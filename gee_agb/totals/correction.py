@@ -22,6 +22,7 @@ from gee_agb.totals.result import Figures, Inference, MapBias, Method
 from gee_agb.totals.sums import Sums, ZoneSums
 from gee_agb.totals.survey import Survey
 
+GIVE_MODEL = "Give that --model in place of --plots."
 TOO_GOOD = 0.75  # of the held-out RMSE; a map this near to plots was probably fitted to them
 
 
@@ -65,7 +66,7 @@ def other_pairs(
     return Pairs(observed, np.where(np.isnan(mapped), filling, mapped))
 
 
-def check_unseen(assisted: Assisted, source: MapFile) -> None:
+def check_unseen(assisted: Assisted, source: MapFile, advice: str = GIVE_MODEL) -> None:
     """One of our maps fits its own plots too well, which would make its interval too narrow."""
     held_out = source.facts.validation.get("rmse") if source.facts else None
     if not isinstance(held_out, float):
@@ -75,7 +76,7 @@ def check_unseen(assisted: Assisted, source: MapFile) -> None:
     if len(errors) and errors.std() < min(TOO_GOOD, chance) * held_out * source.quantity.factor:
         raise SettingError(
             f"{source.path} fits these plots far better than plots that its model had not seen, so "
-            "they seem to have trained it. Give that --model in place of --plots."
+            f"they seem to have trained it. {advice}"
         )
 
 
@@ -124,12 +125,16 @@ def inferred(
     survey: Survey,
     left_out: dict[str, int],
     accounting: Accounting,
+    means: tuple[Mean, Mean] | None = None,
 ) -> tuple[Figures, Inference, Mean]:
-    """The region's corrected figures, the sample behind them, and their sampling error alone."""
+    """The region's corrected figures, the sample behind them, and their sampling error alone.
+
+    `means` are the estimates with the map and without it, if they are not those of `assisted`.
+    """
     assert accounting.budget
     design, of_map = assisted.design, replace(of_map, plots=len(assisted.observed))
-    floor = 0.0 if assisted.observed.min() >= 0 else -np.inf
-    sampled, alone = assisted.mean(of_map.mean or 0), design.mean(assisted.observed)
+    floor = accounting.floor(assisted.observed)
+    sampled, alone = means or (assisted.mean(of_map.mean or 0), design.mean(assisted.observed))
     figures = accounting.corrected(of_map, sampled, floor, method)
     no_map = replace(
         of_map, name="Plots alone", mapped_total=None, filled_total=None, area_correction=None

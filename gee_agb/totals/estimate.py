@@ -149,7 +149,7 @@ def estimate(
         map=source.path,
         model=model.digest() if model else None,
         manifest=source.manifest,
-        preview=_north_up(sums.preview, source),
+        preview=north_up(sums.preview, source),
         grid=source.grid,
         on_map=at_plots.is_mapped,
         survey=survey,
@@ -395,7 +395,7 @@ def against_official(
     )
 
 
-def _north_up(preview: MapValues, source: MapFile) -> MapValues:
+def north_up(preview: MapValues, source: MapFile) -> MapValues:
     affine = source.grid.affine
     down, across = -1 if affine.e > 0 else 1, -1 if affine.a < 0 else 1
     return preview[::down, ::across]

@@ -18,7 +18,7 @@ from gee_agb.features.sensors import FOREST_MAPS
 from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike
 from gee_agb.geo.bands import NODATA, TERMS, BandFile
-from gee_agb.geo.grid import Indices, Pixels, Window, same_crs, spanning
+from gee_agb.geo.grid import Bounds, Indices, Pixels, Window, same_crs, spanning
 from gee_agb.geo.headers import Header, Stated, joined, read_headers
 from gee_agb.geo.mosaic import mosaics, tile_grids, whole_grid
 from gee_agb.geo.nodata import as_stored, at_risk_from_none, suspect_values
@@ -83,6 +83,8 @@ class MapFile:
             if is_one_file
             else None
         )
+        if manifest and manifest.change:  # a raster of change is read as any other raster is
+            self.manifest = manifest = None
         self.facts = manifest.map if manifest else None
         self.grid = first.grid
         self._check_manifest(first.descriptions)
@@ -109,6 +111,8 @@ class MapFile:
         if self.has_status:
             self._own_bands.append(first.descriptions.index("status") + 1)
         self.mask = self.facts.mask if self.facts else None
+        # Whether a pixel with no value is known to be forest, or known not to be.
+        self.knows_blanks = self.has_status or bool(self.facts and not self.mask)
         self.region = manifest.stack.region if manifest else None
         self.is_clipped = False  # by --region or --mask, after the map was made
         self.notes: list[str] = []  # on its values, for the reader of the total
@@ -146,6 +150,13 @@ class MapFile:
             self._own_mask, self.has_status = OwnMask(self.mask, self.grid), True
         self.is_clipped = bool(region or self._own_mask)
         self._settle_grid()
+
+    def crop(self, bounds: Bounds) -> None:
+        """Read no more of a map from elsewhere than lies in a box that overlaps it."""
+        if self.grid.is_north_up and not self._own_bands:
+            box = shapely.clip_by_rect(shapely.box(*self.grid.bounds()), *bounds)
+            self.grid = spanning(self.grid, box.bounds)
+            self._settle_grid()
 
     def files(self) -> list[BandFile]:
         return [self.band, *([self._own_mask.source] if self._own_mask else [])]

@@ -35,7 +35,7 @@ def notes_on(
 ) -> tuple[str, ...]:
     notes = [*_on_the_level(totals), *_on_the_map(totals, source, accounting)]
     if totals.inference and totals.survey:
-        notes += _on_the_sample(totals, totals.inference, totals.survey)
+        notes += on_the_sample(totals, totals.inference, totals.survey, model is None)
     if model:
         if totals.inference and rests_on_other_years(totals.dates, source, model):
             notes.append(
@@ -62,7 +62,7 @@ def notes_on(
             )
     elif totals.other_masks:
         notes.append("With no model, land that only another mask calls forest counts at the mean.")
-    return (*notes, *(_on_the_zones(totals, zones) if zones else ()))
+    return (*notes, *(on_the_zones(totals, zones) if zones else ()))
 
 
 def _on_the_level(totals: Totals) -> Iterator[str]:
@@ -127,14 +127,16 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
         yield "The map's values were stretched to the plots' spread. The totals undo that."
 
 
-def _on_the_sample(totals: Totals, inference: Inference, survey: Survey) -> Iterator[str]:
+def on_the_sample(
+    totals: Totals, inference: Inference, survey: Survey, are_other_plots: bool
+) -> Iterator[str]:
     if totals.forest_area:
         yield "The corrected area of forest counts at the mean of the forest inside the mask."
     elif totals.covers == "forest":
         yield "The interval takes the forest mask as true. It leaves out the error of the area."
     elif not totals.is_masked and inference.population == "forest":
         yield "The plots are taken as a sample of every pixel that has a value."
-    if totals.method == "regression":
+    if are_other_plots:
         yield "The interval holds only if these plots took no part in making the map."
     if inference.clusters < 0.9 * (totals.plots or 0) and not inference.clustered_by:
         yield (
@@ -152,7 +154,7 @@ def _on_the_sample(totals: Totals, inference: Inference, survey: Survey) -> Iter
             "land, --population land counts what the mask misses."
         )
     if lost := survey.lost:
-        end = "never reached the model" if totals.model else "could not be used"
+        end = "could not be used" if are_other_plots else "never reached the model"
         yield (
             f"{counted(sum(lost.values()), 'row')} of the table {end} "
             f"({listing(lost, 3)}). The interval assumes that plots were lost at random."
@@ -188,7 +190,7 @@ def scores_on_map(totals: Totals, model: Model) -> Scores | None:
     return score(model.plots["y"][on_map], predicted[None, on_map], len(model.features))
 
 
-def _on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
+def on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
     rows = totals.zones
     if cut := [row.name for row in rows if (row.share_on_map or 1) < 0.99]:
         yield f"The map covers only part of {listing(cut, 5)}; the figures are of that part."

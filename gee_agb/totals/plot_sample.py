@@ -47,14 +47,17 @@ def plot_sample(
     strata: ZoneSums | None,
     accounting: Accounting,
     year: float | None = None,
+    other_visits: Flags | None = None,
 ) -> PlotSample:
     """The survey's rows are the first of the points of `sums`.
 
-    Of a plot's several visits, the one nearest to `year` counts.
+    Of a plot's several visits, the one nearest to `year` counts, unless `other_visits` says which
+    do not.
     """
     count = len(survey.observed)
     under = sums.at_points[:count]
-    reasons = survey.outside_sample() | {ANOTHER_VISIT: survey.other_visits(year)}
+    other_visits = survey.other_visits(year) if other_visits is None else other_visits
+    reasons = survey.outside_sample() | {ANOTHER_VISIT: other_visits}
     reasons["outside the region"] = ~(under.status >= Status.NON_FOREST)
     if not accounting.is_masked:
         reasons["no value on the map"] = ~under.is_mapped

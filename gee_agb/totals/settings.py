@@ -10,7 +10,17 @@ Design = Literal["purposive", "random", "systematic", "stratified"]
 
 
 @dataclass(frozen=True)
-class DesignSettings:
+class FootprintSettings:
+    plot_radius: float | None = setting(
+        None, "Average the map over a circle of this radius.", metavar="METRES", gt=0, le=1000
+    )
+    plot_side: float | None = setting(
+        None, "Average the map over a square of this side.", metavar="METRES", gt=0, le=2000
+    )
+
+
+@dataclass(frozen=True)
+class DesignSettings(FootprintSettings):
     """How the plots were drawn. Their --weight is among the `PlotSettings`."""
 
     design: Design = setting(
@@ -39,12 +49,6 @@ class DesignSettings:
     confidence: float = setting(
         95.0, "The level of the intervals.", metavar="PERCENT", ge=50, lt=100
     )
-    plot_radius: float | None = setting(
-        None, "Average the map over a circle of this radius.", metavar="METRES", gt=0, le=1000
-    )
-    plot_side: float | None = setting(
-        None, "Average the map over a square of this side.", metavar="METRES", gt=0, le=2000
-    )
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class CarbonSettings:
 
 
 @dataclass(frozen=True)
-class TotalsSettings(CarbonSettings, DesignSettings):
+class ZoneSettings:
     zones: tuple[str, ...] = setting(
         (),
         "Also sum by zone: polygons, a raster of classes, a class feature of the model such as "
@@ -85,6 +89,23 @@ class TotalsSettings(CarbonSettings, DesignSettings):
     small_areas: Literal["adjusted", "reml", "none"] = setting(
         "adjusted", "How the zones' small-area model is fitted.", flag=False
     )
+
+
+@dataclass(frozen=True)
+class MapFileSettings:
+    map_unit: str | None = setting(
+        None, "The unit of a map that states none, such as Mg/ha or m3/ha.", metavar="UNIT"
+    )
+    map_band: int | None = setting(
+        None, "The band to sum, in a map from elsewhere that has several.", flag=False, ge=1
+    )
+    map_nodata: tuple[str, ...] = setting(
+        (), "The values that mark no data in a map from elsewhere, or none.", metavar="N,..."
+    )
+
+
+@dataclass(frozen=True)
+class TotalsSettings(MapFileSettings, ZoneSettings, CarbonSettings, DesignSettings):
     bootstrap: int | None = setting(
         None,
         "Refits that show how stable the model of purposive plots is; 0 for none. "
@@ -130,15 +151,6 @@ class TotalsSettings(CarbonSettings, DesignSettings):
     )
     growth_error: float | None = setting(
         None, "The standard error of that rate, in points.", metavar="PERCENT", ge=0, lt=50
-    )
-    map_unit: str | None = setting(
-        None, "The unit of a map that states none, such as Mg/ha or m3/ha.", metavar="UNIT"
-    )
-    map_band: int | None = setting(
-        None, "The band to sum, in a map from elsewhere that has several.", flag=False, ge=1
-    )
-    map_nodata: tuple[str, ...] = setting(
-        (), "The values that mark no data in a map from elsewhere, or none.", metavar="N,..."
     )
 
 

@@ -35,11 +35,11 @@ def summarise(totals: Totals) -> str:
     sections = [
         "\n".join(filter(None, [*lines, on_bias(totals), on_carbon(totals), *dates])),
         on_uncertainty(totals),
-        _budget(totals),
+        budget_table(totals),
         _table(ledger),
         "\n".join(filter(None, [on_area(totals), *on_other_masks(totals), on_official(totals)])),
         "\n".join(filter(None, [on_applicability(totals), on_balance(totals)])),
-        _zones(totals),
+        zones_table(totals),
         "\n".join(f"Note: {note}" for note in totals.notes),
     ]
     return "\n\n".join(filter(None, sections))
@@ -92,7 +92,7 @@ def budget_names(totals: Totals) -> dict[Source, str]:
     return SOURCES if totals.is_masked else SOURCES | {"area": "Area"}
 
 
-def _budget(totals: Totals) -> str:
+def budget_table(totals: Totals) -> str:
     names = budget_names(totals)
     rows = [
         [names[row.source], percent(row.relative_error), number(row.standard_error), row.note]
@@ -228,7 +228,7 @@ def on_balance(totals: Totals) -> str:
     return f"The plots differ from the map, in standard deviations, in {listing(named, 5)}."
 
 
-def _zones(totals: Totals) -> str:
+def zones_table(totals: Totals) -> str:
     if not totals.zones:
         return ""
     headings = {"area_ha": "ha", "mean": unit_text(totals.unit) or "mean"}

@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 
 from gee_agb.errors import SourceError
-from gee_agb.geo.grid import Indices, Pixels, Window, pixel_areas_ha
+from gee_agb.geo.grid import Grid, Indices, Pixels, Window, pixel_areas_ha
 from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
@@ -77,57 +77,83 @@ class Sums:
     preview_step: int  # it has one row and column in so many
 
 
-def sum_map(
-    source: MapFile, zonings: Sequence[Zones], points: tuple[Indices, Indices], threads: int
-) -> Sums:
-    """No result depends on the number of threads."""
-    step = math.ceil(max(source.grid.window.shape) / PREVIEW_SIDE)
-    small = tuple(math.ceil(length / step) for length in source.grid.window.shape)
-    preview = MapValues.empty(small, source.has_status)
-    at_points = MapValues.empty(points[0].shape, source.has_status)
-    point_areas = np.zeros(len(points[0]))
-    by_zone, lock = [ZoneSums(zones) for zones in zonings], threading.Lock()
+class Tally:
+    """Gathers the `Sums` of a map from its tiles, which threads may add in any order."""
 
-    oddities: dict[Window, Oddities] = {}
+    def __init__(
+        self,
+        grid: Grid,
+        has_status: bool,
+        zonings: Sequence[Zones],
+        points: tuple[Indices, Indices],
+    ) -> None:
+        self.step = math.ceil(max(grid.window.shape) / PREVIEW_SIDE)
+        small = tuple(math.ceil(length / self.step) for length in grid.window.shape)
+        self._preview = MapValues.empty(small, has_status)
+        self._points, self._point_areas = points, np.zeros(len(points[0]))
+        self._at_points = MapValues.empty(points[0].shape, has_status)
+        self._by_zone, self._lock = [ZoneSums(zones) for zones in zonings], threading.Lock()
+        self._tiles: dict[Window, tuple[Floats, list[tuple[Indices, Floats]]]] = {}
 
-    def sum_tile(tile: Window) -> tuple[Floats, list[tuple[Indices, Floats]]]:
-        stored, status = source.read(tile)
-        values = source.unstretch(stored).astype(np.float32) if source.unstretch else stored
-        pixels = MapValues(values, stored, status, source.has_status)
-        areas = pixel_areas_ha(source.grid, tile)
-        _add_to_preview(preview, step, tile, pixels)
-        oddities[tile] = Oddities.of(stored, areas)
-        here = np.flatnonzero(tile.holds(*points))
-        rows, cols = points[0][here] - tile.row, points[1][here] - tile.col
-        at_points[here], point_areas[here] = pixels[rows, cols], areas[rows, cols]
+    def add(
+        self,
+        tile: Window,
+        pixels: MapValues,
+        areas: Floats,
+        zone_runs: Sequence[tuple[Indices, Indices]],
+    ) -> None:
+        """`zone_runs` are the `runs` of each zoning in this tile."""
+        _add_to_preview(self._preview, self.step, tile, pixels)
+        here = np.flatnonzero(tile.holds(*self._points))
+        rows, cols = self._points[0][here] - tile.row, self._points[1][here] - tile.col
+        self._at_points[here], self._point_areas[here] = pixels[rows, cols], areas[rows, cols]
 
         def summed(count: int, runs: Indices) -> Floats:
             sums = np.zeros((count, COLUMNS))
-            run_sums(values, status, areas, runs, sums)
+            run_sums(pixels.values, pixels.status, areas, runs, sums)
             return sums
 
         parts = []
-        for one in by_zone:
-            keys, runs = one.zones.runs(tile)
+        for one, (keys, runs) in zip(self._by_zone, zone_runs, strict=True):
             parts.append((keys, summed(len(keys), runs)))
-            with lock:
+            with self._lock:
                 for point, zone in _points_in(runs, rows, cols):
                     one.points.setdefault(int(keys[zone]), []).append(int(here[point]))
         every_row = np.tile([0, 0, 0, tile.width], (tile.height, 1))  # as the runs of one zone
         every_row[:, 1] = np.arange(tile.height)
-        return summed(1, every_row)[0], parts
+        self._tiles[tile] = summed(1, every_row)[0], parts
+
+    def finish(self) -> Sums:
+        """No result depends on the order in which the tiles came."""
+        region = np.zeros(COLUMNS)
+        for tile in sorted(self._tiles):
+            whole, parts = self._tiles[tile]
+            region += whole
+            for one, (keys, sums) in zip(self._by_zone, parts, strict=True):
+                for key, row in zip(keys.tolist(), sums, strict=True):
+                    one.sums[key] = one.sums.get(key, 0) + row
+        at_points = self._points, self._at_points, self._point_areas
+        return Sums(region, self._by_zone, *at_points, self._preview, self.step)
+
+
+def sum_map(
+    source: MapFile, zonings: Sequence[Zones], points: tuple[Indices, Indices], threads: int
+) -> Sums:
+    tally = Tally(source.grid, source.has_status, zonings, points)
+
+    def sum_tile(tile: Window) -> Oddities:
+        stored, status = source.read(tile)
+        values = source.unstretch(stored).astype(np.float32) if source.unstretch else stored
+        areas, runs = pixel_areas_ha(source.grid, tile), [zones.runs(tile) for zones in zonings]
+        tally.add(tile, MapValues(values, stored, status, source.has_status), areas, runs)
+        return Oddities.of(stored, areas)
 
     with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-        results = run_tasks(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
-    region = np.zeros(COLUMNS)
-    for whole, parts in results:
-        region += whole
-        for one, (keys, sums) in zip(by_zone, parts, strict=True):
-            for key, row in zip(keys.tolist(), sums, strict=True):
-                one.sums[key] = one.sums.get(key, 0) + row
-    _check(source, region)
-    source.check_values(preview.stored, [oddities[tile] for tile in sorted(oddities)])
-    return Sums(region, by_zone, points, at_points, point_areas, preview, step)
+        oddities = run_tasks(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
+    sums = tally.finish()
+    _check(source, sums.region)
+    source.check_values(sums.preview.stored, oddities)
+    return sums
 
 
 def _add_to_preview(preview: MapValues, step: int, tile: Window, pixels: MapValues) -> None:

@@ -60,7 +60,7 @@ def corrected_zones(
     in_zones = sum(map(len, members))
     parts_region = abs(sum(zone.area_ha for zone in zones) / whole.area_ha - 1) < SLIVERS
     parts_region &= in_zones - int(np.count_nonzero(owner >= 0)) <= SLIVERS * in_zones
-    floor = 0 if region.assisted.observed.min() >= 0 else -np.inf
+    floor = accounting.floor(region.assisted.observed)
     if parts_region:
         totals = add_up_to((whole.mean or 0) * whole.area_ha, own, floor)
     for at, total, before in zip(stocked, totals, own, strict=True):
@@ -81,7 +81,7 @@ def _by_own_plots(
     clusters = sample.design.clusters(plots[~sample.is_treeless[plots]])
     if clusters < accounting.settings.min_zone_plots or not zone.area_ha:
         return zone
-    floor = 0 if assisted.observed.min() >= 0 else -np.inf
+    floor = accounting.floor(assisted.observed)
     own = accounting.corrected(
         zone, assisted.mean(zone.mean or 0, plots), floor, region.figures.method
     )

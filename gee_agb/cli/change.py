@@ -1,0 +1,57 @@
+from typing import Annotated, Any
+
+import typer
+
+from gee_agb.cli.command import Output, command
+from gee_agb.engines.settings import WorkSettings
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.report.settings import ReportSettings
+from gee_agb.totals.change.settings import ChangeSettings
+from gee_agb.totals.settings import (
+    CarbonSettings,
+    ClipSettings,
+    DesignSettings,
+    MapFileSettings,
+    ZoneSettings,
+)
+
+SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings, ClipSettings)
+
+
+@command(ChangeSettings, *SUMMING, PlotSettings, ReportSettings, WorkSettings)
+def run(
+    before: Annotated[str, typer.Argument(help="The earlier map: ours, any raster, or a folder.")],
+    after: Annotated[str, typer.Argument(help="The later map.")],
+    settings: dict[str, Any],
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="The maps' model, or each one's, for its plots."),
+    ] = None,
+    plots: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Plots of both dates that did not train the maps. Give it twice if each date has "
+            "its own file.",
+        ),
+    ] = None,
+    out: Annotated[str, typer.Option(metavar="FILE", help="The raster to write.")] = "change.tif",
+    table: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write the figures to a .csv file, or the zones with theirs to a .gpkg.",
+        ),
+    ] = None,
+    report: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write a report as one HTML page.")
+    ] = None,
+) -> Output:
+    """Subtract two maps over one fixed area, and correct the net change by plots of both dates."""
+    from gee_agb.steps.change import make_change
+
+    found = make_change(
+        before, after, model=model, plots=plots, out=out, table=table, report=report, **settings
+    )
+    files = ", ".join(str(one) for one in (out, found.picture, table, report) if one)
+    return Output(found.as_dict(), f"{found}\n\nWrote {files}.")

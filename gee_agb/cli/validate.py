@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gee_agb.cli.command import Output, command
+from gee_agb.engines.settings import WorkSettings
+from gee_agb.plots.settings import PlotSettings
+from gee_agb.totals.settings import ClipSettings, DesignSettings, MapFileSettings
+
+
+@command(DesignSettings, MapFileSettings, ClipSettings, PlotSettings, WorkSettings)
+def run(
+    maps: Annotated[
+        list[str], typer.Argument(help="Each is one of our maps, any raster, or a folder of tiles.")
+    ],
+    plots: Annotated[str, typer.Option(metavar="FILE", help="Plots that trained none of them.")],
+    settings: dict[str, Any],
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A map's model, whose own plots are then left out."),
+    ] = None,
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="The table of scores. A picture goes beside it.")
+    ] = "validation.csv",
+) -> Output:
+    """Score maps at independent plots: bias, RMSE and R², and a paired test between maps."""
+    from gee_agb.steps.validate import validate
+
+    found, picture = (
+        validate(maps, plots, model=model, out=out, **settings),
+        Path(out).with_suffix(".png"),
+    )
+    data = found.as_dict() | {"out": out, "picture": picture}
+    return Output(data, f"{found}\n\nWrote {out} and {picture}.")

@@ -1,0 +1,85 @@
+"""Pictures of a change: its map, its estimates side by side, its plots and its zones."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from gee_agb.mapping.manifest import Status
+from gee_agb.report.charts import MOST_BARS, bar_figure, map_canvas, shortened
+from gee_agb.report.raster_picture import add_key, show, size_km
+from gee_agb.report.style import GREEN, GREY, new_figure
+from gee_agb.text import unit_text, with_unit
+from gee_agb.totals.change.result import Change
+from gee_agb.totals.change.summary import period
+
+# Brown and teal stay apart for readers who confuse red and green.
+LOSS, GAIN = "#8c510a", "#01665e"
+CHANGE_COLOURS = LinearSegmentedColormap.from_list(
+    "change", [LOSS, "#d8a85a", "#fbf8ee", "#5ab4ac", GAIN]
+)
+
+
+def change_figure(change: Change) -> Figure:
+    figure, axes = map_canvas(*size_km(change.grid), inches=6.5)
+    draw_change(axes, change)
+    axes.set_title(f"Mapped change{period(change)}")
+    return figure
+
+
+def draw_change(axes: Any, change: Change) -> None:
+    preview, keys = change.preview, []
+    others = {"Not forest": ("#d4d4d4", preview.is_non_forest)}
+    others["No value"] = "#6b5b95", preview.status == Status.NO_PREDICTION
+    for label, (colour, here) in others.items():
+        if here.any():
+            show(axes, change.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))
+            keys.append(Patch(color=colour, label=label))
+    sizes = np.abs(preview.values[preview.is_mapped])
+    reach = (float(np.percentile(sizes, 97)) or sizes.max() if len(sizes) else 0) or 1
+    image = show(axes, change.grid, preview.values, cmap=CHANGE_COLOURS, vmin=-reach, vmax=reach)
+    label = with_unit("Loss and gain", change.unit)
+    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=label, extend="both")
+    add_key(axes, keys)
+
+
+def estimates_figure(change: Change) -> Figure:
+    """For a corrected change: the mean by the maps alone, by the plots alone and by both."""
+    assert change.inference
+    alone = change.inference.plots_only
+    figure, axes = bar_figure(["Maps alone", "Plots alone", "Maps and plots"], row_inches=0.4)
+    axes.plot((change.after.mean or 0) - (change.before.mean or 0), 0, "o", color=GREY)
+    for row, (one, colour) in enumerate([(alone, GREY), (change, GREEN)], start=1):
+        axes.plot([one.mean_lower, one.mean_upper], [row, row], color=colour, linewidth=2)
+        axes.plot(one.mean, row, "o", color=colour)
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.set_xlabel(with_unit("Mean change", change.unit))
+    return figure
+
+
+def plot_changes_figure(change: Change) -> Figure:
+    observed, mapped = change.plot_changes
+    figure, axes = new_figure(size=(4.6, 4.2))
+    axes.axline((0, 0), slope=1, color=GREY, linewidth=1, label="1:1")
+    axes.scatter(
+        mapped, observed, 12, GREEN, alpha=0.6, linewidths=0, rasterized=len(mapped) > 2000
+    )
+    axes.set_xlabel(with_unit("Change in the maps", change.unit))
+    axes.set_ylabel(with_unit("Change in the plot", change.unit))
+    axes.legend()
+    return figure
+
+
+def zone_changes_figure(change: Change) -> Figure:
+    """The mean change of the largest zones, from the greatest gain to the greatest loss."""
+    rows = change.table.iloc[1:].dropna(subset="mean").nlargest(MOST_BARS, "area_ha")
+    rows = rows.sort_values("mean", ascending=False)
+    figure, axes = bar_figure([shortened(name) for name in rows["zone"]], row_inches=0.28)
+    colours = np.where(rows["mean"] < 0, "#d8a85a", "#5ab4ac")
+    axes.barh(range(len(rows)), rows["mean"], color=colours)
+    axes.hlines(range(len(rows)), rows["mean_lower"], rows["mean_upper"], "black", linewidth=1.2)
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.set_xlabel(with_unit("Mean change", unit_text(change.unit)))
+    return figure

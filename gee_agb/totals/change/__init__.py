@@ -1,0 +1,1 @@
+"""The change between two maps, corrected by plots."""

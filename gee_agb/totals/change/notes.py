@@ -1,0 +1,69 @@
+"""What a reader must know before quoting a change."""
+
+from collections.abc import Iterator
+
+from gee_agb.errors import listing
+from gee_agb.plots.years import MOST_YEARS_APART
+from gee_agb.text import amount, counted, percent
+from gee_agb.totals.change.maps import MapPair
+from gee_agb.totals.change.result import Change
+from gee_agb.totals.change.visits import FARTHEST_M, Visits
+from gee_agb.totals.notes import on_the_sample, on_the_zones
+from gee_agb.totals.zones import Zones
+
+
+def notes_on(
+    change: Change, pair: MapPair, visits: Visits | None, zones: Zones | None
+) -> tuple[str, ...]:
+    notes = [*_on_the_maps(change, pair), *(_on_the_plots(change, visits) if visits else ())]
+    return tuple(dict.fromkeys([*notes, *(on_the_zones(change, zones) if zones else ())]))
+
+
+def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
+    yield from pair.differences()
+    if change.unit is None:
+        yield (
+            "The maps state no unit. The total is the mean change times the hectares, which means "
+            "something only if their values are per hectare. Give the unit with --map-unit."
+        )
+    if not pair.is_masked:
+        yield "The maps have no forest mask, so the change is that of all land that has a value."
+    if gap := change.ledger.no_prediction_ha:
+        is_unsaid = not (pair.blank or all(one.knows_blanks for one in pair.maps))
+        yield (
+            f"{amount(gap, 'ha')} ({percent(gap / change.area_ha)}) has no value in one map or in "
+            "both. It counts at the mean change of the rest"
+            f"{', and any plots there correct that' * bool(change.inference)}."
+            f"{' If that land had no forest then, give --blank zero.' * is_unsaid}"
+        )
+    if change.left_forest.area_ha or change.became_forest.area_ha:
+        yield (
+            "Land that is forest in only one map counts as 0 in the other, so the masks' own "
+            "errors show as change in the pixels. To avoid that, map both years with the mask of "
+            "the first."
+        )
+    for source in pair.maps:
+        yield from (f"{source.path.name}: {note}" for note in source.notes)
+        if source.unstretch:
+            yield "A map's values were stretched to the plots' spread. The change undoes that."
+
+
+def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
+    if visits.moved:
+        yield (
+            f"{counted(visits.moved, 'plot')} of one date have the same id as a plot of the other "
+            f"that is over {FARTHEST_M} m away. They are taken to be different plots."
+        )
+    if far := change.dates.far_plots:
+        yield (
+            f"{counted(len(far), 'plot')} had a visit more than {MOST_YEARS_APART} years from the "
+            "year of its map. The plots measure the change between their own dates."
+        )
+    if not change.inference:
+        return
+    if change.lower is not None and change.upper is not None and change.lower < 0 < change.upper:
+        yield "The interval includes 0, so these plots show neither a net gain nor a net loss."
+    if left_out := change.inference.left_out:
+        yield f"Visits that took no part: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
+    yield "Plots that were cleared must be in the survey with 0, or the loss is missed."
+    yield from on_the_sample(change, change.inference, visits.survey, visits.held_out is None)

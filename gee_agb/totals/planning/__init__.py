@@ -1,0 +1,1 @@
+"""How many plots a survey needs, and where they go."""
