@@ -6,19 +6,13 @@ from gee_agb.cli.command import Output, command
 from gee_agb.engines.settings import WorkSettings
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.report.settings import ReportSettings
-from gee_agb.totals.change.settings import ChangeSettings
+from gee_agb.totals.change.settings import SUMMING, ChangeSettings
 from gee_agb.totals.settings import (
-    CarbonSettings,
     ClipSettings,
-    DesignSettings,
-    MapFileSettings,
-    ZoneSettings,
 )
 
-SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings, ClipSettings)
 
-
-@command(ChangeSettings, *SUMMING, PlotSettings, ReportSettings, WorkSettings)
+@command(ChangeSettings, *SUMMING, ClipSettings, PlotSettings, ReportSettings, WorkSettings)
 def run(
     before: Annotated[str, typer.Argument(help="The earlier map: ours, any raster, or a folder.")],
     after: Annotated[str, typer.Argument(help="The later map.")],

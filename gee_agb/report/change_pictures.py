@@ -1,5 +1,6 @@
 """Pictures of a change: its map, its estimates side by side, its plots and its zones."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,18 @@ from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from gee_agb.mapping.manifest import Status
+from gee_agb.geo.grid import Grid
+from gee_agb.mapping.manifest import Status, manifest_beside
 from gee_agb.report.charts import MOST_BARS, bar_figure, map_canvas, shortened
-from gee_agb.report.raster_picture import add_key, show, size_km
-from gee_agb.report.style import GREEN, GREY, new_figure
+from gee_agb.report.raster_picture import add_key, draw_map, overview, show, size_km
+from gee_agb.report.style import GREEN, GREY, new_figure, save_figure
 from gee_agb.text import unit_text, with_unit
 from gee_agb.totals.change.result import Change
 from gee_agb.totals.change.summary import period
 
 # Brown and teal stay apart for readers who confuse red and green.
 LOSS, GAIN = "#8c510a", "#01665e"
+NOT_FOREST = "#d4d4d4"
 CHANGE_COLOURS = LinearSegmentedColormap.from_list(
     "change", [LOSS, "#d8a85a", "#fbf8ee", "#5ab4ac", GAIN]
 )
@@ -24,25 +27,52 @@ CHANGE_COLOURS = LinearSegmentedColormap.from_list(
 
 def change_figure(change: Change) -> Figure:
     figure, axes = map_canvas(*size_km(change.grid), inches=6.5)
-    draw_change(axes, change)
     axes.set_title(f"Mapped change{period(change)}")
-    return figure
-
-
-def draw_change(axes: Any, change: Change) -> None:
     preview, keys = change.preview, []
-    others = {"Not forest": ("#d4d4d4", preview.is_non_forest)}
+    others = {"Not forest": (NOT_FOREST, preview.is_non_forest)}
     others["No value"] = "#6b5b95", preview.status == Status.NO_PREDICTION
     for label, (colour, here) in others.items():
         if here.any():
             show(axes, change.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))
             keys.append(Patch(color=colour, label=label))
-    sizes = np.abs(preview.values[preview.is_mapped])
-    reach = (float(np.percentile(sizes, 97)) or sizes.max() if len(sizes) else 0) or 1
-    image = show(axes, change.grid, preview.values, cmap=CHANGE_COLOURS, vmin=-reach, vmax=reach)
-    label = with_unit("Loss and gain", change.unit)
-    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=label, extend="both")
+    _draw_change(axes, change.grid, preview.values, change.unit, _reach(preview.values))
     add_key(axes, keys)
+    return figure
+
+
+def _reach(values: np.ndarray) -> float:
+    """The end of the colour scale on each side of 0, which a few extreme pixels cannot spoil."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.percentile(sizes, 97)) if len(sizes) else 1.0
+
+
+def _draw_change(axes: Any, grid: Grid, values: np.ndarray, unit: str | None, reach: float) -> None:
+    image = show(axes, grid, values, cmap=CHANGE_COLOURS, vmin=-reach, vmax=reach)
+    label = with_unit("Loss and gain", unit)
+    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=label, extend="both")
+
+
+def draw_demo_of_change(
+    folder: Path, years: tuple[int, int], truth: np.ndarray, picture: Path
+) -> None:
+    """The study's two maps, their change, and the true change."""
+    manifest = manifest_beside(folder / "change.tif")
+    assert manifest is not None
+    grid, unit = manifest.stack.grid, manifest.bands[0].unit
+    figure, panels = new_figure(1, 4, size=(15, 4))
+    for axes, year in zip(panels, years, strict=False):
+        bands = overview(folder / f"map_{year}.tif", ["prediction", "status"])
+        draw_map(axes, grid, bands, unit, is_masked=True)
+        axes.set_title(f"Mapped biomass, {year}")
+    panels[0].images[-1].set_clim(panels[1].images[-1].get_clim())
+    changes = {"Mapped change": overview(folder / "change.tif", ["change"])["change"]}
+    for axes, (title, values) in zip(
+        panels[2:], (changes | {"True change": truth}).items(), strict=True
+    ):
+        axes.set(title=title, facecolor=NOT_FOREST)
+        _draw_change(axes, grid, values, unit, _reach(truth))
+    figure.suptitle("Simulated landscape: not real data", fontweight="bold")
+    save_figure(figure, picture, dpi=110)
 
 
 def estimates_figure(change: Change) -> Figure:

@@ -23,7 +23,7 @@ from gee_agb.steps import totals as summing
 from gee_agb.totals.change.estimate import estimate_change, plot_pixels
 from gee_agb.totals.change.maps import MapPair, Subtraction
 from gee_agb.totals.change.result import Change
-from gee_agb.totals.change.settings import ChangeSettings
+from gee_agb.totals.change.settings import SUMMING, ChangeSettings
 from gee_agb.totals.change.visits import Dated, by_year, joined, read_dates
 from gee_agb.totals.dates import is_matched
 from gee_agb.totals.estimate import check_request, match_units
@@ -32,19 +32,14 @@ from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.model_checks import inverse_matching, read_pixel_sample
 from gee_agb.totals.residuals import HeldOut, scored_predictions, survey_predictions
 from gee_agb.totals.settings import (
-    CarbonSettings,
     ClipSettings,
-    DesignSettings,
-    MapFileSettings,
     TotalsSettings,
-    ZoneSettings,
 )
 from gee_agb.totals.sums import CACHE_BYTES
 
 Map = PathLike | Sequence[PathLike]
 Given = TypeVar("Given")
 
-SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings)
 GROUPS = (ChangeSettings, *SUMMING, ClipSettings, PlotSettings, ReportSettings, WorkSettings)
 
 

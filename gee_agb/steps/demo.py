@@ -1,8 +1,10 @@
 """The `demo` step: the whole job on a simulated landscape."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from gee_agb.errors import OutputError
 from gee_agb.files import PathLike, staged
@@ -36,6 +38,11 @@ design = "random"
 zones = "simulated/forest_type.tif"
 zone_names = ["0=not forest", "1=broadleaf", "2=conifer", "3=bamboo"]
 """
+YEARS = (2017, 2021)
+TWO_YEARS = f"""
+# The plots were measured in both years. One model maps each, and the two maps are compared.
+years = {list(YEARS)}
+"""
 
 
 @dataclass(frozen=True)
@@ -43,17 +50,25 @@ class DemoResult:
     study: StudyResult
     model: Model
     picture: Path
-    true_total_mg: float
+    true_total_mg: float  # or the true net change
 
 
-def demo(out: PathLike = "demo", *, seed: int = 0) -> DemoResult:
-    """Simulate plots and cloudy scenes in a folder, and run a study of them to its report."""
+def demo(out: PathLike = "demo", *, seed: int = 0, change: bool = False) -> DemoResult:
+    """Simulate plots and cloudy scenes in a folder, and run a study of them to its report.
+
+    With `change`, the forest grows and is partly cleared, and the study is of two years.
+    """
     folder = Path(out)
     data, study = folder / "simulated", folder / "study.toml"
     if folder.is_dir() and any(folder.iterdir()) and not data.is_dir():
         raise OutputError(
             f"{folder} holds other files, which the demo could replace. Use another --out."
         )
+    # The scenes of one kind of demo would be taken for more scenes of the other.
+    if data.is_dir() and (data / "true_change.tif").exists() != change:
+        raise OutputError(f"{folder} holds another kind of demo. Use another --out.")
+    if change:
+        return _demo_of_change(folder, seed)
     log.info("Simulating a landscape, 8 cloudy scenes and 300 plots in %s.", data)
     land = Landscape.simulate(seed=seed)
     land.write(data)
@@ -65,3 +80,20 @@ def demo(out: PathLike = "demo", *, seed: int = 0) -> DemoResult:
     model, picture = load_model(result.folder / "model.agb"), folder / "demo.png"
     draw_demo(min((data / "scenes").glob("*.tif")), result.folder, model, land.agb_mg_ha, picture)
     return DemoResult(result, model, picture, land.total_mg)
+
+
+def _demo_of_change(folder: Path, seed: int) -> DemoResult:
+    from gee_agb.report.change_pictures import draw_demo_of_change
+
+    data, study, picture = folder / "simulated", folder / "study.toml", folder / "demo.png"
+    log.info("Simulating a landscape, with scenes and 300 plots of %d and %d, in %s.", *YEARS, data)
+    before = replace(Landscape.simulate(seed=seed), year=YEARS[0])
+    after = before.later(YEARS[1] - YEARS[0])
+    before.write_with(after, data)
+    with staged(study) as temporary:
+        temporary.write_text(STUDY + TWO_YEARS, encoding="utf-8")
+    result = run(study)
+    truth = np.where(before.forest_type > 0, after.agb_mg_ha - before.agb_mg_ha, np.nan)
+    draw_demo_of_change(result.folder, YEARS, truth, picture)
+    model = load_model(result.folder / "model.agb")
+    return DemoResult(result, model, picture, after.total_mg - before.total_mg)

@@ -9,6 +9,7 @@ from gee_agb.models.settings import CompareSettings, TrainSettings
 from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, TreeSettings
 from gee_agb.report.settings import ReportSettings
 from gee_agb.settings import setting
+from gee_agb.totals.change.settings import ChangeSettings
 from gee_agb.totals.settings import TotalsSettings
 
 
@@ -33,6 +34,7 @@ GROUPS = (
     CompareSettings,
     MapSettings,
     TotalsSettings,
+    ChangeSettings,
     ReportSettings,
     RasterSettings,
 )

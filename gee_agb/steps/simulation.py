@@ -22,6 +22,7 @@ from gee_agb.geo.grid import Grid, pixel_areas_ha
 Floats = NDArray[np.float64]
 
 PIXEL_M = 25
+USUAL_YEAR = 2021
 TYPES = ("broadleaf", "conifer", "bamboo")  # codes 1 to 3; 0 is not forest
 
 # Reflectance of open ground, then of each type's closed canopy.
@@ -50,7 +51,7 @@ class Landscape:
     agb_mg_ha: Floats
     seed: int
     reach: float
-    year: int = 2021
+    year: int = USUAL_YEAR
 
     @classmethod
     def simulate(cls, side: int = 400, seed: int = 0, reach: float = 1.0) -> "Landscape":
@@ -90,12 +91,16 @@ class Landscape:
         return float((self.agb_mg_ha * pixel_areas_ha(self.grid, self.grid.window)).sum())
 
     def survey(self, count: int, seed: int = 0) -> pd.DataFrame:
-        """A simple random sample of forest pixels, measured with some error."""
+        """A simple random sample of forest pixels, measured with some error.
+
+        One seed gives the same plots in every year, and each year has its own errors.
+        """
         random = np.random.default_rng([self.seed, seed, 1])
         chosen = random.choice(np.flatnonzero(self.forest_type), count, replace=False)
         rows, cols = np.divmod(chosen, self.grid.width)
         lon, lat = self.grid.lonlat(rows + 0.5, cols + 0.5)
-        measured = self.agb_mg_ha[rows, cols] * random.normal(1, 0.1, count)
+        errors = random.normal(1, 0.1, (abs(self.year - USUAL_YEAR) + 1, count))[-1]
+        measured = self.agb_mg_ha[rows, cols] * errors
         return pd.DataFrame(
             {
                 "plot_id": [f"SIMULATED-{n:03}" for n in range(1, count + 1)],
@@ -108,7 +113,7 @@ class Landscape:
 
     def scene(self, number: int) -> tuple[dict[str, NDArray[np.uint16]], dict[str, float]]:
         """Sentinel-2 L2A bands with cloud and its shadow, and the sun's angles."""
-        random = np.random.default_rng([self.seed, number, 2])
+        random = np.random.default_rng([self.seed, number + 100 * abs(self.year - USUAL_YEAR), 2])
         side = self.grid.width
         zenith, azimuth = 22 + 3 * number, 115 + 6 * number
         south, east = np.gradient(self.elevation, PIXEL_M)
@@ -134,11 +139,7 @@ class Landscape:
 
     def write(self, folder: Path, plots: int = 300, scenes: int = 8) -> None:
         """`plots.csv`, `scenes/`, `elevation.tif`, `forest_type.tif` and `true_biomass.tif`."""
-        for number in range(scenes):
-            day = date(self.year, 5, 10) + timedelta(days=20 * number)
-            self.write_raster(
-                folder / "scenes" / f"SIMULATED_S2_L2A_{day}.tif", *self.scene(number)
-            )
+        self._write_scenes(folder, scenes)
         # Slope needs a pixel beyond the scenes' edge.
         heights = np.pad(self.elevation, 1, "reflect", reflect_type="odd").astype("float32")
         self.write_raster(folder / "elevation.tif", {"elevation": heights})
@@ -146,6 +147,25 @@ class Landscape:
         self.write_raster(folder / "true_biomass.tif", {"truth": self.agb_mg_ha.astype("float32")})
         with staged(folder / "plots.csv") as temporary:
             self.survey(plots).to_csv(temporary, index=False)
+
+    def write_with(
+        self, later: "Landscape", folder: Path, plots: int = 300, scenes: int = 8
+    ) -> None:
+        """As `write`, with the scenes and plots of a later year too, and `true_change.tif`."""
+        self.write(folder, plots, scenes)
+        later._write_scenes(folder, scenes)
+        change = (later.agb_mg_ha - self.agb_mg_ha).astype("float32")
+        self.write_raster(folder / "true_change.tif", {"truth": change})
+        visits = [land.survey(plots).assign(survey_year=land.year) for land in (self, later)]
+        with staged(folder / "plots.csv") as temporary:
+            pd.concat(visits).to_csv(temporary, index=False)
+
+    def _write_scenes(self, folder: Path, count: int) -> None:
+        for number in range(count):
+            day = date(self.year, 5, 10) + timedelta(days=20 * number)
+            self.write_raster(
+                folder / "scenes" / f"SIMULATED_S2_L2A_{day}.tif", *self.scene(number)
+            )
 
     def write_raster(
         self, path: Path, bands: dict[str, np.ndarray], tags: dict[str, float] | None = None

@@ -41,6 +41,7 @@ from gee_agb.sampling.table import stack_beside
 from gee_agb.settings import PathKind, check_keys, fields_by_key, flatten, only, read
 from gee_agb.steps.settings import GROUPS, StudySettings
 from gee_agb.tables.units import OWN_COLUMNS
+from gee_agb.totals.change.settings import SUMMING, ChangeSettings, checked_years
 from gee_agb.totals.settings import TotalsSettings
 
 PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
@@ -48,6 +49,7 @@ PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
 log = logging.getLogger(__name__)
 
 RESULTS = ("plots.csv", "table.csv", "model.agb", "map.tif", "totals.csv", "report.html")
+CHANGE = ("change.tif", "change.csv")
 COMPARISON = ("comparison.csv", *map(str, comparison_tables("comparison.csv").values()))
 
 
@@ -56,7 +58,7 @@ class StudyResult:
     folder: Path
     ran: list[str]
     skipped: list[str]
-    totals: dict[str, Any]  # as `gee-agb totals --json` gives them
+    totals: dict[str, Any]  # as `gee-agb totals --json` gives them, or with two years `change`
     summary: str
 
     @property
@@ -91,8 +93,9 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     if read(RasterSettings, given).dry_run or read(RasterSettings, given).trial:
         raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
     folder = Path(files.out) if "out" in settings else path.parent / files.out
-    inputs = files_named(given)
-    for name in (*RESULTS, *COMPARISON):
+    inputs, years = files_named(given), _years_to_compare(given)
+    of_change = [*(f"map_{year}.tif" for year in years), *CHANGE] if years else []
+    for name in (*RESULTS, *COMPARISON, *of_change):
         refuse_overwrite(folder / name, *inputs)
     check_writable(folder / RESULTS[0])
     folder.mkdir(parents=True, exist_ok=True)
@@ -106,13 +109,26 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
         ) from None
 
 
+def _years_to_compare(given: Mapping[str, Any]) -> tuple[int, ...]:
+    """Empty for a study of one date."""
+    if not (years := read(ChangeSettings, given).years):
+        return ()
+    if of_totals := only(given, TotalsSettings).keys() - only(given, *SUMMING).keys():
+        raise SettingError(
+            f"A study with two years gives a change and no total, so it cannot use "
+            f"{listing(sorted(of_totals))}. Take that out, and give it to `gee-agb totals`."
+        )
+    return checked_years(years)
+
+
 class _Study:
     def __init__(self, given: dict[str, Any], source: str, folder: Path) -> None:
         self._given, self._source, self._folder = given, source, folder
         self._plots, self._table, self._model, self._map, self._totals, self._report = (
             folder / name for name in RESULTS
         )
-        self._answer = folder / "totals.json"
+        self._years = _years_to_compare(given)
+        self._answer = folder / ("change.json" if self._years else "totals.json")
         self._steps = StepLog(folder)
         self._work_settings = only(given, WorkSettings)  # these change no result
 
@@ -120,8 +136,14 @@ class _Study:
         self._clean()
         self._sample()
         self._train()
-        self._make_map()
-        self._sum_and_report()
+        if self._years:
+            maps = [self._folder / f"map_{year}.tif" for year in self._years]
+            for year, path in zip(self._years, maps, strict=True):
+                self._make_map(f"map {year}", path, year=year)
+            self._compare_and_report(*maps)
+        else:
+            self._make_map("map", self._map)
+            self._sum_and_report()
         totals = json.loads(self._answer.read_bytes())
         summary = totals.pop("summary")
         return StudyResult(self._folder, self._steps.ran, self._steps.skipped, totals, summary)
@@ -150,6 +172,8 @@ class _Study:
         settings = (
             only(self._given, SourceSettings, FeatureSettings, SampleSettings) | self._target()
         )
+        if self._years:
+            settings["match_years"] = True
         if read(PlotSettings, self._given).accepts_datum_error:
             settings["datum_shift"] = self._given["datum_shift"]
 
@@ -196,16 +220,37 @@ class _Study:
                 "compare", score, settings=settings | sources, given=table, makes=scores
             )
 
-    def _make_map(self) -> None:
-        settings = only(self._given, MapSettings)
+    def _make_map(self, step: str, out: Path, **source: int) -> None:
+        settings = only(self._given, MapSettings) | source
 
         def work() -> None:
             from gee_agb.steps.map import make_map
 
-            make_map(self._model, out=self._map, **settings, **only(self._given, RasterSettings))
+            make_map(self._model, out=out, **settings, **only(self._given, RasterSettings))
 
-        makes = [self._map, manifest_path(self._map), sample_path(self._map)]
-        self._steps.run("map", work, settings=settings, given=[self._model], makes=makes)
+        makes = [out, manifest_path(out), sample_path(out)]
+        self._steps.run(step, work, settings=settings, given=[self._model], makes=makes)
+
+    def _compare_and_report(self, before: Path, after: Path) -> None:
+        settings = only(self._given, ChangeSettings, *SUMMING, ReportSettings)
+        raster, table = (self._folder / name for name in CHANGE)
+
+        def work() -> None:
+            from gee_agb.steps.change import make_change
+
+            files: dict[str, Any] = {"out": raster, "table": table, "report": self._report}
+            change = make_change(
+                before, after, model=self._model, **files, **settings, **self._work_settings
+            )
+            self._keep_answer(change.as_dict(), str(change))
+
+        given = [self._model, manifest_path(before), manifest_path(after)]
+        makes = [raster, table, self._report, self._answer]
+        self._steps.run("change", work, settings=settings, given=given, makes=makes)
+
+    def _keep_answer(self, figures: dict[str, Any], summary: str) -> None:
+        with staged(self._answer) as temporary:
+            temporary.write_text(as_json(figures | {"summary": summary}))
 
     def _sum_and_report(self) -> None:
         summing, showing = only(self._given, TotalsSettings), only(self._given, ReportSettings)
@@ -218,8 +263,7 @@ class _Study:
                 self._map, model=self._model, out=self._totals, **summing, **self._work_settings
             )
             make_report(self._map, model=self._model, out=self._report, totals=totals, **showing)
-            with staged(self._answer) as temporary:
-                temporary.write_text(as_json(totals.as_dict() | {"summary": str(totals)}))
+            self._keep_answer(totals.as_dict(), str(totals))
 
         given, makes = (
             [self._model, manifest_path(self._map)],

@@ -36,7 +36,6 @@ from gee_agb.totals.settings import ClipSettings, DesignSettings, MapFileSetting
 from gee_agb.totals.sums import CACHE_BYTES
 from gee_agb.totals.survey import Survey, read_survey
 from gee_agb.totals.validation import (
-    FEWEST_CLUSTERS,
     MapScore,
     MapValidation,
     Score,
@@ -86,7 +85,9 @@ def validate(
         with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
             values, left_out = read_at_plots(source, survey, is_trained, how, access.cores)
         if source in unchecked:
-            _check_fit(source, survey, values)
+            rows = np.flatnonzero(np.isfinite(values))
+            as_mapped = difference(survey.design(rows), survey.observed[rows], values[rows])
+            check_unseen(as_mapped, source, TO_LEAVE_OUT)
         scores.append(score_map(name, source.path, survey, values, left_out, level))
         mapped.append(values)
     found = MapValidation(
@@ -143,24 +144,10 @@ def _trained(
     is_trained = np.zeros(len(survey.observed), bool)
     for model in models.values():
         is_trained |= trained(model, survey.frame, survey.observed)
-    if is_trained.any() and (~is_trained).sum() < FEWEST_CLUSTERS:
-        raise PlotError(
-            f"{is_trained.sum():,} of these {len(is_trained):,} plots trained the model of a map, "
-            "so they are not independent of it. Give other plots. The model's held-out scores at "
-            "its own plots are in its `report`."
-        )
     unchecked = [one for one in sources if one.facts and one.facts.model not in models]
     for source in unchecked:
         refuse_marked(source, survey, TO_LEAVE_OUT)
     return is_trained, unchecked
-
-
-def _check_fit(source: MapFile, survey: Survey, mapped: Floats) -> None:
-    """A map of the first release has no marks, so only too close a fit gives its plots away."""
-    if source.facts and not source.facts.plot_marks:
-        rows = np.flatnonzero(np.isfinite(mapped))
-        as_mapped = difference(survey.design(rows), survey.observed[rows], mapped[rows])
-        check_unseen(as_mapped, source, TO_LEAVE_OUT)
 
 
 def _names(sources: Sequence[MapFile]) -> list[str]:

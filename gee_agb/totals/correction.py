@@ -67,8 +67,12 @@ def other_pairs(
 
 
 def check_unseen(assisted: Assisted, source: MapFile, advice: str = GIVE_MODEL) -> None:
-    """One of our maps fits its own plots too well, which would make its interval too narrow."""
-    held_out = source.facts.validation.get("rmse") if source.facts else None
+    """One of our maps fits its own plots too well, which would make its interval too narrow.
+
+    This is the only sign in a map that keeps no marks of its plots, as the first release's do not.
+    """
+    facts = source.facts
+    held_out = facts.validation.get("rmse") if facts and not facts.plot_marks else None
     if not isinstance(held_out, float):
         return
     errors = assisted.residuals[assisted.mapped != 0]

@@ -217,6 +217,12 @@ def read_at_plots(
     is_masked = source.has_status or bool(source.mask)
     reasons["outside the forest mask"] = is_blank & (over.non_forest_share > 0.5) & is_masked
     rows, left_out = kept_rows(reasons | {"no value on the map": is_blank})
+    if TRAINED in left_out and len(rows) < FEWEST_CLUSTERS:
+        raise PlotError(
+            f"{left_out[TRAINED]:,} of these {len(values):,} plots trained the model of a map, so "
+            "they are not independent of it. Give other plots. The model's held-out scores at its "
+            "own plots are in its `report`."
+        )
     if not len(rows):
         raise PlotError(
             f"No plot can score {source.path}: {counts_text(left_out)}. Check --crs, and that --x "

@@ -148,7 +148,7 @@ def test_noisy_maps_do_not_widen_the_interval(two, here):
 
 def test_a_blank_at_one_date_is_asked_about(two, here):
     after = two.write("after.tif", np.where(two.cleared, np.nan, two.mapped[1]))
-    with pytest.raises(AgbError, match="--blank zero .* --blank gap"):
+    with pytest.raises(AgbError, match=r"--blank zero .* --blank gap"):
         make_change(two.maps[0], after, out="change.tif")
     assert [path.name for path in here.iterdir()] == ["after.tif"]
     zero, gap = (make_change(two.maps[0], after, blank=word) for word in ("zero", "gap"))
@@ -168,7 +168,7 @@ def test_cleared_land_does_not_vanish_with_the_mask(study, here):
     after = study.map_of(study.model, here / "after.tif", mask=mask)
     found, stock = make_change(study.map, after, out="change.tif"), rasters.read(study.map)
     lost = np.nansum((stock["prediction"] * study.areas)[40:])
-    assert found.mapped_total == found.left_forest.total == pytest.approx(-lost, rel=1e-5)
+    assert [found.mapped_total, found.left_forest.total] == pytest.approx([-lost] * 2, rel=1e-5)
     assert found.area_ha == pytest.approx(make_totals(study.map).area_ha)
     assert np.isnan(rasters.read("change.tif")["change"][CLOUD]).all()
     assert not any("different" in note for note in found.notes)
@@ -243,11 +243,10 @@ def test_the_report_and_the_table(two, here, cli, pictures):
 
 def test_bartlett_from_its_plots_alone(data, here, cli):
     """The answer is that of R's package survey. The flat map adds nothing to the plots."""
-    plots, corner = (
-        data / "bartlett_change" / "plots.csv",
-        rasters.north_up(100, 1_940_000, 2_600_000),
-    )
-    rasters.write("flat.tif", np.full((100, 150), 200, "float32"), corner, crs="EPSG:5070")
+    plots = data / "bartlett_change" / "plots.csv"
+    x, y = pd.read_csv(plots)[["XUTM", "YUTM"]].to_numpy().T
+    flat = np.full((int(np.ptp(y) / 100) + 2, int(np.ptp(x) / 100) + 2), 200, "float32")
+    rasters.write("flat.tif", flat, rasters.north_up(100, x.min() - 50, y.max() + 50), "EPSG:5070")
     place = "--x", "XUTM", "--y", "YUTM", "--crs", "EPSG:5070", "--years", "1991,2002"
     how = "--plots", plots, "--target", "ALLBIO91_KGH,ALLBIO02_KGH", "--design", "random"
     found = cli("change", "flat.tif", "flat.tif", *place, *how, "--json").json

@@ -50,7 +50,7 @@ def test_plots_that_trained_the_map_are_not_independent(study, here):
         validate(study.map, own.assign(agb_mg_ha=own["agb_mg_ha"] * 1.1))
     alone = study.copy_map(here)  # with no model beside it
     for plots in (own, pd.concat([own[:20], new])):
-        with pytest.raises(AgbError, match="not independent.*--model"):
+        with pytest.raises(AgbError, match=r"not independent.*--model"):
             validate(alone, plots.assign(plot_id=range(len(plots))))
     mixed = validate(alone, pd.concat([own[:20], new]), model=study.model).maps[0]
     assert mixed.n == validate(study.map, new).maps[0].n > 50

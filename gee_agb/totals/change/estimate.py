@@ -237,7 +237,10 @@ def _compare(
         if is_drawn:
             strata = sums.by_zone[-1] if has_strata else None
             samples.append(plot_sample(survey, sums, strata, book, other_visits=~is_usable))
-            rows.append(samples[-1].rows)
+            rows.append(own := samples[-1].rows)
+            if visits.held_out is None:
+                fit = regression(samples[-1].design, survey.observed[own], mapped[own])
+                correction.check_unseen(fit, pair.maps[len(rows) - 1])
         else:
             rows.append(np.flatnonzero(is_usable & centres.is_mapped & np.isfinite(values)))
     if visits.held_out is None and not any(map(len, rows)):

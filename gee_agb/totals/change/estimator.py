@@ -35,7 +35,8 @@ def remeasured(
     intercept = float(np.average(observed - slope * mapped, weights=design.weights))
     scaled = replace(fitted, intercept=intercept, slope=slope)
     errors = [one.mean(0).standard_error for one in (as_mapped, scaled)]
-    return scaled if errors[0] ** 2 > MOST_NOISE * errors[1] ** 2 else as_mapped
+    is_noisy = slope < 1 and errors[0] ** 2 > MOST_NOISE * errors[1] ** 2
+    return scaled if is_noisy else as_mapped
 
 
 def both_surveys(before: SurveyDesign, after: SurveyDesign) -> SurveyDesign:

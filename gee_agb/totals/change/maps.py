@@ -18,7 +18,7 @@ from gee_agb.mapping.manifest import Band, ChangeFacts, Manifest
 from gee_agb.models.arrays import Floats
 from gee_agb.plots.years import span_text
 from gee_agb.text import number, region_name
-from gee_agb.totals.change.settings import ChangeSettings
+from gee_agb.totals.change.settings import ChangeSettings, checked_years
 from gee_agb.totals.dates import map_year
 from gee_agb.totals.map_file import WIDEST_TILE_M, MapFile, Oddities
 from gee_agb.totals.sums import MapValues, Sums, Tally
@@ -151,12 +151,6 @@ def _years(maps: Sequence[MapFile], given: tuple[int, ...]) -> Years | None:
     if given:
         return checked_years(given)
     return (old, new) if old and new and old < new else None
-
-
-def checked_years(given: tuple[int, ...]) -> tuple[int, int]:
-    if len(given) != 2 or not 1900 <= given[0] < given[1] <= 2100:
-        raise SettingError("--years takes two years, the earlier first, as in 2018,2023.")
-    return given[0], given[1]
 
 
 def _sensors(stack: Stack) -> str:

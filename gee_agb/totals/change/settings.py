@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from gee_agb.errors import SettingError
 from gee_agb.settings import setting
+from gee_agb.totals.settings import CarbonSettings, DesignSettings, MapFileSettings, ZoneSettings
+
+# The settings of `totals` that a change has too.
+SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings)
 
 
 @dataclass(frozen=True)
@@ -19,3 +24,9 @@ class ChangeSettings:
         "What a pixel is where only one of two maps from elsewhere has a value: land with no "
         "forest, or a gap such as a cloud.",
     )
+
+
+def checked_years(given: tuple[int, ...]) -> tuple[int, int]:
+    if len(given) != 2 or not 1900 <= given[0] < given[1] <= 2100:
+        raise SettingError("--years takes two years, the earlier first, as in 2018,2023.")
+    return given[0], given[1]
