@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from gee_agb.report.charts import map_canvas, shortened
 from gee_agb.report.raster_picture import draw_map, size_km
-from gee_agb.report.style import BLUE, GREEN, GREY, PALE_GREEN, new_figure
+from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, PALE_GREEN, new_figure
 from gee_agb.text import counted, number, with_unit
 from gee_agb.totals.planning.plan import SurveyPlan
 from gee_agb.totals.validation import MapValidation, Score
@@ -62,7 +62,11 @@ def plan_figure(plan: SurveyPlan) -> Figure:
     size, points = float(np.clip(6000 / plan.count, 3, 26)), []
     for table, name, style in (
         (plan.plots, "plot", {"c": "white", "edgecolors": "black", "linewidths": 0.8, "zorder": 3}),
-        (plan.reserves, "reserve", {"c": BLUE, "marker": "x", "linewidths": 0.8}),
+        (
+            plan.reserves,
+            "reserve",
+            {"c": ORANGE, "marker": "^", "edgecolors": "white", "linewidths": 0.5},
+        ),
     ):
         rows, cols = grid.locate(table["lon"], table["lat"])
         east, north = cols / grid.width, 1 - rows / grid.height
@@ -73,7 +77,5 @@ def plan_figure(plan: SurveyPlan) -> Figure:
         label = counted(len(table), name)
         points.append(axes.scatter(east * width, north * height, size, label=label, **style))
     figure.legend(handles=points, loc="outside upper right", ncols=2)
-    axes.set_title(
-        f"Random plots in {len(plan.strata)} strata, seed {plan.settings.seed}", loc="left"
-    )
+    axes.set_title(f"Stratified random plots, seed {plan.settings.seed}", loc="left")
     return figure

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import rasterio
 
@@ -38,7 +38,6 @@ from gee_agb.totals.settings import (
 from gee_agb.totals.sums import CACHE_BYTES
 
 Map = PathLike | Sequence[PathLike]
-Given = TypeVar("Given")
 
 GROUPS = (ChangeSettings, *SUMMING, ClipSettings, PlotSettings, ReportSettings, WorkSettings)
 
@@ -122,7 +121,7 @@ def make_change(
     return change
 
 
-def _one_or_two(given: Given | Sequence[Given] | None, flag: str) -> list[Given]:
+def _one_or_two(given: object, flag: str) -> list[Any]:
     items: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if len(items) > 2:
         raise SettingError(f"Give {flag} once, or once for each date.")

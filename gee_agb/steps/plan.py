@@ -78,10 +78,9 @@ def plan_survey(
     mean = float(sums.region[TOTAL] / sums.region[PREDICTED_HA])
     values = sums.preview.values[sums.preview.is_mapped].astype(float)
     values = values if len(values) else np.array([mean])
+    pilot, basis = _stated_pilot(source, mean, float(values.std()), asked)
     if survey:
         pilot, basis = _pilot(source, survey, model, sums, mean, how, access.cores)
-    else:
-        pilot, basis = _stated_pilot(source, mean, float(values.std()), asked)
 
     forest = sums.region[PREDICTED_HA] + sums.region[BLANK_HA] * source.has_status
     rest = sums.region[NON_FOREST_HA if source.has_status else BLANK_HA]

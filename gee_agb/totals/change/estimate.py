@@ -109,7 +109,7 @@ def estimate_change(
 ) -> Change:
     dates = sums.before, sums.after
     books = [_accounting(pair, one, settings) for one in dates]
-    compared = visits and _compare(pair, dates, books, visits, under, bool(strata))
+    compared = _compare(pair, dates, books, visits, under, bool(strata)) if visits else None
     samples, budget = compared and compared.samples, _budget(compared, books[0])
     years = compared.years if compared and samples else pair.years
 
@@ -248,7 +248,8 @@ def _compare(
             "No plot lies where both maps have a value. Check --crs, and that --x and --y are not "
             "swapped."
         )
-    _, first, second = np.intersect1d(*(visits.plot[one] for one in rows), return_indices=True)
+    old, new = (visits.plot[one] for one in rows)
+    _, first, second = np.intersect1d(old, new, return_indices=True)
     both = (samples[0], samples[1]) if samples else None
     return _Compared(visits, mapped, (rows[0], rows[1]), rows[0][first], rows[1][second], both)
 

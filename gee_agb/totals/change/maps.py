@@ -197,7 +197,8 @@ class Subtraction:
             )
             states.append(state)
         status, parts = np.empty(tile.shape, np.float32), np.zeros((two_dates.ROWS, 2))
-        flat = [one.reshape(-1, copy=False) for one in (*values, *states, areas)]
+        arrays: list[np.ndarray] = [*values, *states, areas]
+        flat = [one.reshape(-1, copy=False) for one in arrays]
         two_dates.onto_one_area(*flat, pair.blanks, pair.is_masked, status.reshape(-1), parts)
         runs = [zones.runs(tile) for zones in self._zonings]
         for tally, own in zip(self._tallies, values, strict=True):

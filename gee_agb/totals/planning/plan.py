@@ -5,7 +5,7 @@ import math
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,8 @@ class Stratum:
     reserves: int
 
 
-class Size(NamedTuple):
+@dataclass(frozen=True)
+class Size:
     count: int  # to draw
     precision: float | None  # in per cent: that asked for, or else that expected
     with_map: int | None  # plots that it needs, by the pilot's spreads as they are
