@@ -4,7 +4,7 @@ Each command is one function here, whose keywords are the command's settings:
 
     table = gee_agb.sample("plots.csv", region="hunan", plot_side=25)
     model = gee_agb.train(table)
-    gee_agb.make_map(model, bucket="my-bucket")
+    gee_agb.make_map(model, to_asset="hunan-map", out="map.tif")
 """
 
 from importlib import import_module
@@ -22,7 +22,7 @@ _MODULES = {
     "steps.change": ("make_change",),
     "steps.demo": ("demo",),
     "steps.doctor": ("auth", "doctor"),
-    "steps.exports": ("fetch", "tasks"),
+    "steps.exports": ("delete_trees", "fetch", "tasks"),
     "steps.map": ("make_map",),
     "steps.models": ("compare", "predict", "train"),
     "steps.notebook": ("ee_image", "preview"),
@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from gee_agb.steps.demo import demo as demo
     from gee_agb.steps.doctor import auth as auth
     from gee_agb.steps.doctor import doctor as doctor
+    from gee_agb.steps.exports import delete_trees as delete_trees
     from gee_agb.steps.exports import fetch as fetch
     from gee_agb.steps.exports import tasks as tasks
     from gee_agb.steps.map import make_map as make_map

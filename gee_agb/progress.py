@@ -40,10 +40,11 @@ def progress(label: str, total: float, done: float = 0) -> Iterator[Callable[[fl
         yield lambda amount: bar.advance(task, amount)
 
 
-def confirm(question: str) -> bool:
-    """Ask someone at a terminal. With no one there, the answer is no."""
+def confirm(question: str, unattended: bool = False) -> bool:
+    """Ask someone at a terminal. With no one there, the answer is `unattended`."""
     console = Console(stderr=True)
-    return console.is_terminal and sys.stdin.isatty() and Confirm.ask(question, console=console)
+    is_attended = console.is_terminal and sys.stdin.isatty()
+    return Confirm.ask(question, console=console) if is_attended else unattended
 
 
 def _logged(label: str, total: float, done_before: float) -> Callable[[float], None]:

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import google.auth
 import pytest
 from hypothesis import settings
 
@@ -19,7 +20,7 @@ BUCKET = "forest"
 
 # Finding fonts takes seconds, so matplotlib keeps one cache while each test has its own home.
 os.environ.setdefault("MPLCONFIGDIR", str(Path(__file__).parent.parent / ".matplotlib_cache"))
-os.environ["NO_GCE_CHECK"] = "true"
+os.environ["NO_GCE_CHECK"] = "true"  # for child processes; `own_home` guards this one
 os.environ[loopback_only.LOG_VARIABLE] = str(NETWORK_LOG)
 os.environ["PYTHONPATH"] = str(Path(loopback_only.__file__).parent)
 loopback_only.install()
@@ -44,8 +45,19 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GEE_AGB_HOME", str(home))
     for name in ("HOME", "USERPROFILE", "APPDATA"):
         monkeypatch.setenv(name, str(home))
-    for name in ("GOOGLE_APPLICATION_CREDENTIALS", "HTTPS_PROXY", "https_proxy", *EMULATORS):
+    for name in (
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "CLOUDSDK_CONFIG",
+        "HTTPS_PROXY",
+        "https_proxy",
+        *EMULATORS,
+    ):
         monkeypatch.delenv(name, raising=False)
+
+    def no_default_credentials(*_, **__):
+        raise google.auth.exceptions.DefaultCredentialsError
+
+    monkeypatch.setattr(google.auth, "default", no_default_credentials)
     return home
 
 

@@ -123,7 +123,7 @@ class World:
             "COPERNICUS/S1_GRD", "ew", date(year, 6, 9), {"HH": layer["vv"]}, other_mode
         )
 
-    def load_scene(self, service, day, bands, sun):
+    def load_scene(self, service, day, bands, sun, cloud=0):
         index, clear = f"{day:%Y%m%d}_T49REL", np.isin(bands["SCL"], (4, 5))
         msi = {name: self._band(values, nodata=0) for name, values in bands.items()}
         msi["QA60"] = self._band(
@@ -138,7 +138,7 @@ class World:
             ("COPERNICUS/S2_SR_HARMONIZED", "B10"),
         ):
             service.add_scene(
-                asset, index, day, {n: b for n, b in msi.items() if n != absent}, angles
+                asset, index, day, {n: b for n, b in msi.items() if n != absent}, angles, cloud
             )
         score = self._band(np.where(clear, 0.9, 0.3).astype("float32"))
         service.add_scene("GOOGLE/CLOUD_SCORE_PLUS/V1/S2_HARMONIZED", index, day, {"cs_cdf": score})
@@ -148,8 +148,8 @@ class World:
         }
         tm = {f"SR_B{to}": oli[f"SR_B{of}"] for to, of in zip("123457", "234567", strict=True)}
         tm |= {name: band for name, band in oli.items() if name.startswith("QA")}
-        service.add_scene("LANDSAT/LC08/C02/T1_L2", f"LC08_{index}", day, oli, sun)
-        service.add_scene("LANDSAT/LT05/C02/T1_L2", f"LT05_{index}", day, tm, sun)
+        service.add_scene("LANDSAT/LC08/C02/T1_L2", f"LC08_{index}", day, oli, sun, cloud)
+        service.add_scene("LANDSAT/LT05/C02/T1_L2", f"LT05_{index}", day, tm, sun, cloud)
         for asset in ("LANDSAT/LE07/C02/T1_L2", "LANDSAT/LC09/C02/T1_L2"):
             service.add_collection(asset)
 

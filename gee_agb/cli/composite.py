@@ -10,7 +10,7 @@ from gee_agb.features.settings import SourceSettings
 def run(settings: dict[str, Any], out: RasterOut = None) -> Output:
     """Make a cloud-masked median of each band, and count the clear observations.
 
-    With --region and neither --out nor --bucket, it reports the scenes and saves a quick look.
+    With --region alone, it reports the scenes and the cost, and saves a quick look.
     """
     from gee_agb.steps.rasters import composite
 

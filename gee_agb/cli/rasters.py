@@ -13,13 +13,25 @@ if TYPE_CHECKING:
     from gee_agb.mapping.result import RasterResult
 
 RasterOut = Annotated[str | None, typer.Option(metavar="FILE.tif", help="The raster to write.")]
+ExportName = Annotated[
+    str | None,
+    typer.Argument(
+        help="An export's id, gs:// folder, asset, or downloaded Drive folder; else the latest."
+    ),
+]
+DriveFolder = Annotated[
+    str | None,
+    typer.Option(metavar="FOLDER", help="The export's Drive folder, once it is on this machine."),
+]
 
 
 def raster_output(result: RasterResult) -> Output:
     manifest, facts = result.manifest, result.manifest.map
     data = asdict(result.plan) | {"bands": manifest.band_names, "status": manifest.pixels}
+    del data["cost"]
     data |= {"out": result.path, "picture": result.picture, "url": result.url}
-    data |= {"export": result.export, "tasks": result.tasks, "eecu_hours": result.eecu_hours}
+    data |= {"export": result.export, "tasks": result.tasks, "eecu_hours": None}
+    data |= result.plan.cost.as_dict() if result.plan.cost else {}
     if facts:
         mask = facts.mask.name if facts.mask else None
         data |= {"route": facts.route, "mask": mask, "validation": facts.validation}
@@ -33,12 +45,15 @@ def raster_output(result: RasterResult) -> Output:
     if result.export and not result.path:
         states = ", ".join(f"{count} {state}" for state, count in result.tasks.items())
         lines.append(f"Export {result.export} to {result.url}: {states}.")
-        if result.eecu_hours is not None:
-            lines.append(
-                f"At this rate the whole export costs {result.eecu_hours:,.3g} EECU-hours."
-            )
+        if "done" in result.tasks and result.eecu_hours is not None:
+            lines.append(f"At this rate the whole job costs {result.eecu_hours:,.3g} EECU-hours.")
         if sum(result.tasks.values()) < result.plan.blocks:
             lines.append("Run the command again without --trial for the other blocks.")
+        elif str(result.url).startswith("drive:"):
+            lines.append(
+                "Next: gee-agb tasks --follow. Then download and unzip the folder, and run "
+                f"gee-agb fetch FOLDER --out {manifest.kind}.tif"
+            )
         else:
             lines.append(
                 f"Next: gee-agb tasks --follow, then gee-agb fetch --out {manifest.kind}.tif"

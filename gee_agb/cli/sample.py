@@ -24,9 +24,10 @@ def run(
     table = sample(plots, out=out, **settings)
     frame, features = table.frame, table.stack.features
     data: dict[str, Any] = {"plots": len(frame), "features": features}
+    data |= table.cost.as_dict() if table.cost else {}
     about = f"{len(features)} feature{'s' * (len(features) > 1)}: {listing(features)}."
     if read(RunSettings, settings).dry_run:
-        plan = f"{len(frame):,} plots, {about}"
+        plan = f"{len(frame):,} plots, {about}" + (f"\n{table.cost}" if table.cost else "")
         return dry_run_output(data, plan, table.requests, table.stack.provisional)
     # Plots lost to cloud or edges bias a model if they are unlike the rest, so show their mean.
     target = frame.columns[3]

@@ -3,24 +3,34 @@ from typing import Annotated, Any
 import typer
 
 from gee_agb.cli.command import Output, command
+from gee_agb.cli.rasters import DriveFolder, ExportName
 from gee_agb.engines.settings import AccountSettings
+from gee_agb.errors import SettingError
 
 
 @command(AccountSettings)
 def run(
     settings: dict[str, Any],
-    export: Annotated[
-        str | None, typer.Argument(help="An export's id or gs:// folder; by default the latest.")
-    ] = None,
+    export: ExportName = None,
+    drive: DriveFolder = None,
     follow: Annotated[bool, typer.Option("--follow", help="Wait until it is done.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Start every unfinished block.")] = False,
     cancel: Annotated[bool, typer.Option("--cancel", help="Stop its tasks.")] = False,
+    delete: Annotated[
+        bool,
+        typer.Option("--delete-trees", help="Delete the assets that large models were sent in."),
+    ] = False,
 ) -> Output:
     """List recent exports, or follow, retry or cancel one."""
-    from gee_agb.steps.exports import tasks
+    from gee_agb.steps.exports import delete_trees, tasks
 
+    if delete:
+        if export or drive or follow or retry or cancel:
+            raise SettingError("--delete-trees is for the whole project. Give it by itself.")
+        deleted = delete_trees(**settings)
+        return Output({"deleted": deleted}, f"Deleted {len(deleted)} asset(s) of trees.")
     exports, lines = [], []
-    for status in tasks(export, follow=follow, retry=retry, cancel=cancel, **settings):
+    for status in tasks(export, follow=follow, retry=retry, cancel=cancel, drive=drive, **settings):
         errors = {block.name: task.error for block, task in status.blocks.items() if task.error}
         about = {"id": status.export.id, "url": status.export.url, "done": status.is_done}
         cost = {"eecu_hours": status.eecu_hours, "eecu_hours_in_all": status.eecu_hours_in_all}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +16,10 @@ from gee_agb.engines.base import Engine, NoReply
 from gee_agb.engines.earthengine.storage import Storage
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.engines.settings import RunSettings
-from gee_agb.errors import SettingError
-from gee_agb.features.layers import Layer
+from gee_agb.errors import OutputError, SettingError
+from gee_agb.features.layers import Layer, outline
 from gee_agb.features.stack import Stack
+from gee_agb.files import home
 from gee_agb.geo.grid import Indices, Pixels, Window
 from gee_agb.geo.rasters import gdal_cache
 from gee_agb.parallel import checkpoint, checkpointed, digest, run_tasks, usable_cores
@@ -115,7 +116,7 @@ class Access:
     ) -> Pixels:
         """Layers at scattered pixels.
 
-        With a `work_folder`, an interrupted read of the Stack's own features resumes from it.
+        An interrupted read from Earth Engine resumes from `work_folder`, or else from our own.
         """
         rows, cols = pixels
         values = np.full((len(layers), len(rows)), np.nan, dtype=np.float32)
@@ -126,9 +127,16 @@ class Access:
         if cluster := self.cluster_for(stack):
             read_batch = cluster.caller(_PixelReader(stack, layers), stack.files())
             threads = cluster.tasks_at_once
-        job = digest(stack.digest(), rows.tobytes(), cols.tobytes()) if work_folder else ""
+        job = ""
+        if stack.is_on_server:
+            job = digest(stack.digest(), outline(layers), rows.tobytes(), cols.tobytes())
         # A batch spans many tiles, so GDAL may keep more than it does for one.
-        with gdal_cache(threads=4), self.checkpoint(stack, work_folder, job) as folder:
+        with gdal_cache(threads=4), ExitStack() as held:
+            folder = held.enter_context(self.checkpoint(stack, work_folder, job))
+            if work_folder is None:
+                with suppress(OutputError):  # another run has the folder, or it cannot be written
+                    own = self.checkpoint(stack, home() / "sampling" / job, job)
+                    folder = held.enter_context(own)
 
             def read(batch: Indices) -> None:
                 values[:, batch] = checkpointed(

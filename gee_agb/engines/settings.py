@@ -22,7 +22,9 @@ class WorkSettings(AccountSettings):
 @dataclass(frozen=True)
 class RunSettings(WorkSettings):
     bucket: str | None = setting(
-        None, "Put the result in this Cloud Storage bucket.", metavar="BUCKET[/FOLDER]"
+        None,
+        "Put the result in this Cloud Storage bucket, which needs a billing account.",
+        metavar="BUCKET[/FOLDER]",
     )
     scheduler: str | None = setting(
         None, "Do the work on the Dask cluster with this scheduler.", metavar="ADDRESS"
@@ -34,13 +36,24 @@ class RunSettings(WorkSettings):
         path="file or name",
     )
     dry_run: bool = setting(False, "Show the plan, with no account and no connection.")
+    yes: bool = setting(False, "Start a costly job on Earth Engine without asking first.")
 
 
 @dataclass(frozen=True)
 class RasterSettings(RunSettings):
+    to_asset: str | None = setting(
+        None, "Export to this new Earth Engine asset: a name, or a full id.", metavar="ID"
+    )
+    drive: str | None = setting(None, "Export to this folder of Google Drive.", metavar="FOLDER")
     trial: bool = setting(False, "Export one block only, and estimate the whole job's cost.")
     picture: bool = setting(True, "Draw the raster as a PNG beside it.", flag=False)
     tile_size: int | None = setting(None, "Side of a tile in pixels.", flag=False, ge=8, le=8192)
     block_size: int = setting(
         4096, "Side of an export block in pixels.", flag=False, ge=16, le=32768
     )
+
+    @property
+    def destinations(self) -> list[str]:
+        """The flags, of those given, that send the result away from this machine."""
+        given = {"--bucket": self.bucket, "--to-asset": self.to_asset, "--drive": self.drive}
+        return [flag for flag, value in given.items() if value]

@@ -21,8 +21,8 @@ def _many(help: str, metavar: str) -> Any:
 class SourceSettings:
     region: str | None = setting(
         None,
-        "hunan, zhejiang, qilian, mount-tai, another province's name, a vector file or a box. "
-        "Alone it means Earth Engine; with local files it clips them.",
+        "hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a "
+        "box. Alone it means Earth Engine; with local files it clips them.",
         metavar="NAME|FILE|W,S,E,N",
         path="file or name",
     )
@@ -147,8 +147,9 @@ class SampleSettings:
 class MaskSettings:
     mask: tuple[str, ...] = setting(
         (),
-        "Where the forest is: worldcover, fnf, fnf4, none, or your own raster or polygons, which "
-        "may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.",
+        "Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or "
+        "polygons, which may be in tiles. For a map on Earth Engine, the default is the layer "
+        "nearest its year.",
         metavar="NAME|FILE",
         repeat=True,
         path="file or name",

@@ -1,4 +1,4 @@
-"""An export to Cloud Storage: its blocks, their tasks, and the shards that they leave there."""
+"""An export: its blocks, and their tasks. The same code serves every destination."""
 
 import logging
 import math
@@ -9,19 +9,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
-from typing import Literal
-
-import numpy as np
+from typing import Literal, Protocol
 
 from gee_agb.engines.earthengine import tasks
-from gee_agb.engines.earthengine.faults import classify, is_too_big
+from gee_agb.engines.earthengine.faults import (
+    TRIES_WHEN_OVERLOADED,
+    Overloaded,
+    classify,
+    is_too_big,
+)
 from gee_agb.engines.earthengine.session import Session
-from gee_agb.engines.earthengine.storage import Location, Storage, Stored
+from gee_agb.engines.earthengine.storage import Location
 from gee_agb.engines.earthengine.tasks import Task, start_block
-from gee_agb.errors import OutputError, ServiceError, SourceError, listing
-from gee_agb.geo.bands import NODATA
-from gee_agb.geo.grid import EDGE_TOLERANCE, Pixels, Window, same_crs
-from gee_agb.geo.rasters import OpenFiles, grid_of, open_raster, reading
+from gee_agb.errors import ServiceError
+from gee_agb.geo.grid import Window
 from gee_agb.mapping.job import Graph
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.parallel import digest, run_tasks
@@ -29,7 +30,7 @@ from gee_agb.progress import progress
 from gee_agb.stored import Frozen
 from gee_agb.throttle import TransientError
 
-RECORD = "export.json"
+DRIVE = "drive:"  # begins the URL of an export to Google Drive
 SHARD_BYTES = 128 << 20  # before compression; a broken download repeats one shard at most
 
 _SHARD = re.compile(r"r(\d+)-c(\d+)-(\d+)x(\d+?)(?:-?\d{10}-\d{10})?\.tif")
@@ -39,15 +40,13 @@ log = logging.getLogger(__name__)
 STARTS_WHILE_FOLLOWING = 3  # for one block
 MOST_SPLITS = 3  # each doubles the tasks that a hopeless job would spend
 
-DOWNLOADS = 4
-
 
 class Export(Frozen):
-    """Stored in the bucket beside the shards, so any machine can fetch them."""
+    """Stored beside the blocks, so any machine can fetch them."""
 
     format: Literal[1] = 1
     id: str
-    url: str
+    url: str  # a gs:// folder, an asset's id, or DRIVE and a folder's name
     project: str
     block_size: int
     manifest: Manifest
@@ -63,9 +62,11 @@ class Export(Frozen):
             id=job, url=str(folder), project=project, block_size=block_size, manifest=manifest
         )
 
-    @property
-    def folder(self) -> Location:
-        return Location.parse(self.url)
+    @classmethod
+    def at(cls, manifest: Manifest, url: str, block_size: int, project: str) -> "Export":
+        """An export to an asset or to Drive, where the user's name for it is the whole address."""
+        job = digest(manifest.digest(), url, block_size)[:10]
+        return cls(id=job, url=url, project=project, block_size=block_size, manifest=manifest)
 
     @property
     def shard_side(self) -> int:
@@ -73,6 +74,11 @@ class Export(Frozen):
         while side > 256 and 4 * side * side * len(self.manifest.bands) > SHARD_BYTES:
             side //= 2
         return side
+
+    @property
+    def record_task(self) -> str:
+        """The name of the task that takes the record to an asset or to Drive."""
+        return f"gee-agb-{self.id}-record"
 
     def task_name(self, block: Window) -> str:
         return f"gee-agb-{self.id}-{block.name}"
@@ -119,6 +125,20 @@ def has_smaller_blocks(block: Window, files: Collection[str]) -> bool:
     return any(part != block and part.overlap(block) == part for part in found)
 
 
+class Destination(Protocol):
+    def target(self, block: Window) -> tasks.Target:
+        """Where a block's task writes."""
+
+    def files(self) -> Collection[str] | None:
+        """The names of the finished files, or None if they cannot be listed."""
+
+    def is_new(self) -> bool:
+        """Whether the export has yet to be begun."""
+
+    def prepare(self, record: Callable[[], list[Path]]) -> None:
+        """Make room for the blocks, and leave the files of `record` there if they are not yet."""
+
+
 @dataclass(frozen=True)
 class ExportStatus:
     """How an export stands."""
@@ -141,54 +161,64 @@ class ExportStatus:
     @property
     def eecu_hours_in_all(self) -> float | None:
         """The whole export's cost, if the rest of the region costs what the finished part did."""
+        seconds = sum(task.eecu_seconds for task in self._paid.values())
+        return seconds / 3600 / self.share_paid if self.share_paid else None
+
+    @cached_property
+    def share_paid(self) -> float:
+        """The share of the region whose blocks have reported their cost."""
         outline = self.export.manifest.stack.region_mask()
-        paid = {
-            b: t.eecu_seconds
-            for b, t in self.blocks.items()
-            if t.state == "done" and t.eecu_seconds
-        }
-        area = sum(outline.part(block).area for block in paid)
-        return sum(paid.values()) / 3600 * outline.in_pixels.area / area if area else None
+        return float(sum(outline.part(b).area for b in self._paid) / outline.in_pixels.area)
+
+    @property
+    def _paid(self) -> dict[Window, Task]:
+        return {b: t for b, t in self.blocks.items() if t.state == "done" and t.eecu_seconds}
 
 
 class Exporter:
     def __init__(
-        self, session: Session, storage: Storage | None, export: Export, graph: Callable[[], Graph]
+        self, session: Session, destination: Destination, export: Export, graph: Callable[[], Graph]
     ) -> None:
-        """`graph` is called only if a block has to be started. A dry run has no `storage`."""
-        self._session, self._storage = session, storage
+        """`graph` is called only if a block has to be started."""
+        self._session, self._destination = session, destination
         self._export, self._make_graph = export, graph
         self._started: dict[Window, tuple[int, float]] = {}  # the attempt, and when
 
-    def status(self, within: Window | None = None) -> ExportStatus:
+    def status(
+        self, within: Window | None = None, files: Collection[str] | None = None
+    ) -> ExportStatus:
+        """`files` are the finished ones, where the user knows them and the destination does not."""
         export = self._export
         # Tasks first: a task that is done by now has its files in the listing that follows.
         known = tasks.latest_tasks(self._session)
-        files = self._storage.files(export.folder) if self._storage else {}
+        files = self._destination.files() if files is None else files
 
         def was_split(block: Window) -> bool:
-            error = known.get(export.task_name(block), Task()).error
-            is_big = is_too_big(error) and export.splits(block) < MOST_SPLITS
-            return is_big or has_smaller_blocks(block, files)
+            task = known.get(export.task_name(block), Task())
+            is_big = _was_too_big(task) and export.splits(block) < MOST_SPLITS
+            return is_big or has_smaller_blocks(block, files or ())
 
         blocks = {}
         for block in export.blocks(was_split):
             task = known.get(export.task_name(block), Task())
-            absent = [name for name in export.shards(block, files) if name not in files]
+            is_there = all(name in (files or ()) for name in export.shards(block, files or ()))
             attempt, started_at = self._started.get(block, (0, 0.0))
             if task.attempt < attempt and monotonic() - started_at < tasks.LISTING_LAG_S:
                 task = Task("queued", attempt)
-            elif task.state == "done" and absent:
-                task = replace(task, state="lost", error=f"{absent[0]} is not in the bucket")
-            elif task.state == "not started" and not absent:  # the service forgets old tasks
-                task = replace(task, state="done")
+            elif task.state == "done" and files is not None and not is_there:
+                task = replace(task, state="lost", error=f"It is not whole in {export.url}.")
+            elif is_there and not task.is_active:
+                # The service forgets old tasks, and never lists those of other people.
+                task = replace(task, state="done", error="")
             if within is None or within.overlap(block):
                 blocks[block] = task
         return ExportStatus(export, blocks)
 
-    def start(self, within: Window | None = None) -> ExportStatus:
+    def start(
+        self, within: Window | None = None, files: Collection[str] | None = None
+    ) -> ExportStatus:
         """Start every block that is neither done nor under way."""
-        status = self.status(within)
+        status = self.status(within, files)
         idle = {b: t for b, t in status.blocks.items() if not t.is_active and t.state != "done"}
         if len(idle) < len(status.blocks):
             log.info("%d blocks are already done or under way.", len(status.blocks) - len(idle))
@@ -260,7 +290,7 @@ class Exporter:
                 graph.classifiers,
                 block,
                 task_id=tasks.next_id(export.task_name(block), blocks[block]),
-                to=export.folder / block.name,
+                to=self._destination.target(block),
                 shard_side=export.shard_side,
                 splits=export.splits(block),
             )
@@ -269,84 +299,12 @@ class Exporter:
         run_tasks("Starting tasks", list(blocks), start, threads=1)
 
 
+def _was_too_big(task: Task) -> bool:
+    is_overloaded = isinstance(classify(task.error), Overloaded)
+    return is_too_big(task.error) or (is_overloaded and task.attempt >= TRIES_WHEN_OVERLOADED)
+
+
 def _worth_starting(task: Task) -> bool:
     return task.state in ("not started", "lost") or (
         task.state == "failed" and isinstance(classify(task.error), TransientError)
     )
-
-
-class Shards:
-    def __init__(self, storage: Storage, export: Export) -> None:
-        self._storage, self._export = storage, export
-        self._stored = storage.files(export.folder)
-        self._windows: dict[str, Window] = {}
-        for block in export.blocks(lambda block: has_smaller_blocks(block, self._stored)):
-            self._windows |= export.shards(block, self._stored)
-        if missing := [name for name in self._windows if name not in self._stored]:
-            raise OutputError(
-                f"{export.url} lacks {len(missing)} of its {len(self._windows)} files: "
-                f"{listing(missing, most=6)}. `gee-agb tasks` shows whether they are still being "
-                "made, and `gee-agb tasks --retry` makes them again."
-            )
-        self._paths: dict[str, Path] = {}
-        self._files = OpenFiles()
-
-    def download(self, folder: Path) -> None:
-        """Fetch the shards that are not in the folder yet, and check each against the grid."""
-        self._paths = {
-            name: folder / _local_name(name, self._stored[name]) for name in self._windows
-        }
-
-        def fetch(name: str) -> None:
-            if not self._paths[name].exists():
-                self._storage.download(self._export.folder / name, self._paths[name])
-            try:
-                fault = self._fault(name)
-            except SourceError:
-                fault = "is damaged or cut short"
-            if fault:
-                raise self._error(name, fault)
-
-        run_tasks("Downloading", list(self._windows), fetch, DOWNLOADS)
-
-    def read(self, window: Window) -> Pixels:
-        pixels = np.full((len(self._export.manifest.bands), *window.shape), np.nan, np.float32)
-        for name, shard in self._windows.items():
-            if part := shard.overlap(window):
-                area = tuple((span.start, span.stop) for span in part.within(shard))
-                dataset = self._files[str(self._paths[name])].dataset
-                try:
-                    with reading(dataset):
-                        pixels[:, *part.within(window)] = dataset.read(window=area)
-                except SourceError:
-                    raise self._error(name, "is damaged or cut short") from None
-        pixels[(pixels == NODATA) | np.isinf(pixels)] = np.nan
-        return pixels
-
-    def _fault(self, name: str) -> str | None:
-        manifest = self._export.manifest
-        grid = manifest.stack.grid.part(self._windows[name])
-        with open_raster(str(self._paths[name])) as dataset:
-            own, bands = grid_of(dataset), dataset.count
-        found, wanted = np.array(own.transform), np.array(grid.transform)
-        # An error in the pixel's size adds up across the shard.
-        reach = np.array([grid.width, grid.height, 1] * 2)
-        drift = np.abs((found - wanted) * reach).max() / grid.pixel_width
-        if not same_crs(own.crs, grid.crs) or drift > 10 * EDGE_TOLERANCE:
-            return "is off the grid"
-        if own.window != grid.window:
-            return f"has {own.width} x {own.height} pixels, not {grid.width} x {grid.height}"
-        if bands != len(manifest.bands):
-            return f"has {bands} bands, not {len(manifest.bands)}"
-        return None
-
-    def _error(self, name: str, fault: str) -> OutputError:
-        return OutputError(
-            f"{self._export.folder / name} {fault}. Delete it from the bucket, then run "
-            "`gee-agb tasks --retry` to make it again."
-        )
-
-
-def _local_name(name: str, stored: Stored) -> str:
-    """A shard that was made again must not be taken for the copy of its earlier self."""
-    return f"shard-{digest(stored)}-{name}"

@@ -92,11 +92,9 @@ class RasterJob:
             )
         features, interval = self._features, self.model.interval
         classifiers: Classifiers = {}
-        forest = None
-        if facts.mask and facts.mask.is_on_server:
-            stack, forest = with_mask(stack, facts.mask)
+        stack, forest = self._with_server_mask
         if facts.route == "tiles":
-            inputs = [one.only_where(forest) if forest else one for one in features.values()]
+            inputs = [*features.values()]  # unmasked, so that the map's sample can come with them
             prediction: Layer = Predicted("prediction", tuple(inputs))
         else:
             from gee_agb.mapping.routes import server_model
@@ -156,17 +154,19 @@ class RasterJob:
         `shares` are those that came with tiles. Only the other pixels are read now.
         """
         assert self.manifest.map is not None
-        stack, mask, layers = self.manifest.stack, self.manifest.map.mask, dict(self._features)
-        if mask and mask.is_on_server:
-            stack, layers["in_forest"] = with_mask(stack, mask)
-            # A second opinion, from another sensor's map.
-            others = ["fnf4", "fnf"] if mask.name.startswith("worldcover") else ["worldcover"]
-            second = forest_layers(stack.year, others)[0]
-            stack, layers[f"in_forest by {second.name}"] = with_mask(stack, second)
+        (stack, forest), mask = self._with_server_mask, self.manifest.map.mask
+        layers = self._features | ({"in_forest": forest} if forest else {})
         rows, cols = self._sampled_pixels
         values = self._at_sample(stack, [*layers.values()], shares, np.ones(len(rows), bool))
         lon, lat = stack.grid.lonlat(rows + 0.5, cols + 0.5)
         columns = {"lon": lon, "lat": lat} | dict(zip(layers, values, strict=True))
+        if mask and mask.is_on_server and stack.year:
+            # A second opinion, from another sensor's map.
+            others = ["fnf4", "fnf"] if mask.name.startswith("worldcover") else ["worldcover"]
+            second = forest_layers(stack.year, others)[0]
+            stack, forest = with_mask(stack, second)
+            found = self.access.read_pixels("Sampling a second mask", stack, [forest], (rows, cols))
+            columns[f"in_forest by {second.name}"] = found[0]
         if self._own_mask:
             columns["in_forest"] = self._own_mask.read_pixels(rows, cols).astype(np.float32)
         return pd.DataFrame(columns).rename(
@@ -191,6 +191,11 @@ class RasterJob:
         assert self.model is not None
         layers = self._catalogue.layers(self.manifest.stack.features)
         return dict(zip(self.model.features, layers, strict=True))
+
+    @cached_property
+    def _with_server_mask(self) -> tuple[Stack, Layer | None]:
+        stack, mask = self.manifest.stack, self.manifest.map.mask if self.manifest.map else None
+        return with_mask(stack, mask) if mask and mask.is_on_server else (stack, None)
 
     @cached_property
     def _catalogue(self) -> Catalogue:
@@ -243,6 +248,8 @@ class RasterJob:
             return {}
         features = inputs[: len(model.features)]
         is_whole = ~np.isnan(features).any(axis=0)
+        if self._with_server_mask[1]:
+            is_whole &= inputs[len(features)] > 0  # the mask follows the features
         whole = slice(None) if is_whole.all() else np.flatnonzero(is_whole)
         features = np.ascontiguousarray(features[:, whole])
         place: tuple[np.ndarray, ...] = ()
@@ -263,7 +270,7 @@ class RasterJob:
         return dict(zip(layers, results, strict=True))
 
     def _share_of_sample(self, window: Window, inputs: Pixels) -> Share:
-        """To read the sample's pixels afterwards would unpack most of the files a second time."""
+        """To read the sample's pixels afterwards would read most files or scenes again."""
         rows, cols = self._sampled_pixels
         inside = np.flatnonzero(window.holds(rows, cols))
         return inside, inputs[:, rows[inside] - window.row, cols[inside] - window.col]

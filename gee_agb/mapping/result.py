@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gee_agb.engines.earthengine.cost import Cost
 from gee_agb.errors import OutputError
 from gee_agb.features import dates
 from gee_agb.features.stack import Stack
@@ -25,9 +26,10 @@ class Plan:
     tiles: int = 0
     blocks: int = 0
     download_bytes: int = 0
+    cost: Cost | None = None  # on Earth Engine
 
     @classmethod
-    def of(cls, stack: Stack, bands: int, **work: int) -> "Plan":
+    def of(cls, stack: Stack, bands: int, **work: Any) -> "Plan":
         outline, grid = stack.region_mask(), stack.grid
         series = list(stack.series.values())
         known = all(one.scenes is not None for one in series)
@@ -63,7 +65,7 @@ class Plan:
             lines.append(
                 f"Work:    {self.tiles:,} request(s), {in_bytes(self.download_bytes)} to download"
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, str(self.cost)] if self.cost else lines)
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,8 +79,12 @@ class RasterResult:
     url: str | None = None  # of the raster, or of an export's folder
     export: str | None = None  # the id that `tasks` and `fetch` take
     tasks: dict[str, int] = field(default_factory=dict)  # how many are in each state
-    eecu_hours: float | None = None  # the whole export's cost, judged from its finished blocks
     requests: list[dict[str, Any]] | None = None  # those of a dry run
+
+    @property
+    def eecu_hours(self) -> float | None:
+        """The whole job's cost on Earth Engine: rough, until some of it has been exported."""
+        return self.plan.cost.hours if self.plan.cost else None
 
     def __fspath__(self) -> str:
         if self.path is None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 from pydantic import ValidationError
 
+from gee_agb.engines.earthengine.cost import Cost
 from gee_agb.engines.earthengine.storage import local_copy
 from gee_agb.errors import PlotError, listing
 from gee_agb.features.stack import PlotFacts, Stack
@@ -34,6 +35,7 @@ class SampleTable:
     stack: Stack
     url: str | None = None  # of its copy in Cloud Storage
     requests: list[dict[str, Any]] = field(default_factory=list)  # those of a dry run
+    cost: Cost | None = None  # of sampling on Earth Engine, roughly
 
     def __post_init__(self) -> None:
         self.frame.attrs[_STACK_ATTRIBUTE] = self.stack.model_dump_json()

@@ -12,7 +12,7 @@ class Source(Protocol):
     """Files on this machine, or Earth Engine. A source makes a Stack, and an engine reads it."""
 
     def offer(self, request: Request) -> Stack:
-        """A Stack with all the data that the source has. It needs no account."""
+        """A Stack with all the data that the source has. As a rule it needs no account."""
 
     def freeze(self, stack: Stack, request: Request) -> Stack:
         """Settle all that depends on the data: outline, scenes, corrections and grey levels."""

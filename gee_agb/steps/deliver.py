@@ -1,25 +1,30 @@
-"""Get a raster to where it was asked for: tile by tile to a file, or by export to a bucket."""
+"""Get a raster to where it was asked for: tile by tile to a file, or by an export."""
 
 import logging
+import math
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from gee_agb.engines.base import NoReply
+from gee_agb.engines.earthengine.asset_ids import asset_to_make
+from gee_agb.engines.earthengine.cost import PLACE_SIDE, Cost, Work
 from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RasterSettings
 from gee_agb.errors import SettingError, SourceError
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike, check_writable
+from gee_agb.files import PathLike, check_writable, work_folder
 from gee_agb.geo.grid import Window
-from gee_agb.mapping.job import RasterJob
-from gee_agb.mapping.manifest import manifest_path, sample_path
+from gee_agb.mapping.job import SAMPLE_PIXELS, RasterJob
+from gee_agb.mapping.manifest import Manifest, manifest_path, sample_path
 from gee_agb.mapping.result import Plan, RasterResult
 from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writer
 from gee_agb.tables.write import write_table
 
 log = logging.getLogger(__name__)
+
+EXPORT_FLAGS = "--to-asset ID, --drive FOLDER or --bucket BUCKET"
 
 
 def check_destination(out: PathLike | None, settings: RasterSettings) -> None:
@@ -28,11 +33,38 @@ def check_destination(out: PathLike | None, settings: RasterSettings) -> None:
         check_writable(out)
     if settings.bucket:
         Location.parse(settings.bucket)
-    if settings.trial and (out or not settings.bucket):
-        raise SettingError("--trial exports one block to a bucket: give --bucket, and no --out.")
+    if settings.to_asset:
+        asset_to_make(settings.to_asset, "any")
+    if len(settings.destinations) > 1:
+        raise SettingError(f"Give only one of {' and '.join(settings.destinations)}.")
+    if settings.drive and ({"/", "\\"} & set(settings.drive) or not settings.drive.strip()):
+        raise SettingError("--drive takes the name of one folder in Google Drive, and not a path.")
+    if settings.drive and out:
+        raise SettingError(
+            "gee-agb cannot download from Google Drive. Leave out --out, and `fetch` the folder "
+            "once you have downloaded it; or use --to-asset with --out."
+        )
+    if settings.trial and (out or not settings.destinations):
+        raise SettingError(f"--trial exports one block: give {EXPORT_FLAGS}, and no --out.")
+
+
+def cost_of(manifest: Manifest, requests: int, export: str | None = None) -> Cost | None:
+    """For so many tiles, or blocks of an export."""
+    if not (stack := manifest.stack).is_on_server:
+        return None
+    # A map also reads a sample of pixels. Those in one tile of the server's share its cost.
+    places = min(SAMPLE_PIXELS, math.ceil(stack.region_mask().in_pixels.area / PLACE_SIDE**2))
+    return Work(stack).of_raster(requests, places if manifest.map else 0, export)
 
 
 def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
+    if (settings.to_asset or settings.drive) and not job.manifest.runs_on_server:
+        can_move = job.manifest.stack.is_on_server
+        raise SettingError(
+            f"{settings.destinations[0]} is for what Earth Engine computes, and this "
+            f"{job.manifest.kind} is computed on your machine. Use --out in its place"
+            + (", or add --via trees or --via smile." if can_move else ".")
+        )
     if out is not None:
         protect_files(out, job.manifest, settings.picture)
     if job.manifest.map and settings.dry_run:
@@ -40,7 +72,7 @@ def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> R
             job.sample()
     if not job.manifest.stack.is_on_server:
         return _by_tiles(job, out, settings)
-    if settings.bucket and job.manifest.runs_on_server:
+    if settings.destinations and job.manifest.runs_on_server:
         from gee_agb.steps.exports import start_export
 
         return start_export(job, out, settings)
@@ -58,7 +90,8 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     shape = (settings.tile_size,) * 2 if settings.tile_size else engine.tile_shape
     tiles = _tiles(manifest.stack, shape)
     download = 4 * engine.layer_count * sum(t.size for t in tiles) * manifest.stack.is_on_server
-    plan = Plan.of(manifest.stack, len(manifest.bands), tiles=len(tiles), download_bytes=download)
+    work = {"tiles": len(tiles), "download_bytes": download, "cost": cost_of(manifest, len(tiles))}
+    plan = Plan.of(manifest.stack, len(manifest.bands), **work)
     if settings.dry_run:
         with suppress(NoReply):
             access.read_windows("Planning", engine, tiles)
@@ -69,6 +102,8 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     # With only a bucket to go to, the file is made under a name that a second run will find again.
     scratch = Path(tempfile.gettempdir(), f"gee-agb-{manifest.digest()}", f"{manifest.kind}.tif")
     path = Path(out or scratch)
+    if plan.cost and not settings.yes and not (work_folder(path) / manifest.digest()).exists():
+        plan.cost.ask_first()
     with raster_writer(path, manifest) as writer:
         cluster = access.cluster_for(manifest.stack)
         shares = writer.fill(shape, job.for_workers() if cluster else job, engine.threads, cluster)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gee_agb.engines.access import Access
 from gee_agb.engines.earthengine import account
 from gee_agb.engines.earthengine import catalog as probes
+from gee_agb.engines.earthengine.faults import RESTRICTED_MODE
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.storage import Location
 from gee_agb.engines.settings import RunSettings
@@ -49,7 +50,8 @@ def doctor(
 ) -> list[Finding]:
     """Check what a job needs, stopping at a failure that makes the rest pointless.
 
-    `live` adds known-answer checks of the service, and with `bucket` a tiny export.
+    `live` adds known-answer checks of the service, and tiny exports to an asset, to Drive and to
+    any `bucket`.
     """
     access = Access(RunSettings(project=project, bucket=bucket))
     libraries = ("gee-agb", "earthengine-api", "rasterio", "numba")
@@ -63,7 +65,7 @@ def doctor(
         "network": probes.reach,
         "credentials": _credentials,
         "project": lambda: access.session.project,
-        "registration": lambda: probes.registration(access.session),
+        "registration": lambda: _registration(access.session),
     }
     if bucket:
         steps["bucket"] = lambda: _bucket(access, Location.parse(bucket))
@@ -86,10 +88,15 @@ def _finding(step: tuple[str, Callable[[], str]]) -> Finding:
         return Finding(name, False, str(error))
 
 
+def _registration(session: Session) -> str:
+    state = probes.registration(session)
+    return f"{state}. {RESTRICTED_MODE}" if session.is_restricted else state
+
+
 def _credentials() -> str:
     if account.emulator(account.EMULATOR_VARIABLE):
         return f"none needed, since {account.EMULATOR_VARIABLE} is set"
-    is_robot = hasattr(account.find_credentials(), "service_account_email")
+    is_robot = getattr(account.find_credentials(), "service_account_email", None)
     return "a service account" if is_robot else "your own sign-in"
 
 

@@ -3,16 +3,14 @@
 Most send a made-up image through a real job's code, and expect the local engine's answer.
 """
 
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import rasterio
+import shapely
 
 from gee_agb.engines.access import Access
-from gee_agb.engines.earthengine import catalog as gedi
+from gee_agb.engines.earthengine import assets
 from gee_agb.engines.earthengine import catalog as probes
 from gee_agb.engines.earthengine.catalog import (
     COUNTIES,
@@ -23,7 +21,7 @@ from gee_agb.engines.earthengine.catalog import (
 )
 from gee_agb.engines.earthengine.classifiers import REPEATED_TEXT_BYTES, SmileForest, push_trees
 from gee_agb.engines.local.engine import LocalEngine
-from gee_agb.errors import ServiceError, listing
+from gee_agb.errors import listing
 from gee_agb.features import layers as p
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.dates import span
@@ -35,32 +33,18 @@ from gee_agb.features.sensors import (
     FOREST_MAPS,
     PRODUCTS,
 )
-from gee_agb.features.stack import OPTICAL, AssetBand, Recipe, Series, Stack
+from gee_agb.features.stack import OPTICAL, AssetBand, Recipe, Series
 from gee_agb.features.terrain import Terrain
-from gee_agb.geo.grid import WGS84, Grid, transform_bounds
-from gee_agb.kernels.trees import LEAF, TreeEnsemble
-from gee_agb.mapping.export import Export, Exporter, Shards
-from gee_agb.mapping.job import Graph
-from gee_agb.mapping.manifest import Band, Manifest
+from gee_agb.geo.grid import WGS84, transform_bounds
+from gee_agb.steps import export_checks
+from gee_agb.steps.known_answers import GRID, STACK, compare, expect, made_up_layers
 
 Check = tuple[str, Callable[[], str]]
-
-# Forest on Mount Yuelu in Hunan, on a grid that is off every source's own.
-GRID = Grid(
-    crs="EPSG:32649",
-    west=689_012.5,
-    north=3_119_512.5,
-    pixel_width=25,
-    pixel_height=25,
-    width=16,
-    height=12,
-)
-STACK = Stack(engine="earthengine", features=(), grid=GRID)
 
 
 def live_checks(access: Access) -> Iterator[Check]:
     yield "algorithms", partial(_algorithms, access)
-    for name, layers in _made_up_layers().items():
+    for name, layers in made_up_layers().items():
         yield name, partial(_same_as_local, access, layers)
     yield "median of an even count", partial(_median, access)
     yield "forest fitted on the server", partial(_smile, access)
@@ -72,53 +56,52 @@ def live_checks(access: Access) -> Iterator[Check]:
         yield f"{sensor} composite, {mask}", partial(_composite, access, sensor, mask)
     for (asset, is_collection), bands in _bands_by_asset().items():
         yield asset, partial(_has_bands, access, asset, is_collection, bands)
+    yield "limit on a scene's cloud", partial(_cloud_limit, access)
+    yield "Cloud Score+ in 2017 and 2018", partial(_cloud_scores, access)
+    yield "your own ee.Image", partial(_computed_image, access)
+    yield "trees stored as an asset", partial(_stored_trees, access)
+    yield "a repeated start", partial(export_checks.repeated_start, access)
+    yield "export to an asset", partial(export_checks.asset_export, access)
+    yield "export to Drive", partial(export_checks.drive_export, access)
     if access.settings.bucket:
-        trees = _made_up_layers()["pushed trees"]
-        yield (
-            "trees stored as an asset",
-            partial(_same_as_local, access, trees, REPEATED_TEXT_BYTES),
-        )
-        yield "export and fetch", partial(_export, access)
+        yield "export to the bucket", partial(export_checks.bucket_export, access)
 
 
-def _made_up_layers() -> dict[str, list[p.Layer]]:
-    x, y = p.Position("x"), p.Position("y")
-    waves = p.apply("sin", x * y / 3) + p.apply("cos", x)
-    holed = waves.only_where(p.apply("sin", x * 7 + y * 3) < 0.8)
-    grey = p.apply("floor", holed * 2.3 + 5.1)
-    stripes = p.apply("floor", x / 8).clip(0, 3).only_where((y < 6) | (x < 3) | y.equals(9.5))
-    terrain = Terrain(waves * 20, GRID)
-    return {
-        "pixel positions": [x, y],
-        "masks": [holed, p.Filled(holed, x), holed.has_data(), p.where(holed > 0, x, y)],
-        "arithmetic": [
-            waves**1.5,
-            (x > 3) / 2,
-            p.apply("bitwise_and", x * 2, 6),
-            p.apply("exp", waves),
-        ],
-        "undefined results": [y / (x - 4.5), p.apply("log", x - 4.5), p.apply("sqrt", waves)],
-        "window means": [p.FocalMean(holed, 3), p.FocalMean(holed, 7)],
-        "slope and aspect": [terrain.slope, terrain.northness, terrain.aspect],
-        "textures": [p.Glcm(grey, 10, w, measure) for w in (3, 7) for measure in p.GLCM_MEASURES],
-        "flat and sparse textures": [p.Glcm(stripes, 4, 3, measure) for measure in p.GLCM_MEASURES],
-        "look-up curves": [p.Curve(holed, (-1.0, 0.0, 1.5), (3.0, 4.0, -2.0))],
-        "pushed trees": [p.Trees(_two_trees(), (x / 10, holed))],
-    }
+def _stored_trees(access: Access) -> str:
+    return _same_as_local(access, made_up_layers()["pushed trees"], REPEATED_TEXT_BYTES)
 
 
-def _two_trees() -> TreeEnsemble:
-    """Some pixels lie exactly on the first threshold, and the second tree is a single leaf."""
-    return TreeEnsemble(
-        roots=np.array([0, 5], np.int32),
-        feature=np.array([0, LEAF, 1, LEAF, LEAF, LEAF], np.int32),
-        threshold=np.array([0.35, 0, -1e-5, 0, 0, 0], np.float32),
-        left=np.array([1, LEAF, 3, LEAF, LEAF, LEAF], np.int32),
-        right=np.array([2, LEAF, 4, LEAF, LEAF, LEAF], np.int32),
-        value=np.array([0, 12.5, 0, -3.25, 140.125, 7e-5]),
-        intercept=50.0,
-        n_features=2,
-    )
+def _cloud_limit(access: Access) -> str:
+    found = []
+    for sensor in ("s2-l2a", "landsat8"):
+        series = Series(sensor=sensor, periods=(span("2021", ""),))
+        every, kept = (list_scenes(access.session, series, GRID, n) or () for n in (None, 50))
+        found.append(f"{len(kept)} of {len(every)} {sensor} scenes have 50% or less")
+        expect(0 < len(kept) < len(every), found[-1])
+        is_listed = {scene.id for scene in every} <= probes.scene_ids(access.session, series, GRID)
+        expect(is_listed, "scenes that are there would count as withdrawn")
+    return "; ".join(found)
+
+
+def _cloud_scores(access: Access) -> str:
+    """Gaps are only reported, since a job leaves such scenes out and says so."""
+    series = Series(sensor="s2-l1c", periods=((span("2017", "")[0], span("2018", "")[1]),))
+    scenes = probes.scene_ids(access.session, series, GRID)
+    scored = scenes & probes.scored_ids(access.session, series.periods, GRID)
+    return expect(scored, f"has {len(scored)} of {len(scenes)} scenes")
+
+
+def _computed_image(access: Access) -> str:
+    """An image with pixels of its own and one without, as they come back from their text."""
+    plain = DEMS["nasadem"].for_year(None)
+    doubled, mosaic = probes.computed_images(plain)
+    has_grids = [assets.has_grid(access.session, one) for one in (doubled, mosaic)]
+    expect(has_grids == [True, False], "a mosaic cannot be told from an image with pixels")
+    stack = STACK.changed(rasters={"plain": plain, "doubled": doubled})
+    layers = [p.Raster("plain") * 2, p.Raster("doubled")]
+    expected, found = access.engine(stack, layers).read(GRID.window)
+    compare(found, expected, "image")
+    return "as the asset that it was made of"
 
 
 def _same_as_local(access: Access, layers: list[p.Layer], requests: int = 2) -> str:
@@ -126,37 +109,19 @@ def _same_as_local(access: Access, layers: list[p.Layer], requests: int = 2) -> 
     engine = access.engine(STACK, layers, push_trees(access.session, ensembles, requests))
     expected = LocalEngine(STACK, layers).read(GRID.window)
     rows, cols = np.divmod(np.arange(0, GRID.window.size, 7), GRID.width)
-    _compare(engine.read(GRID.window), expected, "tile")
-    _compare(engine.read_pixels(rows, cols), expected[:, rows, cols], "sample")
+    compare(engine.read(GRID.window), expected, "tile")
+    compare(engine.read_pixels(rows, cols), expected[:, rows, cols], "sample")
     return "as computed here"
-
-
-def _compare(found: np.ndarray, expected: np.ndarray, what: str) -> None:
-    wrong = ~np.isclose(found, expected, rtol=1e-5, atol=1e-5, equal_nan=True)
-    if wrong.any():
-        first = tuple(np.argwhere(wrong)[0].tolist())
-        raise ServiceError(
-            f"{wrong.sum()} of the {what}'s {wrong.size} values differ; "
-            f"at {first} it has {found[first]:.7g}, not {expected[first]:.7g}"
-        )
-
-
-def _expect(holds: object, found: str) -> str:
-    if not holds:
-        raise ServiceError(found)
-    return found
 
 
 def _algorithms(access: Access) -> str:
     absent = probes.absent_algorithms(access.session)
-    return _expect(
-        not absent, f"lacks {listing(absent)}" if absent else "all that we use are there"
-    )
+    return expect(not absent, f"lacks {listing(absent)}" if absent else "all that we use are there")
 
 
 def _median(access: Access) -> str:
     found = probes.median_of(access.session, [float(n * n) for n in range(200)])
-    return _expect(found == (99**2 + 100**2) / 2, f"{found:g}")
+    return expect(found == (99**2 + 100**2) / 2, f"{found:g}")
 
 
 def _smile(access: Access) -> str:
@@ -171,7 +136,7 @@ def _smile(access: Access) -> str:
         features_per_split=1,
     )
     error = np.abs(forest.held_out(np.arange(60) % 2) - 2.5 * x).mean()
-    return _expect(error < 6, f"mean held-out error {error:.2f} on a straight line")
+    return expect(error < 6, f"mean held-out error {error:.2f} on a straight line")
 
 
 def _province(access: Access) -> str:
@@ -179,19 +144,24 @@ def _province(access: Access) -> str:
         province_outline(access.session, f"{name}, China")
     outline = province_outline(access.session, "Hunan, China")
     area = outline.area if outline else 0
-    return _expect(17 < area < 22, f"Hunan covers {area:.1f} square degrees")
+    return expect(17 < area < 22, f"Hunan covers {area:.1f} square degrees")
 
 
 def _counties(access: Access) -> str:
-    names = counties_in(access.session, GRID.bounds(), GRID.crs)["name"].tolist()
-    return _expect("None" not in names, listing(names))
+    table = counties_in(access.session, GRID.bounds(), GRID.crs)
+    return expect("None" not in table["name"].tolist(), probes.county_level(table))
 
 
 def _gedi(access: Access) -> str:
     box = transform_bounds(GRID.bounds(GRID.window.padded(120)), GRID.crs, WGS84)
-    found = gedi.footprints(access.session, box, (span("2019", "")[0], span("2022", "")[1]))
-    is_whole = all({"lon", "lat", *gedi.BANDS} <= row.keys() for row in found)
-    return _expect(found and is_whole, f"{len(found)} footprints")
+    found = probes.footprints(access.session, box, (span("2019", "")[0], span("2022", "")[1]))
+    is_whole = all({"lon", "lat", *probes.BANDS} <= row.keys() for row in found)
+    expect(found and is_whole, f"{len(found)} footprints")
+    near = shapely.box(*box).buffer(0.001)
+    is_placed = all(shapely.contains_xy(near, row["lon"], row["lat"]) for row in found)
+    return expect(
+        is_placed, f"{len(found)} footprints, {'' if is_placed else 'not '}at their places"
+    )
 
 
 def _mosaic(access: Access) -> str:
@@ -206,7 +176,7 @@ def _mosaic(access: Access) -> str:
         STACK.changed(rasters=rasters), [Terrain(h, GRID).slope for h in heights]
     )
     tiled, single = np.median(engine.read(GRID.window), axis=(1, 2))
-    return _expect(
+    return expect(
         single / 4 < tiled < 4 * single, f"slope {tiled:.1f}° in GLO-30, {single:.1f}° in NASADEM"
     )
 
@@ -214,17 +184,17 @@ def _mosaic(access: Access) -> str:
 def _composite(access: Access, sensor: str, mask: str) -> str:
     series = Series(sensor=sensor, periods=((span("2021-05", "")[0], span("2021-10", "")[1]),))
     scenes = list_scenes(access.session, series, GRID) or ()
-    _expect(scenes and all(len(scene.values) == 2 for scene in scenes), "no scenes with sun angles")
+    expect(scenes and all(len(scene.values) == 2 for scene in scenes), "no scenes with sun angles")
     series = series.model_copy(update={"scenes": scenes})
     stack = STACK.changed(recipe=Recipe(sensor=sensor, cloud_mask=mask), series={OPTICAL: series})
     sun = p.OverScenes("median", OPTICAL, p.SceneValue("sun_zenith"))  # as corrections read it
     engine = access.engine(stack, [*Catalogue(stack).layers(["ndvi", "n_clear"]), sun])
     tile, diagonal = engine.read(GRID.window), np.arange(GRID.height)
-    _compare(engine.read_pixels(diagonal, diagonal), tile[:, diagonal, diagonal], "sample")
+    compare(engine.read_pixels(diagonal, diagonal), tile[:, diagonal, diagonal], "sample")
     ndvi, clear, zenith = np.nanmedian(tile, axis=(1, 2))
     expected = np.median([scene.values["sun_zenith"] for scene in scenes])
-    _expect(abs(zenith - expected) < 5, f"the sun's zenith is {zenith:g}, not {expected:g}")
-    return _expect(
+    expect(abs(zenith - expected) < 5, f"the sun's zenith is {zenith:g}, not {expected:g}")
+    return expect(
         0 < ndvi < 1 and 0 < clear <= len(scenes),
         f"NDVI {ndvi:.2f} from {clear:g} of {len(scenes)} scenes",
     )
@@ -238,7 +208,7 @@ def _bands_by_asset() -> dict[tuple[str, bool], set[str]]:
         for one in PRODUCTS.values()
         if one.asset
     }
-    bands[gedi.ASSET, True] = set(gedi.BANDS)
+    bands[probes.ASSET, True] = {*probes.BANDS, *probes.PLACE_BANDS}
     bands[CLOUD_SCORE_ASSET, True] = {CLOUD_SCORE_BAND}
     lists = [*DATASETS.values(), DEMS.values(), *(layer.editions for layer in FOREST_MAPS.values())]
     for edition in (edition for editions in lists for edition in editions):
@@ -247,32 +217,8 @@ def _bands_by_asset() -> dict[tuple[str, bool], set[str]]:
 
 
 def _has_bands(access: Access, asset: str, is_collection: bool, wanted: set[str]) -> str:
-    absent = sorted(wanted - set(probes.band_names(access.session, asset, is_collection)))
-    return _expect(
+    source = AssetBand(asset=asset, band="", collection=is_collection)
+    absent = sorted(wanted - set(assets.band_names(access.session, source) or ()))
+    return expect(
         not absent, f"lacks {listing(absent)}" if absent else "has the bands that we read"
     )
-
-
-def _export(access: Access) -> str:
-    """A thin strip: one block of two files, and one of a single file."""
-    stack = STACK.changed(grid=GRID.model_copy(update={"width": 8200, "height": 3}))
-    layers = dict(
-        zip(("x", "holed"), [p.Position("x"), _made_up_layers()["masks"][0]], strict=True)
-    )
-    manifest = Manifest(
-        kind="features", bands=tuple(Band(name=name) for name in layers), stack=stack
-    )
-    export = Export.of(manifest, str(access.settings.bucket), 8192, access.session.project)
-    exporter = Exporter(
-        access.session, access.storage, export, lambda: Graph(stack, layers, {}, [])
-    )
-    exporter.start()
-    exporter.follow()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, rasterio.Env():
-        shards = Shards(access.storage, export)
-        shards.download(Path(folder))
-        found = shards.read(stack.grid.window)
-    for name in access.storage.files(export.folder):
-        access.storage.delete(export.folder / name)
-    _compare(found, LocalEngine(stack, list(layers.values())).read(stack.grid.window), "export")
-    return "on the grid, with its mask"

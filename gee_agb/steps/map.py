@@ -17,12 +17,12 @@ from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Band, Manifest, MapFacts
 from gee_agb.mapping.plot_marks import marks_of
 from gee_agb.mapping.result import RasterResult
-from gee_agb.mapping.routes import check_runs_on_server, with_smile_scores
 from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.model import Model, as_model
 from gee_agb.settings import check_keys, read
 from gee_agb.sources.resolve import source_of, stack_to_map
-from gee_agb.steps.deliver import check_destination, deliver
+from gee_agb.steps.deliver import EXPORT_FLAGS, check_destination, deliver
+from gee_agb.steps.own_assets import with_own_assets
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +32,16 @@ GROUPS = (SourceSettings, MapSettings, RasterSettings)
 def make_map(
     model: Model | PathLike, *, out: PathLike | None = None, **settings: Any
 ) -> RasterResult:
-    """Predict every forest pixel, to a file, a bucket or both.
+    """Predict every forest pixel, to a file, by an export, or both.
 
     With no source in the settings, the map is of the source that the model's table came from.
     """
+    settings = with_own_assets(settings)
     check_keys(settings, *GROUPS)
     run, how = read(RasterSettings, settings), read(MapSettings, settings)
     check_destination(out, run)
-    if not (out or run.bucket or run.dry_run):
-        raise SettingError("Say where the map goes, with --out FILE.tif or --bucket BUCKET.")
+    if not (out or run.destinations or run.dry_run):
+        raise SettingError(f"Say where the map goes, with --out FILE.tif, {EXPORT_FLAGS}.")
     refuse_overwrite(out, read(SourceSettings, settings).grid_like)
     near = Path() if isinstance(model, Model) else Path(model).parent
     model = as_model(model)
@@ -82,6 +83,8 @@ def map_manifest(
     if how.check_source:
         check_source(model, stack, access)
     if route == "smile":
+        from gee_agb.mapping.routes import with_smile_scores
+
         facts = with_smile_scores(facts, model, access)
     return Manifest(kind="map", bands=bands, map=facts, stack=stack)
 
@@ -109,6 +112,8 @@ def _route(model: Model, stack: Stack, how: MapSettings) -> Literal["trees", "sm
                 f"--via {how.via} runs on Earth Engine, and this map is of local files."
             )
         return "tiles"
+    from gee_agb.mapping.routes import check_runs_on_server
+
     if how.via == "trees":
         check_runs_on_server(model)
     if how.via != "auto":

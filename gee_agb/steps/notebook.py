@@ -1,5 +1,6 @@
 """Earth Engine images and interactive maps, for work in a notebook."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,15 @@ from matplotlib.colors import Normalize, to_hex
 from gee_agb.engines.access import Access
 from gee_agb.engines.earthengine import preview as views
 from gee_agb.engines.earthengine.graph import lower, projection
-from gee_agb.engines.earthengine.tasks import clipped, valid_names
+from gee_agb.engines.earthengine.tasks import clipped, named_for_server
 from gee_agb.engines.settings import AccountSettings, RunSettings
 from gee_agb.errors import SettingError
 from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.layers import Raster, halo, walk
 from gee_agb.features.names import composite_bands
+from gee_agb.features.sensors import is_built_in
 from gee_agb.features.settings import FeatureSettings, SourceSettings
+from gee_agb.features.stack import AssetBand
 from gee_agb.files import PathLike
 from gee_agb.geo.grid import WGS84, transform_bounds
 from gee_agb.mapping.job import Graph, RasterJob
@@ -31,7 +35,10 @@ from gee_agb.settings import check_keys, only, read
 from gee_agb.sources.request import make_request
 from gee_agb.sources.resolve import resolve
 from gee_agb.steps.map import map_manifest
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables.read import Table
+
+log = logging.getLogger(__name__)
 
 GROUPS = (SourceSettings, FeatureSettings, MapSettings, AccountSettings)
 
@@ -47,7 +54,7 @@ class _Shown:
 
     def image(self, names: list[str]) -> Any:
         stack = self.graph.stack
-        layers = valid_names({name: self.graph.bands[name] for name in names})
+        layers = named_for_server({name: self.graph.bands[name] for name in names})
         image = lower(stack, layers, stack.grid.window, self.graph.classifiers)
         image = image.setDefaultProjection(projection(stack.grid))
         return clipped(image, stack, stack.grid.window.padded(1))
@@ -55,6 +62,7 @@ class _Shown:
 
 def ee_image(model: Model | PathLike | None = None, **settings: Any) -> Any:
     """The plain `ee.Image` of a model's map, of the named `features`, or else of the composite."""
+    settings = with_own_assets(settings)
     check_keys(settings, *GROUPS)
     shown = _prepare(model, settings)
     return shown.image(shown.manifest.band_names)
@@ -67,6 +75,7 @@ def preview(
     **settings: Any,
 ) -> Any:
     """A `geemap.Map` of what `ee_image` gives, of the plots, or of both."""
+    settings = with_own_assets(settings)
     check_keys(settings, *GROUPS, PlotSettings)
     view = None
     if model is not None or plots is None or only(settings, SourceSettings):
@@ -77,6 +86,7 @@ def preview(
         _add_layers(view, shown, model)
     if plots is not None:
         table = plots.frame if isinstance(plots, SampleTable) else plots
+        table = readable(table, "plots", settings)
         field = read_plots(table, read(PlotSettings, settings), need_target=False)
         lon, lat = (field.kept[name].to_numpy() for name in ("lon", "lat"))
         view = view or views.new_map((lon.min(), lat.min(), lon.max(), lat.max()))
@@ -120,6 +130,11 @@ def _prepare(model: Model | PathLike | None, settings: dict[str, Any]) -> _Shown
 
 def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
     manifest, session = shown.manifest, shown.access.session
+    if _is_pinned(shown.graph):
+        log.warning(
+            "Slope, textures, windows and your own classes are computed at full resolution, so "
+            "Earth Engine may leave this layer blank until you zoom in to about a county."
+        )
     if model:
         name = f"{model.target} ({model.unit})" if model.unit else model.target
         stretch = value_range(model.plots["y"])
@@ -139,6 +154,15 @@ def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
         views.add_image(
             view, session, shown.image([name]), name, value_range(sampled), _palette("viridis")
         )
+
+
+def _is_pinned(graph: Graph) -> bool:
+    """Whether some step keeps its own pixel size at every zoom."""
+    layers = list(graph.bands.values())
+    rasters = [step for step in walk(layers) if isinstance(step, Raster)]
+    classes = [graph.stack.rasters[one.name] for one in rasters if one.resampling == "nearest"]
+    is_own = (isinstance(one, AssetBand) and not is_built_in(one.asset) for one in classes)
+    return halo(layers) > 0 or any(is_own)
 
 
 def _palette(colours: str) -> list[str]:

@@ -34,6 +34,7 @@ from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, T
 from gee_agb.plots.targets import target_candidates
 from gee_agb.plots.tree_lists.stands import is_tree_list, sum_trees, why_none_is_usable
 from gee_agb.settings import check_keys, read
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, read_table
 from gee_agb.tables.units import BIOMASS
@@ -88,6 +89,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
 
     `source` is a path or a (Geo)DataFrame, and `settings` are the flags of `gee-agb plots`.
     """
+    source, settings = readable(source, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     tables = {key: settings.get(key) for key in _TABLE_KEYS}
     named = settings | {key: key for key in tables if isinstance(tables[key], pd.DataFrame)}

@@ -24,7 +24,8 @@ from gee_agb.mapping.result import Plan, RasterResult
 from gee_agb.settings import check_keys, read
 from gee_agb.sources.request import make_request
 from gee_agb.sources.resolve import Choose, resolve, source_for
-from gee_agb.steps.deliver import check_destination, deliver
+from gee_agb.steps.deliver import EXPORT_FLAGS, check_destination, cost_of, deliver
+from gee_agb.steps.own_assets import with_own_assets
 
 COMPOSITE_GROUPS = (SourceSettings, RasterSettings)
 FEATURE_GROUPS = (SourceSettings, FeatureSettings, RasterSettings)
@@ -35,8 +36,9 @@ QUICK_LOOK_SIDE, QUICK_LOOK_TILE = 600, 200
 def composite(*, out: PathLike | None = None, **settings: Any) -> RasterResult:
     """A cloud-masked median of each band, and `n_clear`, the number of clear observations.
 
-    With neither `out` nor `bucket`, Earth Engine only draws a quick look.
+    With no `out` and no export, Earth Engine only draws a quick look.
     """
+    settings = with_own_assets(settings)
     check_keys(settings, *COMPOSITE_GROUPS)
 
     def bands(catalogue: Catalogue) -> list[str]:
@@ -51,15 +53,19 @@ def composite(*, out: PathLike | None = None, **settings: Any) -> RasterResult:
 
 def make_features(*, out: PathLike | None = None, **settings: Any) -> RasterResult:
     """A raster with one band for each of the named features."""
+    settings = with_own_assets(settings)
     check_keys(settings, *FEATURE_GROUPS)
     return _make("features", default_features, out, settings)
 
 
 def list_features(**settings: Any) -> dict[str, str]:
     """The features that a source offers, and what each is. It needs no account."""
+    settings = with_own_assets(settings)
     check_keys(settings, *FEATURE_GROUPS)
     request = make_request(read(SourceSettings, settings), read(FeatureSettings, settings))
-    catalogue = Catalogue(source_for(request.settings, Access(RunSettings())).offer(request))
+    catalogue = Catalogue(
+        source_for(request.settings, Access(read(RunSettings, settings))).offer(request)
+    )
     return {name: meaning(name, catalogue.stack) for name in offered(catalogue)}
 
 
@@ -67,19 +73,20 @@ def _make(kind: Any, default: Choose, out: PathLike | None, given: dict[str, Any
     settings, source = read(RasterSettings, given), read(SourceSettings, given)
     check_destination(out, settings)
     refuse_overwrite(out, source.grid_like)
-    is_look_only = not (out or settings.bucket)
+    is_look_only = not (out or settings.destinations)
     if (
         is_look_only
         and not settings.dry_run
         and (kind != "composite" or source.raster or source.scenes)
     ):
-        raise SettingError("Say where the result goes, with --out FILE.tif or --bucket BUCKET.")
+        raise SettingError(f"Say where the result goes, with --out FILE.tif, {EXPORT_FLAGS}.")
     access = open_access(settings)
     stack = resolve(make_request(source, read(FeatureSettings, given)), access, default)
     bands = tuple(Band(name=name, unit=unit_of(name, stack)) for name in stack.features)
     manifest = Manifest(kind=kind, bands=bands, stack=stack)
     if is_look_only:
-        result = RasterResult(Plan.of(stack, len(bands)), manifest, requests=access.recorded)
+        plan = Plan.of(stack, len(bands), cost=cost_of(manifest, 1))
+        result = RasterResult(plan, manifest, requests=access.recorded)
     else:
         result = deliver(RasterJob(manifest, None, access), out, settings)
     if kind == "composite" and stack.is_on_server and settings.picture and not out:

@@ -13,6 +13,7 @@ import shapely
 
 from gee_agb.engines.access import Access, open_access
 from gee_agb.engines.base import NoReply
+from gee_agb.engines.earthengine.cost import Cost, Work
 from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RunSettings
 from gee_agb.errors import PlotError, SettingError, SourceError, listing
@@ -38,6 +39,7 @@ from gee_agb.sources.base import Source
 from gee_agb.sources.request import Request, make_request
 from gee_agb.sources.resolve import feature_names, narrowed, source_for
 from gee_agb.sources.years import YearlySource
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
 from gee_agb.tables.read import Table, find_column, read_table
@@ -54,9 +56,10 @@ GROUPS = (PlotSettings, SourceSettings, FeatureSettings, SampleSettings, RunSett
 def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> SampleTable:
     """Read features at the plots. Every plot keeps its row; `status` says why any has no values.
 
-    `plots` is a file, a (Geo)DataFrame or what `clean_plots` gave. The settings are those of
-    `gee-agb sample`.
+    `plots` is a file, a (Geo)DataFrame, a table on Earth Engine or what `clean_plots` gave. The
+    settings are those of `gee-agb sample`.
     """
+    plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     request = make_request(read(SourceSettings, settings), read(FeatureSettings, settings))
     how, access = read(SampleSettings, settings), open_access(read(RunSettings, settings))
@@ -102,6 +105,11 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             work_folder=folder.with_suffix(f".{stack.year}.parts") if how.match_years else folder,
         )
 
+    cost = _cost(stack, field)
+    if cost and not access.settings.dry_run:
+        log.info("%s", cost)
+        if not (access.settings.yes or folder.exists()):
+            cost.ask_first()
     access.note_plots_sent(stack, len(field.frame))
     if type_column:
         with suppress(NoReply):
@@ -112,8 +120,8 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
         values = values_of(stack)
     except NoReply:
         unread = field.frame.reset_index(drop=True).assign(**dict.fromkeys(stack.features, np.nan))
-        return SampleTable(unread, stack, requests=access.recorded or [])
-    table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)))
+        return SampleTable(unread, stack, requests=access.recorded or [], cost=cost)
+    table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)), cost=cost)
     _check_any_sampled(table, values)
     _warn_of_dates(table)
     if out is not None:
@@ -162,6 +170,13 @@ def _in_region(field: Plots, stack: Stack) -> Plots:
 def _facts(field: Plots) -> PlotFacts:
     quantity = parse_unit(field.unit).target if field.unit else None
     return PlotFacts(target=field.target, quantity=quantity, unit=field.unit, signed=field.signed)
+
+
+def _cost(stack: Stack, field: Plots) -> Cost | None:
+    if not stack.is_on_server:
+        return None
+    lon, lat = field.frame[["lon", "lat"]].dropna().to_numpy(float).T
+    return Work(stack).of_sample(*stack.grid.locate(lon, lat))
 
 
 def _check_datum(stack: Stack, settings: PlotSettings) -> None:

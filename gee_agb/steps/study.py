@@ -15,6 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from gee_agb import __version__
+from gee_agb.engines.earthengine.asset_ids import is_asset_id
 from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.features.sensors import FOREST_MAPS
@@ -39,6 +40,7 @@ from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, T
 from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import stack_beside
 from gee_agb.settings import PathKind, check_keys, fields_by_key, flatten, only, read
+from gee_agb.steps.own_assets import with_own_assets
 from gee_agb.steps.settings import GROUPS, StudySettings
 from gee_agb.tables.units import OWN_COLUMNS
 from gee_agb.totals.change.settings import SUMMING, ChangeSettings, checked_years
@@ -81,9 +83,11 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
 
     Keywords win over the file's keys, and "" takes one away.
     """
-    check_keys(settings, *GROUPS)
     path = Path(study, "study.toml") if Path(study).is_dir() else Path(study)
-    given = read_study(path) | flatten(settings, *GROUPS)
+    in_file = read_study(path)
+    settings = with_own_assets({"project": in_file.get("project")} | settings)
+    check_keys(settings, *GROUPS)
+    given = with_own_assets(in_file | flatten(settings, *GROUPS))
     given = {key: value for key, value in given.items() if value != ""}
     for group in GROUPS:
         read(group, given)
@@ -92,6 +96,8 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
         raise SettingError(f'{path} names no plots. Add a line such as plots = "plots.csv".')
     if read(RasterSettings, given).dry_run or read(RasterSettings, given).trial:
         raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
+    if read(RasterSettings, given).drive:
+        raise SettingError("A study must fetch its own map, so give it to_asset in place of drive.")
     folder = Path(files.out) if "out" in settings else path.parent / files.out
     inputs, years = files_named(given), _years_to_compare(given)
     of_change = [*(f"map_{year}.tif" for year in years), *CHANGE] if years else []
@@ -408,6 +414,8 @@ def _from_folder(value: Any, kind: PathKind | None, folder: Path) -> Any:
     if isinstance(value, list):
         return [_from_folder(item, kind, folder) for item in value]
     if not (isinstance(value, str) and value and kind):
+        return value
+    if kind != "folder" and is_asset_id(value.split(":")[0]) and not (folder / value).exists():
         return value
     is_labelled = "=" in value and not matching(str(folder / value))
     path = value.partition("=")[2] if is_labelled else value

@@ -21,6 +21,7 @@ from gee_agb.models.model import Model, as_model
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.sampling.table import TableSource
 from gee_agb.settings import check_keys, only, read
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables.write import write_table
 from gee_agb.totals.estimate import Evidence, check_request, estimate, match_units
 from gee_agb.totals.forest_area import read_points
@@ -53,6 +54,7 @@ def make_totals(
     the map. If `design` says that they are a probability sample, it is corrected by them and gets
     a confidence interval.
     """
+    plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
     source = open_map(map, how, read(ClipSettings, settings), access)

@@ -3,8 +3,10 @@
 import math
 import os
 import random
+import select
 import signal
 import socket
+import socketserver
 import threading
 import time
 from collections import Counter
@@ -21,7 +23,7 @@ import gee_agb
 from gee_agb.engines.earthengine.engine import EarthEngine
 from gee_agb.errors import ServiceError
 from tests import processes, rasters
-from tests.standin import TRANSIENT_KINDS
+from tests.standin import TRANSIENT_KINDS, Switches
 from tests.world import flags
 
 FEATURES = "nir,ndvi,nir_mean_3"
@@ -93,6 +95,7 @@ def test_a_tile_size_that_keeps_failing_is_given_up(features, service):
     ("kind", "remedy"),
     [
         ("not_registered", "/register"),
+        ("not_signed_up", "/register"),
         ("api_disabled", "Enable the"),
         ("permission", "Service Usage Consumer"),
     ],
@@ -100,7 +103,7 @@ def test_a_tile_size_that_keeps_failing_is_given_up(features, service):
 def test_permanent_errors_stop_at_once_with_the_remedy(world, service, cli, kind, remedy):
     service.fail_next(kind, times=99)
     assert remedy in cli("composite", *flags(world.server), fails=True).err
-    assert sum(request.status == 403 for request in service.requests) == 1
+    assert sum(request.fault == kind for request in service.requests) == 1
 
 
 def test_retries_are_bounded(features, service):
@@ -250,3 +253,80 @@ def test_fitted_corrections_survive_an_interruption(world, service, monkeypatch)
     gee_agb.make_features(**source, refresh=True, out="resumed.tif")
     assert len(sent(service, "table:computeFeatures")) == requests + 1  # the scene list, again
     rasters.same(rasters.read("resumed.tif"), rasters.read("clean.tif"))
+
+
+@pytest.mark.parametrize("counted", ["computing", "all"])
+def test_a_project_in_restricted_mode_finishes_and_is_told_so(world, service, caplog, counted):
+    source = {"region": world.region, "scale": 10, "features": "bio1"}
+    plots = rasters.plots_at(*np.random.default_rng(0).uniform(0, 40, (2, 5000)))
+
+    def job(name):
+        table = gee_agb.sample(plots, **source).frame
+        return table, gee_agb.make_features(**source, tile_size=12, out=name).path.read_bytes()
+
+    table, raster = job("free.tif")
+    service.switches, service.restricted = Switches(throttled_requests=counted), True
+    service.latency = 0.02
+    again = job("restricted.tif")
+    pd.testing.assert_frame_equal(again[0], table)
+    assert again[1] == raster and 0 < service.refusals < 30
+    assert caplog.text.count("restricted mode") == 2  # once for each step
+
+
+@pytest.mark.parametrize(("error", "tries"), [("memory_capacity", 2), ("object_too_large", 1)])
+def test_the_other_size_errors_halve_a_request(world, features, service, error, tries):
+    clean, table = features("clean.tif"), gee_agb.sample(world.plots, **world.server).frame
+    del service.requests[:]
+    service.max_pixels, service.size_error = 1000, error
+    rasters.same(features("split.tif"), clean)
+    assert [r.status == 200 for r in sent(service, "image:computePixels")] == [0] * tries + [1, 1]
+    service.max_pixels = 50
+    pd.testing.assert_frame_equal(gee_agb.sample(world.plots, **world.server).frame, table)
+
+
+def test_a_batch_size_that_keeps_failing_is_given_up(world, service, monkeypatch):
+    monkeypatch.setattr("gee_agb.engines.earthengine.engine.BATCH_PIXELS", 10)
+    plots = rasters.plots_at(*np.divmod(np.arange(0, 1600, 20) + 0.5, 40) + np.array([[0.5], [0]]))
+    service.max_pixels = 5
+    gee_agb.sample(plots, region=world.region, scale=25, features="bio1", threads=1)
+    assert Counter(r.status for r in sent(service, "table:computeFeatures")) == {400: 3, 200: 16}
+
+
+def test_the_samples_for_grey_levels_and_for_a_map_resume(world, service, monkeypatch):
+    monkeypatch.setattr("gee_agb.engines.earthengine.engine.BATCH_PIXELS", 400)
+    source = world.server | {"features": "elevation_glcm_contrast_3", "threads": 1}
+    with interrupting(monkeypatch, "read_pixels", after=3):
+        gee_agb.sample(world.plots, **source)
+    table = gee_agb.sample(world.plots, **source)
+    assert len(sent(service, "table:computeFeatures")) == 4 + 1
+    model = gee_agb.train(table, model="linear", folds=2)
+    how = {"mask": "none", "check_source": False, "threads": 1, "out": "map.tif"}
+    with interrupting(monkeypatch, "read_pixels", after=3):
+        gee_agb.make_map(model, **how)
+    gee_agb.make_map(model, **how)
+    assert len(sent(service, "table:computeFeatures")) == 4 + 1 + 4
+
+
+def test_a_socks_proxy_is_used(world, service, monkeypatch):
+    port, asked = int(service.url.rpartition(":")[2]), []
+
+    class Socks5(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.rfile.read(self.rfile.read(2)[1])
+            self.wfile.write(b"\x05\x00")
+            asked.append(self.rfile.read(10))
+            self.wfile.write(b"\x05\x00\x00\x01" + bytes(6))
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select([*other], [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks5) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("http_proxy", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        made = gee_agb.make_features(**world.server, features="nir", out="nir.tif")
+        proxy.shutdown()
+    assert made.path.exists() and asked[0][4:] == bytes([127, 0, 0, 1]) + port.to_bytes(2)

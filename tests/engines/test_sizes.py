@@ -59,3 +59,8 @@ def test_hunans_samples_name_their_grid_and_hold_each_scenes_values_once(here):
     (sent,) = map(json.dumps, access.recorded)
     assert '"tileScale": {"constantValue": 16}' in sent and "Image.setDefaultProjection" in sent
     assert sent.count('"lone":') == 1
+
+
+def test_tiles_stay_at_the_servers_own_size_while_the_reply_can_hold_them():
+    assert sizes.tile_shape(119, 119) == (256, 256) and 119 * 256**2 * 5 < 48 * 2**20
+    assert sizes.tile_shape(154) == (128, 128)

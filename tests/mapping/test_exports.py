@@ -106,15 +106,15 @@ def test_a_large_export_offers_a_trial_once(job, service, monkeypatch):
     assert len(offers) == 1
 
 
-def test_a_job_can_be_finished_in_another_project(job, service, expected):
-    gee_agb.make_features(**job, project="spent", trial=True)
+def test_tasks_of_a_job_may_lie_in_two_projects(job, service, expected):
+    gee_agb.make_features(**job, project="first", trial=True)
     service.hold_tasks = True
-    gee_agb.make_features(**job, project="spent")
+    gee_agb.make_features(**job, project="first")
     gee_agb.tasks(cancel=True)
     service.hold_tasks = False
-    gee_agb.make_features(**job, project="fresh", out="joined.tif")
+    gee_agb.make_features(**job, project="other", out="joined.tif")
     rasters.same(rasters.read("joined.tif"), expected)
-    assert sum("/fresh/" in name for name in service.operations) == 3
+    assert sum("/other/" in name for name in service.operations) == 3
 
 
 def test_a_failed_block_loses_no_other_and_is_retried_alone(job, service, expected):

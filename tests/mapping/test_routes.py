@@ -223,3 +223,37 @@ def test_a_locally_trained_model_is_checked_and_then_run_on_the_server(world, cl
     same_map("server.tif", rasters.read("local.tif"))
     l1c = ("--region", world.region, "--sensor", "s2-l1c", "--out", "other.tif")
     assert "trained on Sentinel-2 L2A" in cli("map", "model.agb", *l1c, fails=True).err
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "svr", "svr": {"kernel": kernel, "cost": 4, "gamma": 0.05, "epsilon": 0.01}}
+        for kernel in ("rbf", "polynomial", "sigmoid")
+    ]
+    + [
+        {"model": "ann", "ann": {"activation": activation, "neurons": 5, "decay": 1}}
+        for activation in ("logistic", "relu")
+    ],
+    ids=["rbf", "polynomial", "sigmoid", "logistic", "relu"],
+)
+def test_kernels_and_networks_run_on_the_server_when_asked(table, settings):
+    model = gee_agb.train(table, folds=2, **settings)
+    assert gee_agb.make_map(model, out="tiles.tif").manifest.map.route == "tiles"
+    gee_agb.make_map(model, via="trees", to_asset="map", out="trees.tif")
+    same_map("trees.tif", rasters.read("tiles.tif"))
+
+
+def test_an_svr_of_the_largest_studys_size_needs_under_a_megabyte(here):
+    """With 34 features, as in Qilian, and 800 plots that are nearly all support vectors."""
+    names = ["blue", "green", "red", "nir", "swir1", "swir2", "ndvi", "rvi", "savi", "evi", "tcw"]
+    names += ["tcb", "elevation", "slope", "northness", *(f"bio{n}" for n in range(1, 20))]
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 99, (800, 35)), columns=[*names, "agb"])
+    fixed = {"cost": 1, "gamma": 0.03, "epsilon": 0.01}
+    model = gee_agb.train(rows, target="agb", features=names, model="svr", svr=fixed, folds=2)
+    assert len(model.fitted.pooled.predictor.weights) > 750
+    plan = gee_agb.make_map(
+        model, region="qilian", via="trees", to_asset="map", trial=True, dry_run=True
+    )
+    (export,) = [one["body"] for one in plan.requests if one["method"] == "image:export"]
+    assert 400_000 < len(json.dumps(export)) < 1_000_000

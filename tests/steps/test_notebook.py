@@ -74,6 +74,7 @@ def test_a_region_drawn_in_earth_engine(world, service):
     for region in (drawn, feature, ee.FeatureCollection([feature])):
         plan = gee_agb.make_features(region=region, features="slope", dry_run=True).plan
         assert plan.area_ha == pytest.approx(world.outline.area / 1e4, 0.002)
-        gee_agb.doctor()
+        made = gee_agb.make_features(region=region, features="slope", out="slope.tif")
+        assert made.plan.area_ha == pytest.approx(plan.area_ha, 0.002)
     with pytest.raises(gee_agb.AgbError, match="not a shape"):
         gee_agb.make_features(region=ee.Number(1), features="slope", dry_run=True)

@@ -4,6 +4,7 @@ from datetime import date
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 
@@ -147,21 +148,15 @@ def test_features_are_listed_with_no_account(cli):
 
 
 def test_gedi_footprints_come_from_earth_engine(world, service, cli):
-    good = np.zeros((40, 40), "uint8")
-    good[::4, ::5] = 1
-    values = {
-        "agbd": world.land.agb_mg_ha + 20,
-        "agbd_se": good * 3.0,
-        "l4_quality_flag": good,
-        "degrade_flag": good * 0,
-        "sensitivity": good * 0.99,
-    }
-    bands = {name: Band(v, rasters.UTM, tuple(world.transform)[:6]) for name, v in values.items()}
-    service.add_scene("LARSE/GEDI/GEDI04_A_002_MONTHLY", "202007", date(2020, 7, 1), bands)
+    rows, cols = np.mgrid[1:40:4, 1:40:5].reshape(2, -1) + np.array([[0.1], [0.85]])
+    shots = pd.DataFrame(dict(zip(("lon", "lat"), world.land.grid.lonlat(rows, cols), strict=True)))
+    shots["agbd"] = np.arange(80) + 20.0
+    quality = {"agbd_se": 3.0, "l4_quality_flag": 1, "degrade_flag": 0, "sensitivity": 0.99}
+    for crs in (rasters.UTM, "EPSG:32650"):  # the images of two zones overlap
+        month = "LARSE/GEDI/GEDI04_A_002_MONTHLY", f"202007_{crs[-2:]}", date(2020, 7, 1)
+        service.add_gedi(*month, shots.assign(**quality).to_dict("records"), crs)
     found = fetch_gedi(str(world.region), "2020", "2020", limit=999, seed=0, project=None)
-    rows, cols = (v.astype(int) for v in world.land.grid.locate(found.lon, found.lat))
-    assert len(found) == 80 and good[rows, cols].all()
-    np.testing.assert_allclose(found.agbd, values["agbd"][rows, cols])
+    np.testing.assert_allclose(found.sort_values("agbd")[["lon", "lat", "agbd"]], shots, rtol=1e-9)
     where = ("--region", world.region, "--gedi", "earthengine", "--set", "gedi_limit=30")
     cli("plots", world.folder / "plots.csv", *where, "--out", "plots.csv")
     assert Path("plots.csv").read_text().count("footprint") == 30

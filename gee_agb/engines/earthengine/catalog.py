@@ -1,5 +1,6 @@
 """Questions to Earth Engine's data catalog: outlines, scene lists, layers and GEDI footprints."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -14,30 +15,35 @@ import shapely
 from gee_agb.engines.earthengine import graph as sources
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
 from gee_agb.engines.earthengine.client import CONNECT_TIMEOUT_S
-from gee_agb.engines.earthengine.faults import NotFound, TooBig
+from gee_agb.engines.earthengine.faults import TooBig
 from gee_agb.engines.earthengine.graph import ALGORITHMS, MAX_RAW, in_periods, rectangle
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.errors import ServiceError, SourceError, listing, suggest
 from gee_agb.features.optical import products_in
-from gee_agb.features.sensors import SENSORS
+from gee_agb.features.sensors import CLOUD_SCORE_ASSET, SENSORS
 from gee_agb.features.stack import AssetBand, Period, Scene, Series
 from gee_agb.geo.grid import WGS84, Bounds, Grid, transform_bounds
 from gee_agb.throttle import unreachable
+
+log = logging.getLogger(__name__)
 
 PROVINCES = "FAO/GAUL/2025/level1"
 OUTLINE_ERROR_M = 25
 MAX_SCENES = 50_000
 SCENE_REACH = 3  # degrees; no scene is wider
+SCORE_REACH_M = 20_000
 
 # Provinces that tables name in Pinyin or in English.
 _ALIASES = ({"nei", "nei mongol", "neimenggu", "inner mongolia"}, {"xizang", "tibet"})
 
 COUNTIES = "FAO/GAUL/2025/level2"
 MAX_COUNTIES = 5000
+EQUAL_AREA = "EPSG:6933"
 _KEYS = ("GAUL2_NAME", "GAUL1_NAME", "GAUL2_CODE")
 
 ASSET = "LARSE/GEDI/GEDI04_A_002_MONTHLY"
 BANDS = ["agbd", "agbd_se", "l4_quality_flag", "degrade_flag", "sensitivity"]
+PLACE_BANDS = {"lon_lowestmode": "lon", "lat_lowestmode": "lat"}
 FOOTPRINT_M = 25
 SMALLEST_DEGREES = 0.01
 
@@ -137,17 +143,20 @@ def list_scenes(
     return tuple(sorted(scenes, key=lambda s: (s.day, s.id))) if is_answered else None
 
 
-def is_collection(session: Session, asset: str) -> bool:
-    try:
-        about = session.call(lambda: ee.data.getAsset(asset))
-    except NotFound:
-        raise SourceError(
-            f"The asset '{asset}' does not exist, or is not shared with you."
-        ) from None
-    kind = about["type"] if about else "IMAGE"
-    if kind not in ("IMAGE", "IMAGE_COLLECTION"):
-        raise SourceError(f"The asset '{asset}' is a {kind.lower()}, not an image.")
-    return kind == "IMAGE_COLLECTION"
+def scene_ids(session: Session, series: Series, grid: Grid) -> set[str]:
+    """Those that the catalogue has now, of a series' dates."""
+    area = rectangle(grid.bounds(), grid.crs)
+    found = (sources.candidates(one, series.periods, area) for one in products_in(series))
+    ids = ee.List([scenes.aggregate_array("system:index") for scenes in found]).flatten()
+    return set(session.call(ids.getInfo) or [])
+
+
+def scored_ids(session: Session, periods: tuple[Period, ...], grid: Grid) -> set[str]:
+    """The scenes that Cloud Score+ has. Its outlines of them need not be Sentinel-2's own."""
+    wider = grid.window.padded(int(SCORE_REACH_M / grid.ground_size_m()[1]))
+    scores = ee.ImageCollection(CLOUD_SCORE_ASSET).filter(in_periods(periods))
+    near = scores.filterBounds(rectangle(grid.bounds(wider), grid.crs))
+    return set(session.call(near.aggregate_array("system:index").getInfo) or [])
 
 
 def check_year(session: Session, name: str, source: AssetBand) -> None:
@@ -178,21 +187,39 @@ def counties_in(session: Session, bounds: Bounds, crs: str) -> gpd.GeoDataFrame:
     shared = Counter(key[:length] for key in set(keys) for length in (1, 2, 3))
     names = [", ".join(next(key[:n] for n in (1, 2, 3) if shared[key[:n]] == 1)) for key in keys]
     shapes = [shapely.geometry.shape(row["geometry"]) for row in rows]
-    return gpd.GeoDataFrame({"name": names}, geometry=shapes, crs=WGS84).sort_values("name")
+    table = gpd.GeoDataFrame({"name": names}, geometry=shapes, crs=WGS84).sort_values("name")
+    log.info("%s", county_level(table))
+    return table
+
+
+def county_level(table: gpd.GeoDataFrame) -> str:
+    """Says what was found, since a country's second level need not be its counties."""
+    area_km2 = table.to_crs(EQUAL_AREA).area.median() / 1e6
+    return (
+        f"The zones are level 2 of FAO GAUL, the first below a province: {len(table):,} on this "
+        f"map, such as {listing(table['name'], 3)}, with a median area of {area_km2:,.0f} km². "
+        "In China these may be prefectures, not counties; if so, give --zones a file of counties."
+    )
 
 
 def footprints(session: Session, box: Bounds, period: Period) -> list[dict[str, float]]:
-    """Every footprint in a small WGS84 box that has the quality flag, placed at its pixel."""
+    """Every footprint in a small WGS84 box that has the quality flag, at its own place.
+
+    That is up to 18 m from its pixel's centre, and the same in two zones' images that both hold it.
+    """
     area = rectangle(box, WGS84)
 
     def of_month(image: ee.Image) -> ee.FeatureCollection:
-        good = image.select(BANDS).updateMask(image.select(["l4_quality_flag"]).eq(1))
+        good = image.select([*BANDS, *PLACE_BANDS]).updateMask(
+            image.select(["l4_quality_flag"]).eq(1)
+        )
         # Each month's image keeps its own grid, so that no footprint is counted twice or lost.
-        return good.sample(area, FOOTPRINT_M, image.select(["agbd"]).projection(), geometries=True)
+        return good.sample(area, FOOTPRINT_M, image.select(["agbd"]).projection())
 
     months = ee.ImageCollection(ASSET).filter(in_periods((period,))).filterBounds(area)
     try:
-        rows = session.rows(ee.FeatureCollection(months.map(of_month)).flatten()) or []
+        can_halve = box[3] - box[1] >= SMALLEST_DEGREES
+        rows = session.rows(ee.FeatureCollection(months.map(of_month)).flatten(), can_halve) or []
     except TooBig:
         west, south, east, north = box
         if north - south < SMALLEST_DEGREES:
@@ -201,7 +228,7 @@ def footprints(session: Session, box: Bounds, period: Period) -> list[dict[str, 
         halves = (west, south, east, middle), (west, middle, east, north)
         return [row for half in halves for row in footprints(session, half, period)]
     return [
-        dict(zip(("lon", "lat"), row["geometry"]["coordinates"], strict=True)) | row["properties"]
+        {PLACE_BANDS.get(band, band): value for band, value in row["properties"].items()}
         for row in rows
     ]
 
@@ -231,17 +258,16 @@ def absent_algorithms(session: Session) -> list[str]:
     return sorted(ALGORITHMS - (session.call(ee.data.getAlgorithms) or {}).keys())
 
 
-def first_image(asset: str, is_collection: bool) -> ee.Image:
-    return ee.Image(ee.ImageCollection(asset).first() if is_collection else asset)
-
-
-def band_names(session: Session, asset: str, is_collection: bool) -> list[str]:
-    return session.call(first_image(asset, is_collection).bandNames().getInfo) or []
-
-
 def median_of(session: Session, values: list[float]) -> float:
     images = ee.ImageCollection([ee.Image.constant(value).toFloat() for value in values])
     median = images.reduce(ee.Reducer.median(maxRaw=MAX_RAW)).rename(["median"])
     point = ee.FeatureCollection([ee.Feature(ee.Geometry.Point([0.5, 0.5]))])
     rows = session.rows(median.sampleRegions(point, scale=1000)) or []
     return float(rows[0]["properties"]["median"])
+
+
+def computed_images(source: AssetBand) -> list[AssetBand]:
+    """Twice a band, by `ee.Image.expression`, and a mosaic of it, as a user might give them."""
+    image = ee.Image(source.asset).select([source.band]).toDouble()
+    images = image.expression("h * 2", {"h": image}), ee.ImageCollection([image]).mosaic()
+    return [AssetBand(asset="computed", band="", expression=one.serialize()) for one in images]

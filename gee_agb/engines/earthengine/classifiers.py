@@ -1,22 +1,20 @@
 """Forests on the server: ours, sent as text or stored as assets, and one that it fits itself."""
 
 import logging
+import re
 from collections.abc import Collection, Iterable, Mapping
-from time import monotonic
 
 import ee
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_agb.engines.earthengine import tasks
-from gee_agb.engines.earthengine.faults import NotFound, classify
+from gee_agb.engines.earthengine import assets, tasks
 from gee_agb.engines.earthengine.graph import Classified, Classifiers, input_names
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.errors import ModelError, ServiceError
 from gee_agb.features.layers import Layer
 from gee_agb.kernels.trees import TreeEnsemble, tree_texts
 from gee_agb.parallel import digest, run_tasks
-from gee_agb.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +22,7 @@ log = logging.getLogger(__name__)
 REQUEST_TEXT_BYTES = 6_000_000
 # Nor is text repeated in request after request beyond this much in all.
 REPEATED_TEXT_BYTES = 200_000_000
-CELL_CHARACTERS = 90_000  # a table's cell holds 100,000
+TREES = "gee-agb-trees-"  # begins the names of our assets of trees
 
 # Stand-ins for the characters that table assets may not keep.
 END_OF_LINE, END_OF_TREE = "#", "@"
@@ -47,10 +45,11 @@ def push_trees(session: Session, ensembles: Iterable[TreeEnsemble], requests: in
 
 def _through_assets(session: Session, trees: list[str]) -> ee.List:
     text = END_OF_TREE.join(trees).replace("\n", END_OF_LINE)
-    name = f"gee-agb-trees-{digest(text)}"
-    parts = {f"{name}-{n}": part for n, part in enumerate(_cut(text, REQUEST_TEXT_BYTES))}
-    folder = f"projects/{session.project}/assets"
-    if absent := {n: part for n, part in parts.items() if not _exists(session, f"{folder}/{n}")}:
+    name = TREES + digest(text)
+    parts = {f"{name}-{n}": part for n, part in enumerate(assets.cut(text, REQUEST_TEXT_BYTES))}
+    folder = assets.root(session)
+    absent = {n: part for n, part in parts.items() if not assets.about(session, f"{folder}/{n}")}
+    if absent:
         log.info("Uploading the trees (%.1f MB) once, as %s/%s-*.", len(text) / 1e6, folder, name)
         _upload(session, folder, absent)
     # An asset does not keep its rows in order.
@@ -61,55 +60,40 @@ def _through_assets(session: Session, trees: list[str]) -> ee.List:
     )
 
 
-def _exists(session: Session, asset: str) -> bool:
-    try:
-        return session.call(lambda: ee.data.getAsset(asset)) is not None
-    except NotFound:
-        return False
+def delete_tree_assets(session: Session) -> list[str]:
+    """Delete the project's assets of trees, and return their ids. A map makes its own again."""
+    if any(task.is_active for task in tasks.latest_tasks(session).values()):
+        raise ServiceError(
+            "Some tasks of gee-agb's are still under way, and may need the trees. "
+            "Wait for them with `gee-agb tasks --follow`, or cancel them."
+        )
+    folder, ours = assets.root(session), re.compile(rf"{TREES}[0-9a-f]{{16}}-\d+")
+    found = [
+        f"{folder}/{name}" for name in assets.children(session, folder) if ours.fullmatch(name)
+    ]
+    for asset in found:
+        assets.delete(session, asset)
+    return found
 
 
 def _upload(session: Session, folder: str, parts: dict[str, str]) -> None:
+    if not session.is_dry:
+        assets.make(session, folder)
     known = tasks.latest_tasks(session)
     attempts = {}
     for name, text in parts.items():
         last = known.get(name, tasks.Task())
         attempts[name] = last.attempt
-        if last.is_active or (last.state == "done" and _exists(session, f"{folder}/{name}")):
+        if last.is_active or (last.state == "done" and assets.about(session, f"{folder}/{name}")):
             continue
-        nowhere = ee.Geometry.Point([0, 0])  # an asset's rows must have a geometry
-        cells = enumerate(_cut(text, CELL_CHARACTERS))
-        table = ee.FeatureCollection([ee.Feature(nowhere, {"n": n, "text": t}) for n, t in cells])
-        export = ee.batch.Export.table.toAsset(table, tasks.next_id(name, last), f"{folder}/{name}")
         attempts[name] += 1
-        if not tasks.start(session, export):
+        table, to = assets.text_table(text), tasks.ToAsset(f"{folder}/{name}")
+        if not tasks.start_table(session, table, tasks.next_id(name, last), to):
             del attempts[name]
-    _wait(session, attempts)
-
-
-def _wait(session: Session, attempts: dict[str, int]) -> None:
-    waiting, listed_by = dict(attempts), monotonic() + tasks.LISTING_LAG_S
-    with progress("Storing the trees", len(waiting)) as advance:
-        for _ in tasks.polls():
-            known = tasks.latest_tasks(session)
-            for name, attempt in list(waiting.items()):
-                task = known.get(name, tasks.Task())
-                if task.attempt < attempt:
-                    task = tasks.Task("queued" if monotonic() < listed_by else "not started")
-                if task.state == "done":
-                    del waiting[name]
-                    advance(1)
-                elif not task.is_active:
-                    cause = classify(task.error or task.state)
-                    raise ServiceError(
-                        f"The trees could not be stored. {cause} Or use --via tiles."
-                    )
-            if not waiting:
-                return
-    raise ServiceError("Earth Engine never finished storing the trees. Use --via tiles.")
-
-
-def _cut(text: str, size: int) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)]
+    try:
+        tasks.wait_for(session, "Storing the trees", attempts)
+    except ServiceError as error:
+        raise ServiceError(f"The trees could not be stored. {error} Or use --via tiles.") from None
 
 
 class SmileForest:

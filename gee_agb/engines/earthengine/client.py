@@ -7,12 +7,14 @@ another project or our way of repeating requests never changes the user's sessio
 
 import copy
 import json
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from importlib import resources
+from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -125,6 +127,7 @@ class Transport:
     reply_timeout_s: float = 330  # the service gives up on a request after five minutes
 
     def __init__(self) -> None:
+        self.restricted_at = -math.inf  # when a reply last said that the quota is spent
         self._http = requests.Session()
         self._http.mount("https://", requests.adapters.HTTPAdapter(pool_maxsize=40))
 
@@ -136,6 +139,9 @@ class Transport:
         reply = self._http.request(
             method, uri, data=body, headers=headers, timeout=(CONNECT_TIMEOUT_S, limit)
         )
+        # Taken out, or the client would give a raw warning of its own.
+        if "parallelism_restricted=true" in reply.headers.pop("X-Earth-Engine-Quota-Status", ""):
+            self.restricted_at = monotonic()
         return httplib2.Response({**reply.headers, "status": reply.status_code}), reply.content
 
 

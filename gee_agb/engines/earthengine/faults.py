@@ -26,6 +26,10 @@ class Overloaded(TransientError):
     """The servers had no memory for the request. That may pass, or it may be the request's size."""
 
 
+class QueueFull(ServiceError):
+    """No task can start until others have finished."""
+
+
 class TooBig(ServiceError):
     """The request must be split, since it would fail the same way again."""
 
@@ -50,7 +54,7 @@ _TOO_BIG = (
     "reprojection output too large",
 )
 _TOO_MANY = ("too many concurrent", "too many requests", "concurrency limit")
-_TRANSIENT = ("too many tasks", "internal error", "capacity exceeded")
+_TRANSIENT = ("internal error", "capacity exceeded")
 
 _REGISTER = "Register the project at https://code.earthengine.google.com/register."
 _REMEDIES = {
@@ -86,6 +90,8 @@ def classify(message: str, status: int | None = None) -> ServiceError:
         return AlreadyStarted(said)
     if "restricted mode" in plain:
         return Restricted(f"{said} {RESTRICTED_MODE} {later}")
+    if "too many tasks" in plain:
+        return QueueFull(f"{said} {later}")
     if "memory capacity exceeded" in plain:
         return Overloaded(f"{said} {later}")
     if status in (408, 500, 502, 503, 504) or any(text in plain for text in _TRANSIENT):

@@ -32,6 +32,7 @@ _DIRECTIONS = ((-1, -1), (0, -1), (1, -1), (-1, 0))
 # The service's median is exact up to this many values. No pixel has as many scenes.
 MAX_RAW = 10_000
 
+COMBINED_BANDS = 16  # counting along with the medians doubles an image's bands
 TERMS_AT_ONCE = 64  # each is a band of one image, whose size the service limits
 
 # The `ee.Image` method for each operation whose name is not NumPy's.
@@ -67,15 +68,15 @@ ALGORITHMS = frozenset(
     Image.clipToBoundsAndScale Image.constant Image.cos Image.divide Image.eq Image.exp Image.floor
     Image.geometry Image.glcmTexture Image.gt Image.gte Image.interpolate Image.linkCollection
     Image.load Image.log Image.log10 Image.lt Image.lte Image.mask Image.max Image.min
-    Image.multiply Image.neighborhoodToBands Image.neq Image.or Image.pixelCoordinates Image.pow
-    Image.projection Image.reduce Image.reduceNeighborhood Image.rename Image.reproject
-    Image.resample Image.sample Image.sampleRegions Image.select Image.setDefaultProjection
-    Image.sin Image.sqrt Image.subtract Image.tanh Image.toDouble Image.toFloat Image.toInt32
-    Image.unmask Image.updateMask Image.visualize Image.where ImageCollection.fromImages
-    ImageCollection.load ImageCollection.merge ImageCollection.mosaic ImageCollection.reduce
-    Kernel.fixed Kernel.square List.distinct List.flatten List.get List.join List.map List.slice
-    Projection Reducer.combine Reducer.count Reducer.mean Reducer.median Reducer.min Reducer.sum
-    Reducer.unweighted String String.replace String.split
+    Image.multiply Image.neighborhoodToBands Image.neq Image.or Image.parseExpression
+    Image.pixelCoordinates Image.pow Image.projection Image.reduce Image.reduceNeighborhood
+    Image.rename Image.reproject Image.resample Image.sample Image.sampleRegions Image.select
+    Image.setDefaultProjection Image.sin Image.sqrt Image.subtract Image.tanh Image.toDouble
+    Image.toFloat Image.toInt32 Image.unmask Image.updateMask Image.visualize Image.where
+    ImageCollection.fromImages ImageCollection.load ImageCollection.merge ImageCollection.mosaic
+    ImageCollection.reduce Kernel.fixed Kernel.square List.distinct List.flatten List.get List.join
+    List.map List.slice Projection Reducer.combine Reducer.count Reducer.mean Reducer.median
+    Reducer.min Reducer.sum Reducer.unweighted String String.replace String.split
     """.split()  # noqa: SIM905
 )
 
@@ -213,6 +214,14 @@ def join_bands(images: Sequence[ee.Image]) -> ee.Image:
     return join_bands(images[:half]).addBands(join_bands(images[half:]))
 
 
+def counts_with_medians(statistics: Sequence[p.OverScenes]) -> bool:
+    """Whether a series has counts, and all of them of layers whose medians are taken too."""
+    counted, middled = (
+        {one.layer for one in statistics if one.statistic == kind} for kind in ("count", "median")
+    )
+    return bool(counted) and counted <= middled and len(middled) <= COMBINED_BANDS
+
+
 def lower(
     stack: Stack,
     layers: Mapping[str, p.Layer],
@@ -305,9 +314,14 @@ class _Graph:
         return ee.Image.pixelCoordinates(self._grid).select([axis]).toDouble().floor().add(0.5)
 
     def _reduce(self, name: str, statistic: str) -> None:
-        """All of a series' medians, or its counts, in one pass over the scenes."""
-        wanted = [s for s in self._statistics if (s.series, s.statistic) == (name, statistic)]
-        layers = [s.layer for s in wanted]
+        """All of a series' medians, or its counts, in one pass over the scenes.
+
+        Where the layers that are counted have medians too, as in a composite, one pass does both.
+        """
+        wanted = [s for s in self._statistics if s.series == name]
+        if not counts_with_medians(wanted):
+            wanted = [s for s in wanted if s.statistic == statistic]
+        layers = list(dict.fromkeys(s.layer for s in wanted))
         series = self._stack.series[name]
         scenes = series.touching(self._bounds)
         products = products_in(series) if series.scenes is None else {s.product for s in scenes}
@@ -315,15 +329,16 @@ class _Graph:
             self._per_scene(name, product, [s for s in scenes if s.product == product], layers)
             for product in sorted(products)
         ]
-        merged = ee.ImageCollection([blank(input_names(len(layers))).toFloat()])
+        bands = dict(zip(layers, input_names(len(layers)), strict=True))
+        merged = ee.ImageCollection([blank(list(bands.values())).toFloat()])
         for collection in collections:
             merged = merged.merge(collection)
-        if statistic == "median":
-            reduced = merged.reduce(ee.Reducer.median(maxRaw=MAX_RAW))
-        else:
-            reduced = merged.reduce(ee.Reducer.count()).unmask(0, False)
-        for index, layer in enumerate(wanted):
-            self._images[layer] = reduced.toDouble().select([index])
+        reducers = {"median": ee.Reducer.median(maxRaw=MAX_RAW), "count": ee.Reducer.count()}
+        reducer, *others = (reducers[one] for one in sorted({s.statistic for s in wanted}))
+        reduced = merged.reduce(reducer.combine(others[0], None, True) if others else reducer)
+        for one in wanted:
+            image = reduced.toDouble().select([f"{bands[one.layer]}_{one.statistic}"])
+            self._images[one] = image.unmask(0, False) if one.statistic == "count" else image
 
     def _per_scene(
         self, name: str, product: str, scenes: list[Scene], layers: list[p.Layer]

@@ -44,6 +44,7 @@ class Session:
     """Sends requests: through the user's own `ee` session if they have one, else through ours."""
 
     threads = 8  # requests at once, unless the user says how many
+    is_dry = False
 
     def __init__(self, project: str | None = None) -> None:
         self.requests: list[dict[str, Any]] = []  # those that were noted and not sent
@@ -64,7 +65,7 @@ class Session:
         return ours
 
     def _start_up(self, start: Callable[[], None]) -> None:
-        self.throttle.call(lambda: _translated(start), START_UP_ATTEMPTS)
+        self.throttle.call(lambda: translated(start), START_UP_ATTEMPTS)
 
     def call(
         self, request: Callable[[], T], attempts: int = ATTEMPTS, can_halve: bool = False
@@ -78,18 +79,25 @@ class Session:
         def send() -> T:
             try:
                 with client.using(self._state):
-                    return _translated(request)
+                    return translated(request)
             except Overloaded as error:
                 if can_halve and next(overloads) >= TRIES_WHEN_OVERLOADED:
                     raise TooBig(str(error)) from None
                 raise
             except Restricted:
-                was_known, self.is_restricted = self.is_restricted, True
-                if not was_known:
-                    log.warning("%s The job goes on, more slowly.", RESTRICTED_MODE)
+                self._note_restriction()
                 raise
 
-        return self.throttle.call(send, attempts)
+        reply = self.throttle.call(send, attempts)
+        transport = self._state.http_transport
+        if isinstance(transport, client.Transport) and transport.restricted_at >= self.opened_at:
+            self._note_restriction()
+        return reply
+
+    def _note_restriction(self) -> None:
+        was_known, self.is_restricted = self.is_restricted, True
+        if not was_known:
+            log.warning("%s Work goes on, more slowly.", RESTRICTED_MODE)
 
     def operations(self) -> list[dict[str, Any]]:
         """The caller's batch tasks in the project. The service does not list other people's."""
@@ -110,7 +118,8 @@ class Session:
         return None
 
 
-def _translated(request: Callable[[], T]) -> T:
+def translated(request: Callable[[], T]) -> T:
+    """Make a request once, and raise our own kind of error for any of the client's."""
     try:
         return request()
     except ee.EEException as error:
@@ -142,6 +151,7 @@ class RecordingSession(Session):
     """The session of a dry run. It needs no account, and notes each request in place of sending."""
 
     threads = 1  # so that the requests are noted in order
+    is_dry = True
 
     def _connect(self, project: str | None) -> client.EEState:
         theirs = client.users_state()
