@@ -72,9 +72,12 @@ def test_a_region_drawn_in_earth_engine(world, service):
     degrees = geopandas.GeoSeries([world.outline], crs=rasters.UTM).to_crs(4326)[0]
     feature = ee.Feature(ee.Geometry(shapely.MultiPolygon([degrees]).__geo_interface__))
     for region in (drawn, feature, ee.FeatureCollection([feature])):
-        plan = gee_agb.make_features(region=region, features="slope", dry_run=True).plan
-        assert plan.area_ha == pytest.approx(world.outline.area / 1e4, 0.002)
-        made = gee_agb.make_features(region=region, features="slope", out="slope.tif")
-        assert made.plan.area_ha == pytest.approx(plan.area_ha, 0.002)
+        made = gee_agb.make_features(region=region, features="slope", out="slope.tif").plan
+        assert made.area_ha == pytest.approx(world.outline.area / 1e4, 0.002)
+        del service.requests[:]
+        planned = gee_agb.make_features(region=region, features="slope", dry_run=True).plan
+        assert not service.requests
+        # Only the service can tell where a shape in another CRS lies.
+        assert region is drawn or planned.area_ha == pytest.approx(made.area_ha, 0.002)
     with pytest.raises(gee_agb.AgbError, match="not a shape"):
         gee_agb.make_features(region=ee.Number(1), features="slope", dry_run=True)

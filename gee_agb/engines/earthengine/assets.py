@@ -194,12 +194,8 @@ def drawn_shapes(value: Any) -> list[dict[str, Any]] | None:
     name = value.func.getSignature()["name"] if is_made else ""
     if name == "Feature":
         return drawn_shapes(arguments.get("geometry"))
-    if (
-        name == "Collection"
-        and isinstance(rows := arguments["features"], ee.List)
-        and not rows.func
-    ):
-        parts = [drawn_shapes(row) for row in rows._list or ()]
+    if name == "Collection" and isinstance(arguments["features"], list):
+        parts = [drawn_shapes(row) for row in arguments["features"]]
         return None if None in parts else [shape for part in parts for shape in part or ()]
     return None
 
