@@ -6,13 +6,19 @@ from collections.abc import Callable, Iterator
 from importlib import resources
 from typing import Any, Literal
 
+from pydantic import Field
+
 from gee_agb.geo.grid import Grid
 from gee_agb.stored import Frozen, added
+from gee_agb.web import is_url
 
 # How a source on another grid is read: the area mean, a smooth surface, or one whole pixel.
 Resampling = Literal["mean", "bilinear", "nearest"]
 NODATA = -9999.0  # what a masked pixel is in our files and on the wire
 HUGE = 1e30  # a float beyond this stands for no data
+# A catalogue has too many files to ask each for its version. Their stamp is this word and the
+# time of the search, and a file has changed if it is newer.
+LISTED = "listed "
 TERMS = tomllib.loads(
     resources.files("gee_agb.geo").joinpath("raster_terms.toml").read_text("utf-8")
 )
@@ -49,11 +55,24 @@ class BandFile(Frozen):
     more_tiles: tuple["BandFile", ...] = added(
         ()
     )  # where tiles overlap, the first with data counts
+    token_url: str = added("")  # gives the token that a catalogue's file needs
+    may_use_overview: bool = added(False)  # in place of means that the overview already holds
+    overview: int = Field(default=0, exclude=True)  # the one that is being read; 1 is the first
 
     @property
     def is_checked(self) -> bool:
         """Whether its values are checked. An agency's product and a format 1 band are not."""
         return self.nodata_rule != "usual"
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether any of its tiles is at a URL."""
+        return any(is_url(tile.path) for tile in self.tiles())
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it is a catalogue's file."""
+        return self.stamp.startswith(LISTED)
 
     @property
     def is_second_name(self) -> bool:

@@ -21,6 +21,7 @@ from gee_agb.geo.mosaic import are_stacked
 from gee_agb.geo.rasters import grid_of, open_raster, raster_paths, stamp
 from gee_agb.geo.resample import GridReader
 from gee_agb.parallel import run_tasks
+from gee_agb.web import CONNECTIONS, file_name, is_url
 
 
 class Stated(NamedTuple):
@@ -60,7 +61,7 @@ class Header:
     def stem(self) -> str:
         """The name of the file, or of its NetCDF variable."""
         variable = self.tags.get("NETCDF_VARNAME") if self.path.startswith("NETCDF") else None
-        return variable or Path(self.path).stem
+        return variable or Path(file_name(self.path)).stem
 
     @property
     def indexes(self) -> list[int]:
@@ -102,7 +103,7 @@ def read_header(path: str) -> Header:
         return Header(
             path=path,
             grid=grid,
-            stamp=stamp(path),
+            stamp=dataset.file.version if is_url(path) else stamp(path),
             dtype=dataset.dtypes[0],
             tags={key.upper(): value for key, value in tags.items()},
             descriptions=[(text or "").strip() for text in dataset.descriptions],
@@ -115,7 +116,8 @@ def read_header(path: str) -> Header:
 
 
 def read_headers(paths: Sequence[str]) -> list[Header]:
-    return run_tasks("Opening the files", list(dict.fromkeys(paths)), read_header, threads=1)
+    threads = CONNECTIONS if any(map(is_url, paths)) else 1
+    return run_tasks("Opening the files", list(dict.fromkeys(paths)), read_header, threads)
 
 
 def in_metres(band: BandFile, unit: str, is_elevation: bool) -> BandFile:

@@ -1,14 +1,14 @@
 """Several files as the tiles of one raster."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Grid, Window, bounds_in_degrees, is_in_degrees, spanning
-from gee_agb.geo.rasters import Floats, OpenFiles, grid_at
+from gee_agb.geo.rasters import Floats, IsNeeded, OpenFiles, grid_at
 
 # Files that share more of their area than this lie on each other, and not side by side.
 MOST_OVERLAP = 0.5
@@ -28,21 +28,25 @@ class Mosaic:
         ]
         self._starts, self._ends = places[:, :2] - first, places[:, :2] - first + places[:, 2:]
 
-    def read(self, files: OpenFiles, window: Window) -> Floats:
+    def read(self, files: OpenFiles, window: Window, is_needed: IsNeeded | None = None) -> Floats:
         if len(self._bands) == 1:
-            return files.read(self._bands[0], window)
+            return files.read(self._bands[0], window, is_needed)
+        values = np.full(window.shape, np.nan)
+        for band, part, own in self.parts(window):
+            so_far = values[part.within(window)]
+            if (gaps := np.isnan(so_far)).any():
+                np.copyto(so_far, files.read(band, own), where=gaps)
+        return values
+
+    def parts(self, window: Window) -> Iterator[tuple[BandFile, Window, Window]]:
+        """Each tile under a window, with what they share in the mosaic's pixels and in its own."""
         ends = window.row + window.height, window.col + window.width
         touched = ((self._starts < ends) & (self._ends > window[:2])).all(axis=1)
-        values = np.full(window.shape, np.nan)
         for number in np.flatnonzero(touched):
             band, place = self._bands[number], self.windows[number]
             part = place.overlap(window)
             assert part is not None
-            so_far = values[part.within(window)]
-            if (gaps := np.isnan(so_far)).any():
-                own = part._replace(row=part.row - place.row, col=part.col - place.col)
-                np.copyto(so_far, files.read(band, own), where=gaps)
-        return values
+            yield band, part, part._replace(row=part.row - place.row, col=part.col - place.col)
 
 
 def mosaics(tiles: Sequence[tuple[BandFile, Grid]], near: Grid | None = None) -> list[Mosaic]:

@@ -1,13 +1,14 @@
-"""Find and open raster files, and read their own pixels."""
+"""Find and open raster files, on disk or at a URL, and read their own pixels."""
 
 import os
 import re
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,20 @@ from gee_agb.errors import SourceError, listing
 from gee_agb.files import check_spelling, matching
 from gee_agb.geo.bands import HUGE, TERMS, BandFile
 from gee_agb.geo.grid import WGS84, Grid, Window
-from gee_agb.parallel import digest
+from gee_agb.geo.remote_files import remote_file
+from gee_agb.geo.url_dataset import UrlDataset
+from gee_agb.parallel import digest, on_threads
+from gee_agb.web import CONNECTIONS, address, is_url
 
 Floats = NDArray[np.floating[Any]]
+IsNeeded = Callable[[Window], bool]  # whether anything in a block of a file will be used
 
 # Each thread keeps this many files open. macOS allows a whole process only 256.
 OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
+OPEN_URLS = 96  # these take no descriptor, but each holds the last block that it read
 THREAD_BYTES = 64 << 20  # every band of one tile, for files that store their bands together
 BANDS_AT_ONCE, SMALL_WINDOW = 32, 300 * 300
+SMALLEST_BLOCK = 64  # pixels along a side; it is not worth asking whether a smaller one is needed
 RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".jp2", ".hgt", ".asc", ".bil", ".nc", ".vrt")
 
 # A file in an archive, or one variable of a NetCDF file, as GDAL names them.
@@ -41,6 +48,8 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rast
 
 def raster_paths(typed: str) -> list[str]:
     """The rasters that a file's name, a pattern, a folder or FILE.nc:VARIABLE stands for."""
+    if is_url(typed):
+        return [address(typed)]
     variable = None if matching(typed) else _VARIABLE.fullmatch(typed)
     if not (found := matching(pattern := variable[1] if variable else typed)):
         raise SourceError(f"{pattern} does not exist.")
@@ -78,7 +87,7 @@ def split_path(path: str) -> tuple[str, str, str]:
 
 def files_behind(path: str) -> list[Path]:
     """The files on disk that hold a layer's data: its own, its other parts, and a VRT's sources."""
-    files = [Path(split_path(path)[1])]
+    files = [] if is_url(path) else [Path(split_path(path)[1])]
     for file in files:  # which grows, since a VRT may name other VRTs
         others = []
         if file.suffix.lower() == ".vrt" and file.is_file():
@@ -94,6 +103,8 @@ def files_behind(path: str) -> list[Path]:
 
 def stamp(path: str) -> str:
     """Changes when any file behind a path does. It starts with the size of the path's own file."""
+    if is_url(path):
+        return remote_file(path).open().version
     check_spelling(path)
     files = files_behind(path)
     if gone := [file for file in files if not file.is_file()]:
@@ -106,8 +117,12 @@ def stamp(path: str) -> str:
 
 def refuse_changed(bands: Iterable[BandFile]) -> None:
     """At the end of a job, make sure that its result does not mix old and new pixels."""
-    stamps = {tile.path: tile.stamp for band in bands for tile in band.tiles()}
-    if changed := [path for path, before in stamps.items() if stamp(path) != before]:
+    # A catalogue's files are checked with every piece that is downloaded.
+    stamps = {
+        tile.path: tile.stamp for band in bands if not band.is_listed for tile in band.tiles()
+    }
+    now = on_threads([*stamps], stamp, CONNECTIONS if any(map(is_url, stamps)) else 1)
+    if changed := [path for path, new in zip(stamps, now, strict=True) if new != stamps[path]]:
         raise SourceError(
             f"{listing(changed, 3)} changed while it was being read, so nothing was written. "
             "Run the command again."
@@ -115,6 +130,8 @@ def refuse_changed(bands: Iterable[BandFile]) -> None:
 
 
 def open_raster(path: str) -> Any:
+    if is_url(path):
+        return UrlDataset(remote_file(path))
     check_spelling(path)
     try:
         dataset = rasterio.open(path)
@@ -165,8 +182,14 @@ def grid_at(path: str) -> Grid:
 class OpenRaster:
     """A file that one thread reads. Rasterio would ask every band again for each of these facts."""
 
-    def __init__(self, path: str) -> None:
-        self.dataset = dataset = open_raster(path)
+    def __init__(self, band: BandFile) -> None:
+        self.is_remote = is_url(band.path)
+        self.dataset = dataset = (
+            UrlDataset(remote_file(band.path, band.stamp, band.token_url), band.overview)
+            if self.is_remote
+            else open_raster(band.path)
+        )
+        self.block_shape: tuple[int, int] = dataset.block_shapes[0]
         self._declared: Sequence[float | None] = dataset.nodatavals
         self._last: tuple[Any, Any] = None, None
         self._has_mask = [MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums]
@@ -174,6 +197,35 @@ class OpenRaster:
     @cached_property
     def grid(self) -> Grid:
         return grid_of(self.dataset)
+
+    @cached_property
+    def has_means(self) -> bool:
+        """Whether the file says that its first overview holds means of 2 x 2 pixels with data."""
+        dataset = self.dataset
+        tags = dataset.tags() | dataset.tags(ns="IMAGE_STRUCTURE")
+        method = tags.get("OVR_RESAMPLING_ALG") or tags.get("OVERVIEW_RESAMPLING", "")
+        is_even = dataset.height % 2 == dataset.width % 2 == 0
+        is_stated = method.upper() == "AVERAGE" and dataset.nodata is not None
+        return is_stated and is_even and dataset.overviews(1)[:1] == [2]
+
+    def blocks(self, window: Window, is_needed: IsNeeded | None) -> dict[tuple[int, int], bool]:
+        """Whether each block under a window is needed, by its row and column."""
+        height, width = self.block_shape
+        rows = range(window.row // height, (window.row + window.height - 1) // height + 1)
+        cols = range(window.col // width, (window.col + window.width - 1) // width + 1)
+        return {
+            (row, col): not is_needed
+            or min(height, width) < SMALLEST_BLOCK
+            or is_needed(Window(row * height, col * width, height, width))
+            for row, col in product(rows, cols)
+        }
+
+    def fetch(self, index: int, parts: Iterable[tuple[Window, IsNeeded | None]]) -> None:
+        """Start to download what reading these parts of a band will need."""
+        if self.is_remote and index <= len(self._declared):
+            blocks = (item for part in parts for item in self.blocks(*part).items())
+            with reading(self.dataset):
+                self.dataset.fetch(index, {block for block, is_needed in blocks if is_needed})
 
     def _stored(self, index: int, window: Window) -> NDArray[Any]:
         """Each call to GDAL takes time for every band of the file, so many are read at once."""
@@ -185,8 +237,24 @@ class OpenRaster:
             self._last = (first, window), self.dataset.read(indexes, window=window.ranges)
         return self._last[1][index - first].copy()
 
-    def read(self, band: BandFile, window: Window) -> Floats:
-        """A window inside the file, NaN where it has no data. Float32 unless that would round."""
+    def read(self, band: BandFile, window: Window, is_needed: IsNeeded | None = None) -> Floats:
+        """A window inside the file, NaN where it has no data. Float32 unless that would round.
+
+        Blocks that are not needed are neither downloaded nor unpacked, and are NaN too.
+        """
+        self.fetch(band.index, [(window, is_needed)])
+        if not is_needed or all((blocks := self.blocks(window, is_needed)).values()):
+            return self._read(band, window)
+        (height, width), values = self.block_shape, None
+        for row, col in filter(blocks.get, blocks):
+            part = Window(row * height, col * width, height, width).overlap(window)
+            assert part is not None
+            found = self._read(band, part)
+            values = np.full(window.shape, np.nan, found.dtype) if values is None else values
+            values[part.within(window)] = found
+        return np.full(window.shape, np.nan, np.float32) if values is None else values
+
+    def _read(self, band: BandFile, window: Window) -> Floats:
         dataset, area = self.dataset, window.ranges
         if band.index > len(self._declared):
             raise SourceError(f"{band.path} no longer has a band {band.index}. Give it again.")
@@ -231,30 +299,44 @@ class OpenFiles(threading.local):
     """The files that a thread read last. GDAL's handles cannot be shared between threads."""
 
     def __init__(self) -> None:
-        self._open: OrderedDict[str, OpenRaster] = OrderedDict()
+        self._files, self._urls = (OrderedDict[Any, OpenRaster]() for _ in range(2))
         self._clouds: dict[str, Any] = {}
 
-    def read(self, band: BandFile, window: Window) -> Floats:
+    def read(self, band: BandFile, window: Window, is_needed: IsNeeded | None = None) -> Floats:
         if not band.path.endswith(".gml"):
-            return self[band.path].read(band, window)
+            return self[band].read(band, window, is_needed)
         if band.path not in self._clouds:
             from gee_agb.geo.cloud_polygons import CloudPolygons
 
             self._clouds[band.path] = CloudPolygons(*split_path(band.path)[1:])
         return self._clouds[band.path].read(band, window)
 
-    def __getitem__(self, path: str) -> OpenRaster:
-        if path not in self._open:
-            if len(self._open) >= OPEN_FILES:
-                self._open.popitem(last=False)[1].dataset.close()
-            self._open[path] = OpenRaster(path)
-        self._open.move_to_end(path)
-        return self._open[path]
+    def __getitem__(self, band: BandFile) -> OpenRaster:
+        """The file of a band's first tile."""
+        kept, most = (self._urls, OPEN_URLS) if is_url(band.path) else (self._files, OPEN_FILES)
+        key = band.path, band.overview
+        if key not in kept or (kept is self._urls and kept[key].dataset.has_failed):
+            if len(kept) >= most:
+                kept.popitem(last=False)[1].dataset.close()
+            kept[key] = OpenRaster(band)
+        kept.move_to_end(key)
+        return kept[key]
+
+
+def open_soon(bands: Iterable[BandFile]) -> None:
+    """Start to download the headers of any of these tiles that are at URLs."""
+    for band in bands:
+        if is_url(band.path):
+            remote_file(band.path, band.stamp, band.token_url).open_soon()
 
 
 def patches(band: BandFile, across: int = 3, side: int = 128) -> Iterator[Floats]:
     """Squares of pixels spread evenly over a band's first file, for a quick look at its values."""
-    file = OpenRaster(band.path)
+    file = OpenRaster(band)
+    if file.is_remote and (levels := len(file.dataset.overviews(1))):
+        # Each square would cost a whole block, whereas the last overview is about one.
+        file = OpenRaster(band.model_copy(update={"overview": levels}))
+        across, side = 1, 2048
     with file.dataset as dataset:
         height, width = min(side, dataset.height), min(side, dataset.width)
         steps = (np.arange(across) + 0.5) / across

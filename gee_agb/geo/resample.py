@@ -1,7 +1,10 @@
 """Read a raster onto a grid. A pixel's value never depends on the window."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +23,16 @@ from gee_agb.geo.grid import (
     transformer,
 )
 from gee_agb.geo.mosaic import Mosaic, mosaics
-from gee_agb.geo.rasters import Floats, OpenFiles
+from gee_agb.geo.rasters import Floats, IsNeeded, OpenFiles, open_soon
 
 # Between projections, points this far apart are transformed and the rest interpolated, which is
 # right to a few centimetres.
 LATTICE_M = 1000
 
 MAX_SOURCE_PIXELS = 1 << 24  # read at once
+
+# The pixels of a window whose values will be used, or None for all of them.
+Wanted = NDArray[np.bool_] | None
 
 
 class GridReader:
@@ -46,28 +52,81 @@ class GridReader:
         window: Window,
         resampling: Resampling,
         before: Callable[[Floats], Floats] = lambda values: values,
+        wanted: Wanted = None,
     ) -> Floats:
-        """`before` is applied to the band's own pixels, ahead of any resampling."""
+        """`before` is applied to the band's own pixels, ahead of any resampling. Pixels that are
+        not `wanted` may get any value."""
         values = None
         for mosaic, reach in self._mosaics(band):
             if reach.overlap(window) and (values is None or np.isnan(values).any()):
-                part = self._read(mosaic, window, resampling, before)
+                part = self._read(mosaic, window, resampling, before, wanted)
                 values = part if values is None else np.where(np.isnan(values), part, values)
         return _nothing(window) if values is None else values
 
+    def open_soon(self, bands: Iterable[BandFile]) -> None:
+        """Start to download the headers that say where these bands lie."""
+        open_soon(tile for band in bands for tile in band.tiles() if tile.grid is None)
+
+    def fetch(
+        self, band: BandFile, places: Sequence[tuple[Window, Wanted]], resampling: Resampling
+    ) -> None:
+        """Start to download the blocks that `read` will need for these places."""
+        tiles: dict[str, BandFile] = {}
+        parts: dict[str, list[tuple[Window, IsNeeded | None]]] = defaultdict(list)
+        for mosaic, reach in self._mosaics(band) if band.is_remote else ():
+            resampler = self._resampler(mosaic.grid)
+            for window, wanted in places:
+                if reach.overlap(window) and (source := resampler.under(window, resampling)):
+                    is_needed = self._is_needed(mosaic, window, resampling, wanted)
+                    for tile, _, own in mosaic.parts(source):
+                        tiles[tile.path] = tile
+                        parts[tile.path].append((own, is_needed))
+        open_soon(tiles.values())
+        for path, tile in tiles.items():
+            self.files[tile].fetch(tile.index, parts[path])
+
+    def as_read(self, band: BandFile) -> BandFile:
+        """The band or, where its first overview gives the same means on this grid, that."""
+        if not band.may_use_overview:
+            return band
+        file = self.files[band]
+        own, grid = file.grid, self._grid
+        sizes = {"pixel_width": 2 * own.pixel_width, "pixel_height": 2 * own.pixel_height}
+        half = own.model_copy(update=sizes | {"width": own.width // 2, "height": own.height // 2})
+        if own.is_north_up and _nesting(half, grid) and file.has_means:
+            return band.model_copy(update={"overview": 1, "grid": half})
+        return band
+
     def _read(
-        self, mosaic: Mosaic, window: Window, resampling: Resampling, before: Callable[..., Floats]
+        self,
+        mosaic: Mosaic,
+        window: Window,
+        resampling: Resampling,
+        before: Callable[..., Floats],
+        wanted: Wanted,
     ) -> Floats:
-        if mosaic.grid not in self._resamplers:
-            self._resamplers[mosaic.grid] = Resampler(mosaic.grid, self._grid)
-        return self._resamplers[mosaic.grid].read(
-            window, resampling, lambda own: before(mosaic.read(self.files, own))
+        is_needed = self._is_needed(mosaic, window, resampling, wanted)
+        return self._resampler(mosaic.grid).read(
+            window, resampling, lambda own: before(mosaic.read(self.files, own, is_needed))
         )
+
+    def _is_needed(
+        self, mosaic: Mosaic, window: Window, resampling: Resampling, wanted: Wanted
+    ) -> IsNeeded | None:
+        if wanted is None or resampling == "bilinear" or len(mosaic.windows) > 1:
+            return None
+        return partial(self._resampler(mosaic.grid).reaches, window, wanted)
+
+    def _resampler(self, source: Grid) -> "Resampler":
+        if source not in self._resamplers:
+            self._resamplers[source] = Resampler(source, self._grid)
+        return self._resamplers[source]
 
     def _mosaics(self, band: BandFile) -> list[tuple[Mosaic, Window]]:
         """A band's mosaics, each with the part of the grid that it may reach."""
         if id(band) not in self._sources:
-            tiles = [(tile, tile.grid or self.files[tile.path].grid) for tile in band.tiles()]
+            read = self.as_read(band).tiles()
+            tiles = [(tile, tile.grid or self.files[tile].grid) for tile in read]
             found = mosaics(tiles, self._grid)
             self._sources[id(band)] = band, [(one, self._reach(one, len(found))) for one in found]
         return self._sources[id(band)][1]
@@ -91,6 +150,9 @@ class Resampler:
         self._is_same = source == grid
         self._half = self._half_box()
         self._corner = self._shared_corner()
+        self._finer, self._coarser = _nesting(source, grid), _nesting(grid, source)
+        # Every band and date of a scene's tile asks the same.
+        self.under, self._over = (lru_cache(4096)(one) for one in (self._under, self._over_block))
 
     def read(
         self, window: Window, resampling: Resampling, read_source: Callable[[Window], Floats]
@@ -100,13 +162,11 @@ class Resampler:
             return read_source(window)
         if self._corner:
             return self._cut(window, self._corner, read_source)
+        if self._coarser and resampling != "bilinear":
+            return self._enlarged(window, resampling, read_source)
         rows, cols = self._centres(window)
-        half = self._half
-        if resampling == "bilinear":
-            half = max(half[0], 0.5), max(half[1], 0.5)
-        top, left = math.floor(rows.min() - half[0]), math.floor(cols.min() - half[1])
-        bottom, right = math.ceil(rows.max() + half[0]), math.ceil(cols.max() + half[1])
-        source = self._source.window.overlap(Window(top, left, bottom - top + 1, right - left + 1))
+        half = self._half_for(resampling)
+        source = self._around(window, rows, cols, resampling)
         if source is None:
             return _nothing(window)
         if source.size > MAX_SOURCE_PIXELS and window.size > 1:
@@ -120,21 +180,80 @@ class Resampler:
         means: Floats = box_means(values, source.row, source.col, rows.ravel(), cols.ravel(), *half)
         return means.reshape(window.shape)
 
+    def reaches(self, window: Window, wanted: NDArray[np.bool_], block: Window) -> bool:
+        """Whether a block of the raster may count in any wanted pixel of a window."""
+        part = (self._over(block) or window).overlap(window)
+        return part is not None and bool(wanted[part.within(window)].any())
+
+    def _over_block(self, block: Window) -> Window | None:
+        """The grid's pixels that a block of the raster may count in, if that can be told."""
+        if self._coarser:
+            return _finer_window(block, self._coarser)
+        if self._finer:
+            return _coarser_window(block, self._finer)
+        box = self._grid.bounds_of(self._source.part(block))
+        is_known = self._grid.is_north_up and np.isfinite(box).all()
+        return self._grid.covering(box).padded(2) if is_known else None
+
+    def _under(self, window: Window, resampling: Resampling) -> Window | None:
+        """The raster's pixels that `read` asks for."""
+        if self._corner:
+            return self._source.window.overlap(self._shifted(window, self._corner))
+        if self._coarser and resampling != "bilinear":
+            return self._source.window.overlap(_coarser_window(window, self._coarser))
+        row, col, height, width = window
+        edges = [Window(row + n, col, 1, width) for n in {0, height - 1}]
+        edges += [Window(row, col + n, height, 1) for n in {0, width - 1} if height > 2]
+        rows, cols = np.hstack([np.reshape(self._centres(edge), (2, -1)) for edge in edges])
+        return self._around(window, rows, cols, resampling)
+
+    def _around(
+        self, window: Window, rows: Floats, cols: Floats, resampling: Resampling
+    ) -> Window | None:
+        """The raster's pixels around those of a window, whose centres are given."""
+        if self._finer and resampling != "bilinear":  # and no margin, which may be another block
+            return self._source.window.overlap(_finer_window(window, self._finer))
+        half = self._half_for(resampling)
+        top, left = math.floor(rows.min() - half[0]), math.floor(cols.min() - half[1])
+        bottom, right = math.ceil(rows.max() + half[0]), math.ceil(cols.max() + half[1])
+        return self._source.window.overlap(Window(top, left, bottom - top + 1, right - left + 1))
+
+    def _half_for(self, resampling: Resampling) -> tuple[float, float]:
+        least = 0.5 if resampling == "bilinear" else 0.0
+        return max(self._half[0], least), max(self._half[1], least)
+
+    def _enlarged(
+        self, window: Window, resampling: Resampling, read_source: Callable[[Window], Floats]
+    ) -> Floats:
+        """Where each of the raster's pixels is a square of the grid's, it is only repeated."""
+        assert self._coarser is not None
+        source, times = _coarser_window(window, self._coarser), self._coarser.times
+        values = self._padded(source, read_source)
+        values = values.astype(np.float64) if resampling == "mean" else values  # as all means are
+        whole = values.repeat(times, axis=1).repeat(times, axis=0)
+        return whole[window.within(_finer_window(source, self._coarser))]
+
     def _cut(
         self, window: Window, corner: tuple[int, int], read_source: Callable[[Window], Floats]
     ) -> Floats:
+        values = self._padded(self._shifted(window, corner), read_source)
+        return values[::-1] if self._source.pixel_height < 0 else values
+
+    def _shifted(self, window: Window, corner: tuple[int, int]) -> Window:
         south_up = self._source.pixel_height < 0
         row = corner[0] - window.row - window.height if south_up else corner[0] + window.row
-        wanted = Window(row, corner[1] + window.col, window.height, window.width)
+        return Window(row, corner[1] + window.col, window.height, window.width)
+
+    def _padded(self, wanted: Window, read_source: Callable[[Window], Floats]) -> Floats:
         source = self._source.window.overlap(wanted)
         if source is None:
-            return _nothing(window)
+            return _nothing(wanted)
         values = read_source(source)
-        if source != wanted:
-            padded = np.full(window.shape, np.nan, dtype=values.dtype)
-            padded[source.within(wanted)] = values
-            values = padded
-        return values[::-1] if south_up else values
+        if source == wanted:
+            return values
+        padded = np.full(wanted.shape, np.nan, dtype=values.dtype)
+        padded[source.within(wanted)] = values
+        return padded
 
     def _shared_corner(self) -> tuple[int, int] | None:
         """The raster's row and column at the grid's corner, if their pixels coincide."""
@@ -185,6 +304,39 @@ class Resampler:
         )
         half = [round(math.hypot(*(axis[1:] - axis[0])) / 2, 9) for axis in (rows, cols)]
         return max(half[0], 1e-4), max(half[1], 1e-4)
+
+
+class Nesting(NamedTuple):
+    """How a fine grid divides each pixel of a coarse one into whole pixels."""
+
+    times: int  # along each side
+    row: int  # of the fine grid, at the coarse one's corner
+    col: int
+
+
+def _nesting(fine: Grid, coarse: Grid) -> Nesting | None:
+    if not (fine.is_north_up and coarse.is_north_up and same_crs(fine.crs, coarse.crs)):
+        return None
+    times, (height, width) = round(coarse.pixel_width / fine.pixel_width), coarse.window.shape
+    rows, cols = fine.rowcol(*coarse.xy([0, height], [0, width]))
+    row, col = round(rows[0]), round(cols[0])
+    error = np.abs([*(rows - [row, row + times * height]), *(cols - [col, col + times * width])])
+    # To repeat a very coarse pixel would take far more memory than the window that needs it.
+    return Nesting(times, row, col) if 0 < times <= 16 and error.max() < 1e-7 else None
+
+
+def _finer_window(coarse: Window, nesting: Nesting) -> Window:
+    times, row, col = nesting
+    return Window(
+        row + times * coarse.row, col + times * coarse.col, *(times * n for n in coarse.shape)
+    )
+
+
+def _coarser_window(fine: Window, nesting: Nesting) -> Window:
+    """The least that holds the fine one."""
+    times, row, col = nesting.times, fine.row - nesting.row, fine.col - nesting.col
+    bottom, right = -(-(row + fine.height) // times), -(-(col + fine.width) // times)
+    return Window(row // times, col // times, bottom - row // times, right - col // times)
 
 
 def _lattice(

@@ -20,7 +20,7 @@ from gee_agb.engines.earthengine.storage import Location, Missing
 from gee_agb.errors import OutputError, SourceError, listing
 from gee_agb.features.layers import Stored
 from gee_agb.features.stack import StoredFeatures
-from gee_agb.geo.bands import NODATA
+from gee_agb.geo.bands import NODATA, BandFile
 from gee_agb.geo.grid import EDGE_TOLERANCE, Pixels, Window, same_crs
 from gee_agb.geo.rasters import OpenFiles, grid_of, open_raster, reading
 from gee_agb.mapping.export import DRIVE, Destination, Export, has_smaller_blocks
@@ -298,7 +298,7 @@ class Shards:
         for name, shard in self._windows.items():
             if part := shard.overlap(window):
                 area = tuple((span.start, span.stop) for span in part.within(shard))
-                dataset = self._files[str(self._paths[name])].dataset
+                dataset = self._files[BandFile(path=str(self._paths[name]))].dataset
                 try:
                     with reading(dataset):
                         pixels[:, *part.within(window)] = dataset.read(window=area)

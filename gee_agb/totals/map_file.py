@@ -163,7 +163,7 @@ class MapFile:
 
     def tiles(self) -> list[Window]:
         """Whole blocks of the file, so that none is unpacked twice."""
-        rows, cols = self._reader.files[self.band.path].dataset.block_shapes[self.band.index - 1]
+        rows, cols = self._reader.files[self.band].dataset.block_shapes[self.band.index - 1]
         cols *= max(1, min(2048, self.grid.width) // cols)
         rows *= max(1, TILE_PIXELS // (rows * cols))
         rows = min(rows, max(1, 4 * TILE_PIXELS // cols))  # a file may be one huge block
@@ -173,7 +173,7 @@ class MapFile:
 
     def read(self, window: Window) -> tuple[Pixels, Pixels]:
         if self._own_bands:  # they lie in the same blocks, and hold no fill but ours
-            with reading(dataset := self._reader.files[self.band.path].dataset):
+            with reading(dataset := self._reader.files[self.band].dataset):
                 bands = dataset.read(self._own_bands, window=window.ranges, out_dtype="float32")
             blank(bands[0].reshape(-1), np.float32(NODATA))
         else:

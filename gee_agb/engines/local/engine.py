@@ -1,10 +1,10 @@
 """Compute layers from local files, a tile or a batch of scattered pixels at a time."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, Protocol
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from gee_agb.features import layers as p
 from gee_agb.features.layers import Array, Program, evaluate, pixelwise
 from gee_agb.features.stack import Scene, Stack
 from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import Indices, Pixels, Window, join_halves
+from gee_agb.geo.grid import Indices, Pixels, Window, join_halves, transformer
 from gee_agb.geo.rasters import Floats
-from gee_agb.geo.resample import GridReader
+from gee_agb.geo.resample import GridReader, Wanted
 
 CELL = 256  # scattered pixels within one cell of this side are read together
 
@@ -23,14 +23,21 @@ Compute = Callable[[p.Layer, list[Array]], Array]
 TILE_SIDE = 1024
 TILE_BYTES = 256 << 20  # of results, and again of scenes waiting for their median
 BATCH_CELLS, BATCH_PIXELS = 32, 2048
+FILES_AHEAD = 40  # at URLs, whose downloads start before their turn comes
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+Clear = dict[p.Layer, Array]  # the pixels of a scene that pass each cloud test
 
 
 class View(Protocol):
     extent: Window  # holds every pixel of the view
     shape: tuple[int, int]
 
-    def gather(self, read: Callable[[Window], Array]) -> Array:
-        """Fill the view from a function that reads windows of the grid."""
+    def places(self, clear: Wanted = None) -> list[tuple[Window, Wanted]]:
+        """The windows of the grid that `gather` reads, and which of their pixels it uses."""
+
+    def gather(self, read: Callable[..., Array], clear: Wanted = None) -> Array:
+        """Fill the view, or at least its `clear` pixels, by `read(window, wanted=...)`."""
 
     def positions(self) -> tuple[Array, Array]:
         """The grid row and column of each pixel, as arrays that broadcast to `shape`."""
@@ -47,8 +54,11 @@ class TileView:
         self.extent = window.padded(halo)
         self.shape = self.extent.shape
 
-    def gather(self, read: Callable[[Window], Array]) -> Array:
-        return read(self.extent)
+    def places(self, clear: Wanted = None) -> list[tuple[Window, Wanted]]:
+        return [(self.extent, clear)]
+
+    def gather(self, read: Callable[..., Array], clear: Wanted = None) -> Array:
+        return read(self.extent, wanted=clear)
 
     def positions(self) -> tuple[Array, Array]:
         row, col, height, width = self.extent
@@ -72,22 +82,35 @@ class PatchView:
         offsets = np.arange(-halo, halo + 1)
         self._rows = rows[None, :, None] + offsets[:, None, None]
         self._cols = cols[None, :, None] + offsets[None, None, :]
-        self._cells = [
-            (members, Window.around(rows[members], cols[members]).padded(halo))
-            for members in by_cell(rows, cols)
-        ]
+        self._cells = []  # each with its window, and where its squares lie in that
+        for members in by_cell(rows, cols):
+            window = Window.around(rows[members], cols[members]).padded(halo)
+            inside = self._rows[:, members] - window.row, self._cols[:, members] - window.col
+            self._cells.append((members, window, inside))
 
-    def gather(self, read: Callable[[Window], Array]) -> Array:
-        return self.gather_all([read])[0]
+    def places(self, clear: Wanted = None) -> list[tuple[Window, Wanted]]:
+        return [(window, wanted) for _, window, _, wanted in self._clear_cells(clear)]
 
-    def gather_all(self, reads: Sequence[Callable[[Window], Array]]) -> Array:
+    def gather(self, read: Callable[..., Array], clear: Wanted = None) -> Array:
+        return self.gather_all([read], clear)[0]
+
+    def gather_all(self, reads: Sequence[Callable[..., Array]], clear: Wanted = None) -> Array:
         side = self.shape[0]
-        patches = np.empty((len(reads), side, self.shape[1] // side, side))
-        for members, window in self._cells:
-            rows, cols = self._rows[:, members] - window.row, self._cols[:, members] - window.col
+        patches = np.full((len(reads), side, self.shape[1] // side, side), np.nan)
+        for members, window, inside, wanted in self._clear_cells(clear):
             for planes, read in zip(patches, reads, strict=True):
-                planes[:, members] = read(window)[rows, cols]
+                planes[:, members] = read(window, wanted=wanted)[inside]
         return patches.reshape(len(reads), *self.shape)
+
+    def _clear_cells(self, clear: Wanted) -> Iterator[tuple[Indices, Window, Any, Wanted]]:
+        side = self.shape[0]
+        for members, window, inside in self._cells:
+            if clear is None:
+                yield members, window, inside, None
+            elif (squares := clear.reshape(side, -1, side)[:, members]).any():
+                wanted = np.zeros(window.shape, bool)
+                wanted[inside] = squares
+                yield members, window, inside, wanted
 
     def positions(self) -> tuple[Array, Array]:
         rows, cols = np.broadcast_arrays(self._rows, self._cols)
@@ -105,17 +128,16 @@ def by_cell(rows: Indices, cols: Indices) -> list[Indices]:
 
 
 class Compositor:
-    def __init__(
-        self, statistics: Sequence[p.OverScenes], read_file: Callable[..., Floats]
-    ) -> None:
+    def __init__(self, statistics: Sequence[p.OverScenes], reader: GridReader) -> None:
         self.layers = layers = list(dict.fromkeys(statistic.layer for statistic in statistics))
-        self._statistics, self._read_file = statistics, read_file
+        self._statistics, self._reader = statistics, reader
         # What does not depend on the scene, such as slope, is computed once for them all.
         varying = p.varying_by_scene(layers)
         fixed = [step for step in p.walk(layers, lambda s: s not in varying) if step not in varying]
         self._fixed = Program(fixed, lambda _: False)
         self._tests = {s: _CloudTest(s) for s in p.walk(layers) if isinstance(s, p.Passes)}
         self._each = Program(layers, lambda s: s not in varying or s in self._tests)
+        self._bands = [step for step in self._each.steps if isinstance(step, p.SceneBand)]
         self._kept = threading.local()
 
     def run(self, scenes: Sequence[Scene], view: View, compute: Compute) -> dict[p.Layer, Array]:
@@ -125,15 +147,15 @@ class Compositor:
         fixed = dict(zip(self._fixed.outputs, self._fixed.run(compute), strict=True))
         cube, count = self._cube(len(scenes), view), 0
         plane_of: dict[str, int] = {}  # by pass, since the parts of one pass are one observation
-        for scene in scenes:
-            if values := self._read(scene, view, fixed, compute):
-                number = plane_of.setdefault(scene.part_of or scene.id, count)
-                for planes, plane in zip(cube, values, strict=True):
-                    if number == count:
-                        planes[number] = plane
-                    else:
-                        np.copyto(planes[number], plane, "same_kind", np.isnan(planes[number]))
-                count = len(plane_of)
+        for scene, clear in self._clear_scenes(scenes, view):
+            values = self._read(scene, view, fixed, clear, compute)
+            number = plane_of.setdefault(scene.part_of or scene.id, count)
+            for planes, plane in zip(cube, values, strict=True):
+                if number == count:
+                    planes[number] = plane
+                else:
+                    np.copyto(planes[number], plane, "same_kind", np.isnan(planes[number]))
+            count = len(plane_of)
         results: dict[p.Layer, Array] = {}
         for statistic in self._statistics:
             planes = cube[self.layers.index(statistic.layer), :count]
@@ -153,26 +175,64 @@ class Compositor:
             self._kept.memory = np.empty(size + 1, dtype=np.float32)
         return self._kept.memory[:size].reshape(shape)
 
-    def _read(
-        self, scene: Scene, view: View, fixed: dict[p.Layer, Array], compute: Compute
-    ) -> list[Array] | None:
-        """None if the scene fails a cloud test everywhere, in which case its bands are not read."""
-        known = dict(fixed)
+    def _clear_scenes(self, scenes: Sequence[Scene], view: View) -> Iterator[tuple[Scene, Clear]]:
+        """The scenes that have any clear pixel. The other bands of the rest are never read.
+
+        At URLs, a scene needs four replies in turn: its cloud band's header and blocks, and then
+        its other bands' headers and clear blocks. Each step runs some scenes ahead of the next,
+        so that many scenes wait for their replies together.
+        """
+        reader, clouds = self._reader, [test.band for test in self._tests.values()]
+        if not any(band.is_remote for scene in scenes[:1] for band in scene.files.values()):
+            return filter(None, (self._tested(scene, view) for scene in scenes))
+
+        def open_clouds(scene: Scene) -> Scene:
+            reader.open_soon(scene.files[band.name] for band in clouds)
+            return scene
+
+        def fetch_clouds(scene: Scene) -> Scene:
+            for band in clouds:
+                reader.fetch(scene.files[band.name], view.places(), "mean")
+            return scene
+
+        def open_bands(scene: Scene) -> tuple[Scene, Clear] | None:
+            if tested := self._tested(scene, view):
+                reader.open_soon(scene.files[band.name] for band in self._bands)
+            return tested
+
+        def fetch_bands(tested: tuple[Scene, Clear]) -> tuple[Scene, Clear]:
+            places = view.places(_all_of(tested[1]))
+            for band in self._bands:
+                reader.fetch(tested[0].files[band.name], places, band.resampling)
+            return tested
+
+        lead = max(FILES_AHEAD // max(len(self._bands), 1), 2)
+        with_clouds = _ahead(fetch_clouds, _ahead(open_clouds, scenes, FILES_AHEAD), lead)
+        return _ahead(fetch_bands, _ahead(open_bands, with_clouds, lead), lead)
+
+    def _tested(self, scene: Scene, view: View) -> tuple[Scene, Clear] | None:
+        clear: Clear = {}
         for layer, test in self._tests.items():
-            read = partial(
-                self._read_file, scene.files[test.band.name], resampling="mean", before=test
-            )
+            band = scene.files[test.band.name]
             # A pixel is clear only if all that it covers is, or its mean would take in cloud.
-            known[layer] = view.gather(read) == 1
-            if not known[layer].any():
+            read = partial(self._reader.read, band, resampling="mean", before=test)
+            clear[layer] = view.gather(read) == 1
+            if not clear[layer].any():
                 return None
+        return scene, clear
+
+    def _read(
+        self, scene: Scene, view: View, fixed: dict[p.Layer, Array], clear: Clear, compute: Compute
+    ) -> list[Array]:
+        known, wanted = fixed | clear, _all_of(clear)
         factors: dict[p.Layer, Array] = {}
 
         def in_scene(layer: p.Layer, inputs: list[Array]) -> Array:
             match layer:
                 case p.SceneBand():
                     band = scene.files[layer.name]
-                    return view.gather(partial(self._read_file, band, resampling=layer.resampling))
+                    read = partial(self._reader.read, band, resampling=layer.resampling)
+                    return view.gather(read, wanted)
                 case p.SceneValue():
                     return np.asarray(scene.values[layer.name])
                 case p.Masked():  # every band has the same mask, and multiplying does not branch
@@ -182,6 +242,22 @@ class Compositor:
             return known[layer] if layer in known else compute(layer, inputs)
 
         return self._each.run(in_scene)
+
+
+def _all_of(clear: Clear) -> Wanted:
+    return reduce(np.logical_and, clear.values()) if clear else None
+
+
+def _ahead(
+    step: Callable[[Item], Result | None], items: Iterable[Item], lead: int
+) -> Iterator[Result]:
+    """Each item's result, unless it is None, given only once so many more have been worked out."""
+    results = deque[Result]()
+    for result in filter(None, map(step, items)):
+        results.append(result)
+        if len(results) > lead:
+            yield results.popleft()
+    yield from results
 
 
 class _CloudTest:
@@ -216,9 +292,8 @@ class LocalEngine:
             elif isinstance(step, p.Glcm):
                 self.measures[step.grey, step.window].append(step.measure)
         self.reader = GridReader(stack.grid)
-        self.composites = {
-            name: Compositor(of, self.reader.read) for name, of in statistics.items()
-        }
+        self.composites = {name: Compositor(of, self.reader) for name, of in statistics.items()}
+        self.rasters = [step for step in self.program.steps if isinstance(step, p.Raster)]
         self.tile_shape = self._tile_shape()
 
     def read(self, window: Window) -> Pixels:
@@ -228,7 +303,7 @@ class LocalEngine:
         return _Pass(self, view).results()
 
     def batches(self, rows: Indices, cols: Indices) -> list[Indices]:
-        cells = by_cell(rows, cols)
+        cells = self._by_block(rows, cols) or by_cell(rows, cols)
         runs = [
             np.concatenate(cells[i : i + BATCH_CELLS]) for i in range(0, len(cells), BATCH_CELLS)
         ]
@@ -246,6 +321,25 @@ class LocalEngine:
     def scenes(self, series: str, view: View) -> list[Scene]:
         return self.stack.series[series].touching(self.stack.grid.bounds(view.extent.padded(1)))
 
+    def _by_block(self, rows: Indices, cols: Indices) -> list[Indices]:
+        """The indices of the pixels in each block of the scenes at URLs, if there are any.
+
+        Those blocks are large, and one that two batches shared would be unpacked twice.
+        """
+        series = next((self.stack.series[name] for name in self.composites), None)
+        grid, groups, left = self.stack.grid, [], np.arange(len(rows))
+        for scene in (series and series.scenes) or ():
+            band = scene.files.get("red") or next(iter(scene.files.values()))
+            is_inside = grid.covering(scene.bounds).holds(rows[left], cols[left])
+            if band.is_remote and is_inside.any():
+                members, left = left[is_inside], left[~is_inside]
+                file = self.reader.files[self.reader.as_read(band)]
+                x, y = grid.xy(rows[members] + 0.5, cols[members] + 0.5)
+                own = file.grid.rowcol(*transformer(grid.crs, file.grid.crs).transform(x, y))
+                blocks = (np.array(own).T // file.block_shape).astype(np.int64) * CELL
+                groups += [members[one] for one in by_cell(*blocks.T)]
+        return groups and [*groups, *([left] if len(left) else [])]
+
     def _too_many_scenes(self, view: View) -> bool:
         planes = (
             len(self.scenes(name, view)) * len(one.layers) for name, one in self.composites.items()
@@ -256,15 +350,16 @@ class LocalEngine:
         side = TILE_SIDE
         while side > 128 and side * side * 8 * len(self.program.outputs) > TILE_BYTES:
             side //= 2
-        names = [step.name for step in self.program.steps if isinstance(step, p.Raster)]
-        files = [self.stack.rasters[name] for name in names[:1]]
+        files = [self.stack.rasters[layer.name] for layer in self.rasters[:1]]
         for name in self.composites:
             files += [
                 next(iter(s.files.values())) for s in (self.stack.series[name].scenes or ())[:1]
             ]
         for file in files:
             assert isinstance(file, BandFile)
-            dataset = self.reader.files[file.path].dataset
+            if file.is_listed:  # a catalogue's files are in square blocks, and need not be asked
+                continue
+            dataset = self.reader.files[file].dataset
             if dataset.block_shapes[0][1] == dataset.width > side:
                 # Stored in rows: square tiles would decode each row once for every tile across.
                 return max(
@@ -282,6 +377,10 @@ class _Pass:
         self._has_read_rasters = False
 
     def results(self) -> Pixels:
+        for layer in self._engine.rasters:
+            band = self._engine.stack.rasters[layer.name]
+            if isinstance(band, BandFile) and band.is_remote:
+                self._engine.reader.fetch(band, self._view.places(), layer.resampling)
         layers = self._engine.program.run(self._compute)
         wanted = [self._view.wanted(self._whole(values)) for values in layers]
         return np.array(wanted, dtype=np.float32)
@@ -312,13 +411,13 @@ class _Pass:
         """Scattered pixels are read place by place, so that each block is unpacked only once."""
         engine, view = self._engine, self._view
 
-        def read(layer: p.Raster, window: Window) -> Array:
+        def read(layer: p.Raster, window: Window, wanted: Wanted) -> Array:
             band = engine.stack.rasters[layer.name]
             assert isinstance(band, BandFile)
-            return engine.reader.read(band, window, layer.resampling)
+            return engine.reader.read(band, window, layer.resampling, wanted=wanted)
 
         if isinstance(view, PatchView):
-            layers = [step for step in engine.program.steps if isinstance(step, p.Raster)]
+            layers = engine.rasters
             if not self._has_read_rasters and first in layers:
                 self._has_read_rasters = True
                 patches = view.gather_all([partial(read, layer) for layer in layers])
