@@ -200,6 +200,32 @@ def test_totals_and_the_report(mapped, follow):
     assert run_python("docs/report.md")["made"].totals.total == pytest.approx(total)
 
 
+@of_page("docs/change.md", "docs/surveys.md")
+def test_change_and_surveys(mapped, world, follow):
+    values = rasters.read("map.tif")["prediction"]
+    for name, factor in {"before": 1, "after": 1.05, "cci": 0.8}.items():
+        rasters.write(f"{name}.tif", factor * values, world.transform)
+
+    def measured(plots):
+        truth = rasters.write("truth.tif", {"agb": world.land.agb_mg_ha}, world.transform)
+        return plots.assign(agb_mg_ha=rasters.at_plots(truth, plots)["agb"])
+
+    new = measured(gee_agb.plan_survey("cci.tif", count=60).plots[["plot_id", "lon", "lat"]])
+    new.to_csv("new.csv", index=False)
+    later = new.assign(agb_mg_ha=new["agb_mg_ha"] + 10, year=2023)
+    pd.concat([new.assign(year=2018), later]).to_csv("visits.csv", index=False)
+    follow("docs/change.md")
+    assert run_python("docs/change.md")["found"].per_year.mean == pytest.approx(2, abs=0.1)
+
+    *planning, summing = commands_in("docs/surveys.md")
+    follow(planning)
+    measured(pd.read_csv("survey.csv")).to_csv("survey.csv", index=False)
+    assert (
+        "stratified random sample" in follow([summing])[0].out and Path("map_scores.png").exists()
+    )
+    assert run_python("docs/surveys.md")["plan"].count == 40 and Path("crew.gpx").exists()
+
+
 @of_page("docs/studies.md")
 def test_studies(follow):
     start, run = commands_in("docs/studies.md")

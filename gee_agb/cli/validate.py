@@ -22,7 +22,7 @@ def run(
     ] = None,
     out: Annotated[
         str, typer.Option(metavar="FILE", help="The table of scores. A picture goes beside it.")
-    ] = "validation.csv",
+    ] = "map_scores.csv",
 ) -> Output:
     """Score maps at independent plots: bias, RMSE and R², and a paired test between maps."""
     from gee_agb.steps.validate import validate

@@ -17,7 +17,7 @@ from gee_agb.tables.units import quantity_in
 from gee_agb.text import TARGET_NAMES, in_millions, number, unit_text, with_unit
 from gee_agb.totals.change import summary
 from gee_agb.totals.change.result import Change
-from gee_agb.totals.summary import level, on_carbon
+from gee_agb.totals.summary import level
 
 
 def change_page(change: Change, models: Sequence[Model], settings: ReportSettings) -> Page:
@@ -62,7 +62,9 @@ def _headlines(change: Change) -> list[Headline]:
     lines = [
         headline("Net change", change.total_unit, change.total, change.lower, change.upper),
         headline("Mean change", change.unit, change.mean, change.mean_lower, change.mean_upper),
-        headline("Carbon", "Mg", change.carbon_mg, change.carbon_lower, change.carbon_upper),
+        headline(
+            "Change in carbon", "Mg", change.carbon_mg, change.carbon_lower, change.carbon_upper
+        ),
     ]
     if (year := change.per_year) and year.co2e_mg is not None:
         lines.append(
@@ -94,7 +96,8 @@ def _how_it_is_made(change: Change) -> list[Block | None]:
         picture = Picture("estimates", change_pictures.estimates_figure(change), caption)
     return [
         "The area is all that is forest in either map, so cleared land counts as a loss. "
-        f"{summary.on_stocks(change)} {on_carbon(change)} {summary.on_each_year(change)}",
+        f"{summary.on_stocks(change)}",
+        f"{summary.on_carbon(change)} {summary.on_each_year(change)}",
         Table("change-parts", frame, headings, "The parts of the change"),
         picture,
         None if change.zones else _figures(change, "All figures"),

@@ -25,7 +25,7 @@ from gee_agb.totals.change.maps import MapPair, Subtraction
 from gee_agb.totals.change.result import Change
 from gee_agb.totals.change.settings import SUMMING, ChangeSettings
 from gee_agb.totals.change.visits import Dated, by_year, joined, read_dates
-from gee_agb.totals.dates import is_matched
+from gee_agb.totals.dates import is_matched, is_of_other_years
 from gee_agb.totals.estimate import check_request, match_units
 from gee_agb.totals.independence import refuse_marked
 from gee_agb.totals.map_file import MapFile
@@ -85,6 +85,10 @@ def make_change(
             match_units(source, survey, how)
             if how.design != "purposive":
                 refuse_marked(source, survey)
+    if visits and models and pair.years:
+        own = zip(maps, _for_each_date(models), strict=True)
+        if any(is_matched(one) or is_of_other_years(source, one) for source, one in own):
+            visits = replace(visits, is_of_maps_years=True)
     zones = summing.zones_on_map(how, pair.base, access, table)
     strata = summing.strata_on_map(visits.survey if visits else None, how, pair.base, access)
     points, under = plot_pixels(pair, visits, how)

@@ -28,8 +28,8 @@ def test_two_maps_and_their_paired_test(two, here, cli, pictures):
     assert found["pairs"][0]["p"] == pytest.approx(
         stats.ttest_rel(*(mapped - observed) ** 2).pvalue
     )
-    assert found["pairs"][0]["upper"] < 0 and (here / "validation.png").stat().st_size > 10_000
-    assert pd.read_csv("validation.plots.csv")["after.tif"].tolist() == pytest.approx(mapped[1])
+    assert found["pairs"][0]["upper"] < 0 and (here / "map_scores.png").stat().st_size > 10_000
+    assert pd.read_csv("map_scores.plots.csv")["after.tif"].tolist() == pytest.approx(mapped[1])
     assert "before.tif is better" in str(validate(two.maps, "plots.csv"))
 
 

@@ -111,7 +111,9 @@ def estimate_change(
     books = [_accounting(pair, one, settings) for one in dates]
     compared = _compare(pair, dates, books, visits, under, bool(strata)) if visits else None
     samples, budget = compared and compared.samples, _budget(compared, books[0])
-    years = compared.years if compared and samples else pair.years
+    years = pair.years
+    if compared and samples and not compared.visits.is_of_maps_years:
+        years = compared.years
 
     def estimated(span: float | None = None) -> Estimate:
         """The change or, given the `span` of years, that of one year."""
@@ -282,7 +284,8 @@ def _paired(
     )
     if span:  # each plot has its own interval
         intervals = survey.years[compared.second] - survey.years[compared.first]
-        observed, mapped = observed / np.where(intervals > 0, intervals, span), mapped / span
+        is_own = (intervals > 0) & (not compared.visits.is_of_maps_years)
+        observed, mapped = observed / np.where(is_own, intervals, span), mapped / span
     preview = change.preview
     in_area = preview.is_mapped | (preview.is_non_forest & accounting.counts_non_forest)
     variance = float(np.nan_to_num(preview.values[in_area]).var()) if in_area.any() else 0.0

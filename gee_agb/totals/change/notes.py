@@ -54,7 +54,13 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
             f"{counted(visits.moved, 'plot')} of one date have the same id as a plot of the other "
             f"that is over {FARTHEST_M} m away. They are taken to be different plots."
         )
-    if far := change.dates.far_plots:
+    if visits.is_of_maps_years:
+        if change.inference and not set(visits.survey.years) <= set(change.years or ()):
+            yield (
+                "Some plots are of other years than the maps. The interval assumes that the model "
+                "errs alike in those years, which these plots cannot check."
+            )
+    elif far := change.dates.far_plots:
         yield (
             f"{counted(len(far), 'plot')} had a visit more than {MOST_YEARS_APART} years from the "
             "year of its map. The plots measure the change between their own dates."
@@ -63,6 +69,11 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
         return
     if change.lower is not None and change.upper is not None and change.lower < 0 < change.upper:
         yield "The interval includes 0, so these plots show neither a net gain nor a net loss."
+    if change.inference.slope != 1:
+        yield (
+            "The maps' change is noisy, and was scaled down. If only a few plots were cleared, the "
+            "interval is then a little too narrow."
+        )
     if left_out := change.inference.left_out:
         yield f"Visits that took no part: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
     yield "Plots that were cleared must be in the survey with 0, or the loss is missed."

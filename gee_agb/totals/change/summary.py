@@ -1,8 +1,9 @@
 """A change in words and plain tables. The report uses the same sentences."""
 
 from gee_agb.text import aligned, amount, counted, number, unit_text
+from gee_agb.totals import summary as of_totals
 from gee_agb.totals.change.result import Change, Part
-from gee_agb.totals.summary import budget_table, interval, on_carbon, zones_table
+from gee_agb.totals.summary import budget_table, interval, zones_table
 
 
 def summarise(change: Change) -> str:
@@ -50,6 +51,10 @@ def map_parts(change: Change) -> dict[str, Part]:
         "Of which is no longer forest": change.left_forest,
     }
     return {name: one for name, one in parts.items() if one.area_ha or not name.startswith("Of")}
+
+
+def on_carbon(change: Change) -> str:
+    return of_totals.on_carbon(change).replace("Carbon:", "Change in carbon:")
 
 
 def on_stocks(change: Change) -> str:

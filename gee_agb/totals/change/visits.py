@@ -48,6 +48,9 @@ class Visits:
     plot: Indices  # the same for the two visits of a remeasured plot
     held_out: Floats | None
     moved: int  # plots that have one id at both dates, but lie too far apart to be the same
+    # Each visit was predicted from its own year's imagery, so the plots give the model's errors
+    # and the maps give the dates.
+    is_of_maps_years: bool = False
 
 
 def read_dates(
