@@ -190,6 +190,8 @@ class CogLayout:
                 overviews = paths[1:] if path == paths[0] else []
                 path.write_bytes(tostring(self._empty_raster(level, overviews), encoding="utf-8"))
             options = {"blocksize": self.block, "bigtiff": "yes" if is_big else "no"}
+            # Given no overviews, GDAL would add its own to a raster of more than one block.
+            options["overviews"] = "force_use_existing" if len(paths) > 1 else "none"
             rasterio.shutil.copy(
                 paths[0], memory.name, driver="COG", compress="deflate", sparse_ok=True, **options
             )
