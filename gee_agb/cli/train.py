@@ -17,6 +17,7 @@ def run(
     ] = None,
 ) -> Output:
     """Fit a model, and score it on plots that took no part in its selection or tuning."""
+    from gee_agb.models.feature_groups import CHEAP_BLEND
     from gee_agb.models.summary import summarise
     from gee_agb.steps.models import train
 
@@ -37,4 +38,10 @@ def run(
         "validation target unit parameters comparison importance selected runs_on_server left_out"
     )
     data |= {name: getattr(model, name) for name in more.split()}
-    return Output(data, f"{summarise(model)}\n\nWrote {', '.join(written)}.")
+    text = summarise(model)
+    if any(one.model == CHEAP_BLEND for one in model.comparison):
+        from gee_agb.steps.cheap_map import CheapMap  # its costs need the geographic libraries
+
+        cheap = CheapMap.beside(model)
+        data["cheap_map"], text = cheap.as_dict(), f"{text}\n\n{cheap}"
+    return Output(data, f"{text}\n\nWrote {', '.join(written)}.")

@@ -71,6 +71,11 @@ class TreeEnsemble:
         """The ensemble that predicts `factor` times as much."""
         return replace(self, value=self.value * factor, intercept=self.intercept * factor)
 
+    def reading(self, features: Sequence[int], n_features: int) -> "TreeEnsemble":
+        """The same trees, for an input of `n_features` in which theirs lie at these places."""
+        places = np.array([*features, LEAF], np.int32)  # the last keeps LEAF as it is
+        return replace(self, feature=places[self.feature], n_features=n_features)
+
     def levels(self) -> Iterator[NDArray[np.int32]]:
         """The nodes of all trees at each depth, starting with the roots."""
         nodes = self.roots

@@ -18,7 +18,7 @@ from gee_agb.kernels.nearest import nearest_mean
 from gee_agb.kernels.tree_predict import TreePredictor
 from gee_agb.kernels.trees import TreeEnsemble, join
 from gee_agb.models.arrays import Array, Floats, Matrix, Vector, require
-from gee_agb.stored import Frozen
+from gee_agb.stored import Frozen, added
 
 Basis = Literal["gaussian", "cubic", "tanh", "relu"]
 
@@ -410,20 +410,28 @@ class Squared(Predictor):
 
 
 Single = TreeSum | Linear | Additive | BasisSum | Neighbours | Gwr | Cokriging | Squared
+Places = tuple[int, ...] | None  # of some columns among others
 
 
 class Blend(Predictor):
-    """A weighted sum of other predictors on the same columns."""
+    """A weighted sum of other predictors."""
 
     kind: Literal["blend"] = "blend"
     members: tuple[Annotated[Single, Field(discriminator="kind")], ...]
     weights: Vector
+    # For each member, the columns that it reads, or None for all. The first reads all.
+    reads: tuple[Places, ...] = added(())
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
         require(
-            len(self.members) == len(self.weights)
-            and len({member.width for member in self.members}) == 1,
+            0 < len(self.members) == len(self.weights) == len(self._reads)
+            and self._reads[0] is None
+            and all(
+                member.width == (self.width if own is None else len(own))
+                and all(0 <= column < self.width for column in own or ())
+                for member, own in zip(self.members, self._reads, strict=True)
+            ),
             "the blend does not fit together",
         )
         return self
@@ -436,22 +444,36 @@ class Blend(Predictor):
     def leaves(self) -> list[Predictor]:
         return [leaf for member in self.members for leaf in member.leaves]
 
+    @property
+    def _reads(self) -> tuple[Places, ...]:
+        return self.reads or (None,) * len(self.members)
+
     @cached_property
-    def _terms(self) -> list[tuple[float, Single]]:
-        """Weights and members, with all the trees as one ensemble, which is quicker to run."""
-        pairs = [pair for pair in zip(self.weights.tolist(), self.members, strict=True) if pair[0]]
-        trees = [one.ensemble.scaled(weight) for weight, one in pairs if isinstance(one, TreeSum)]
-        others = [pair for pair in pairs if not isinstance(pair[1], TreeSum)]
-        return [(1.0, TreeSum.of(join(trees))), *others] if trees else others
+    def _terms(self) -> list[tuple[float, Single, Places]]:
+        """Weights, members and their columns. The trees are one ensemble, which runs quicker."""
+        terms = zip(self.weights.tolist(), self.members, self._reads, strict=True)
+        trees, others = [], list[tuple[float, Single, Places]]()
+        for weight, member, own in terms:
+            if weight and isinstance(member, TreeSum):
+                scaled = member.ensemble.scaled(weight)
+                trees.append(scaled.reading(own, self.width) if own else scaled)
+            elif weight:
+                others.append((weight, member, own))
+        return [(1.0, TreeSum.of(join(trees)), None), *others] if trees else others
 
     def predict(self, values: Pixels, place: Floats) -> Floats:
         total = np.zeros(values.shape[1])
-        for weight, member in self._terms:
-            total += weight * member.predict(values, place)
+        for weight, member, own in self._terms:
+            total += weight * member.predict(values[list(own)] if own else values, place)
         return total
 
     def as_layer(self, columns: Sequence[Layer]) -> Layer:
-        return add_up([member.as_layer(columns) * weight for weight, member in self._terms])
+        return add_up(
+            [
+                member.as_layer([columns[at] for at in own] if own else columns) * weight
+                for weight, member, own in self._terms
+            ]
+        )
 
 
 AnyPredictor = Annotated[Single | Blend, Field(discriminator="kind")]

@@ -15,6 +15,11 @@ from gee_agb.models.arrays import place_of
 from gee_agb.models.data import TrainingData
 from gee_agb.models.design import PlotDesign, clusters_of, is_footprint
 from gee_agb.models.families.table import DEFAULT_BLEND, FAMILIES
+from gee_agb.models.feature_groups import (
+    CHEAP_BLEND,
+    cheap_features,
+    feature_groups,
+)
 from gee_agb.models.procedure import Candidate
 from gee_agb.models.scheme import IsForest, Scheme, held_together, map_points, plan_folds
 from gee_agb.models.scores import band_names, round_breaks
@@ -145,11 +150,18 @@ def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
     members = tuple(dict.fromkeys(settings.blend.members)) or usual
     if settings.server and (refused := local & {*asked, *members}):
         raise SettingError(f"{listing(sorted(refused))} cannot run on Earth Engine. Drop --server.")
-    chosen = [Candidate(name, name, members if name == "blend" else ()) for name in asked]
+    screens = settings.blend.groups and not settings.select
+    blend = Candidate("blend", "blend", members, screens=screens)
+    chosen = [blend if name == "blend" else Candidate(name, name) for name in asked]
+    if "blend" not in asked:
+        return chosen
+    compared = replace(blend, eligible=False)
     if server and not settings.model and not settings.blend.members:
-        chosen.append(Candidate("blend --no-server", "blend", DEFAULT_BLEND, eligible=False))
+        chosen.append(replace(compared, label="blend --no-server", members=DEFAULT_BLEND))
+    if cheap := cheap_features(feature_groups(settings.features)):
+        chosen.append(replace(compared, label=CHEAP_BLEND, features=cheap))
     blended = dict.fromkeys(name for one in chosen for name in one.members if name not in asked)
-    return chosen + [Candidate(name, name, eligible=False) for name in blended]  # type: ignore[arg-type]
+    return chosen + [replace(compared, label=name, family=name, members=()) for name in blended]  # type: ignore[arg-type]
 
 
 def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) -> TrainSettings:

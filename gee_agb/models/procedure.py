@@ -4,51 +4,28 @@ It sees only the rows that it is given. Validation runs it once for each fold, a
 that is kept is one more run.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from gee_agb.models.arrays import Floats
+from gee_agb.models.blending import assemble_blend, narrow_share, weigh_blend, with_narrow
 from gee_agb.models.calibration import calibrated
 from gee_agb.models.data import Rows, TrainingData
 from gee_agb.models.families.table import FAMILIES, UNPENALISED
 from gee_agb.models.families.tuning import Parameters, Tuned
+from gee_agb.models.feature_groups import feature_groups, in_groups
 from gee_agb.models.fitted import Column, Fitted, Power, Strata, Stratum, Submodel, matching_curve
 from gee_agb.models.predictors import Blend, Single
 from gee_agb.models.scores import band_names
+from gee_agb.models.screening import Screening, Verdict, screen
 from gee_agb.models.selection import select
 from gee_agb.models.settings import FamilyName, TrainSettings
 
-# A blend's prior weights are its families' `blend_share`, give or take this much. A few hundred
-# plots cannot tell families far apart, and weights fitted freely to so few predict worse.
-WEIGHT_SPREAD = 0.16
-
 ROWS_PER_COLUMN = 4  # with fewer, an unpenalised family selects stepwise unless told otherwise
-
-
-def weigh_blend(rows: Rows, members: Mapping[str, Tuned]) -> Tuned:
-    """Non-negative weights that sum to 1: those of least held-out error, shrunk to a prior.
-
-    The shrinkage fades as the plots grow in number. Plots that are held out together count as one.
-    """
-    held_out, count = np.array([member.held_out for member in members.values()]), len(members)
-    errors = (held_out - rows.y)[:, rows.scored].T
-    groups = len(np.unique(rows.group_ids[rows.scored]))
-    shares = np.array([FAMILIES[name].blend_share for name in members], float)
-    shares /= shares.sum()
-    errors *= np.sqrt(groups) / (np.linalg.norm(errors @ shares) or 1)
-    apart = (np.eye(count) - shares[:, None]) / WEIGHT_SPREAD
-    # With a last row that asks for a sum of 1, NNLS finds the constrained weights up to a factor.
-    design = np.vstack([errors, apart, np.ones(count)])
-    best = nnls(design, np.append(np.zeros(len(design) - 1), 1))[0]
-    weights = best / best.sum()
-    parameters = {name: member.parameters for name, member in members.items()}
-    named = dict(zip(members, weights.tolist(), strict=True))
-    return Tuned({"weights": named} | parameters, weights @ held_out)
 
 
 @dataclass(frozen=True)
@@ -59,6 +36,8 @@ class Candidate:
     family: FamilyName
     members: tuple[str, ...] = ()  # of a blend
     eligible: bool = True  # the others are scored only for comparison
+    features: tuple[str, ...] = ()  # that it may use, if not all
+    screens: bool = False  # whether it drops the groups of features that earn nothing
 
     @property
     def families(self) -> tuple[str, ...]:
@@ -97,8 +76,7 @@ def run(
         # A spatial fold can remove most of a stratum, or leave nothing but that stratum.
         if settings.min_stratum <= 2 * data.is_plot[index].sum() and len(index) < len(data)
     }
-    families = {name for candidate in candidates for name in candidate.families}
-    step = 1 / len(families) / (1 + len(large))
+    step = 1 / sum(len(candidate.families) for candidate in candidates) / (1 + len(large))
     pooled = _FitCache(data, settings, final, lambda: advance(step))
     caches = {
         code: _FitCache(data.take(index), settings, final, lambda: advance(step))
@@ -136,9 +114,7 @@ def refit(fitted: Fitted, data: TrainingData, seed: int) -> Fitted:
     def refitted(submodel: Submodel, subset: TrainingData) -> Submodel:
         y = submodel.transform.forward(subset.y) if submodel.transform else subset.y
         rows = subset.rows(list(submodel.columns), y, seed)
-        predictor = _assemble(
-            fitted.family, submodel.parameters, lambda name, tuned: FAMILIES[name].fit(rows, tuned)
-        )
+        predictor = _refitted(fitted.family, submodel.parameters, rows)
         return submodel.model_copy(update={"predictor": predictor, "plots": len(rows)})
 
     codes = fitted.strata.of(data.features) if fitted.strata else np.zeros(0)
@@ -181,6 +157,13 @@ def _has_too_many_columns(data: TrainingData) -> bool:
     return len(data.columns()) * ROWS_PER_COLUMN > len(data)
 
 
+class _View(NamedTuple):
+    """Which columns a model gets: those that some selection methods keep of some features."""
+
+    features: tuple[str, ...]
+    methods: tuple[str, ...] = ()
+
+
 class _FitCache:
     """Fits submodels to one set of rows. Candidates share any selection, tuning and fit."""
 
@@ -193,18 +176,30 @@ class _FitCache:
             power = 0.0 if settings.transform == "log" else settings.boxcox.power
             self.transform = Power.suited_to(data.y, power)
         self.selected = cache(self._select)
+        self.screened = cache(self._screen)
         self.tuned = cache(self._tune)
         self.fitted = cache(self._fit)
 
     def submodel(self, candidate: Candidate) -> tuple[Submodel, Floats]:
         """The submodel, and its held-out predictions on the plots' scale; NaN if not scored."""
         methods = selection_for(candidate.family, self.settings, self.data)
-        columns, rows = self.selected(methods)
-        trials = {name: self.tuned(methods, name) for name in candidate.families}
-        tuned = weigh_blend(rows, trials) if candidate.members else trials[candidate.family]
-        predictor = _assemble(
-            candidate.family, tuned.parameters, lambda name, _: self.fitted(methods, name)
-        )
+        view = narrow = _View(candidate.features or self.data.candidates, methods)
+        screened = self.screened(view) if candidate.screens and not methods else None
+        if screened:
+            groups, (verdicts, share) = screened
+            kept = [one.group for one in verdicts if one.kept]
+            view = _View(in_groups(groups, *kept))
+            # Where the other groups gain much, a narrow model would only take time.
+            narrow = _View(in_groups(groups, kept[0])) if share else view
+
+        predictor: Single | Blend
+        if candidate.members:
+            view, tuned, predictor = self._blend(candidate.members, view, narrow)
+        else:
+            tuned = self.tuned(view, candidate.family)
+            predictor = self.fitted(view, candidate.family, tuned.parameters.get("trees"))
+            self.tick()
+        columns, rows = self.selected(view)
 
         raw, back_transform = tuned.held_out[rows.scored], None
         if self.transform:
@@ -212,9 +207,12 @@ class _FitCache:
             back_transform = self.transform.back_transform(y, raw, self.settings.smearing)
         held_out = np.full(len(rows), np.nan)
         held_out[rows.scored] = back_transform(raw) if back_transform else raw
-        describe = (
-            None if candidate.members or not self.final else FAMILIES[candidate.family].describe
-        )
+        diagnostics = {}
+        if self.final and screened:
+            diagnostics = {"groups": _described(verdicts, groups, view.features)}
+        elif self.final and not candidate.members:
+            describe = FAMILIES[candidate.family].describe
+            diagnostics = describe(rows, tuned.parameters, predictor) if describe else {}
         submodel = Submodel(
             columns=tuple(columns),
             parameters=tuned.parameters,
@@ -222,34 +220,80 @@ class _FitCache:
             transform=self.transform,
             back_transform=back_transform,
             plots=len(rows),
-            diagnostics=describe(rows, tuned.parameters, predictor) if describe else {},
+            diagnostics=diagnostics,
         )
         return submodel, held_out
 
-    def _select(self, methods: tuple[str, ...]) -> tuple[list[Column], Rows]:
-        columns, y = self.data.columns(), self.data.y
+    def _blend(
+        self, members: Sequence[str], wide: _View, narrow: _View
+    ) -> tuple[_View, Tuned, Blend]:
+        """The wide model, the narrow one or both, and the columns that this needs."""
+        trials: dict[_View, dict[str, Tuned]] = {wide: {}, narrow: {}}
+        for name in members:
+            for view, own in trials.items():
+                own[name] = self.tuned(view, name)
+            self.tick()
+        columns, rows = self.selected(wide)
+        tuned = weigh_blend(rows, trials[wide])
+        if narrow != wide:
+            alone = weigh_blend(rows, trials[narrow])
+            share = narrow_share(rows, alone.held_out, tuned.held_out)
+            if share == 1:
+                wide, tuned = narrow, alone
+            elif share > 0:
+                places = [columns.index(column) for column in self.selected(narrow)[0]]
+                tuned = with_narrow(tuned, alone, share, places)
+
+        def fit(name: str, parameters: Parameters, is_narrow: bool) -> Single:
+            return self.fitted(narrow if is_narrow else wide, name, parameters.get("trees"))
+
+        return wide, tuned, assemble_blend(tuned.parameters, fit)
+
+    def _select(self, view: _View) -> tuple[list[Column], Rows]:
+        columns, y = replace(self.data, candidates=view.features).columns(), self.data.y
         y = self.transform.forward(y) if self.transform else y
         rows = self.data.rows(columns, y, self.settings.seed)
-        kept = select(rows, methods, self.settings.selection)
+        kept = select(rows, view.methods, self.settings.selection)
         return [columns[index] for index in kept], rows.keep(kept)
 
-    def _tune(self, methods: tuple[str, ...], name: str) -> Tuned:
-        tuned = FAMILIES[name].tune(self.selected(methods)[1], self.settings)
-        self.tick()
-        return tuned
+    def _screen(self, view: _View) -> tuple[dict[str, str], Screening] | None:
+        """Each feature's group and how the groups did, if there are several."""
+        groups, (columns, rows) = feature_groups(view.features), self.selected(view)
+        of_columns = [groups[column.feature] for column in columns]
+        if len(set(of_columns)) == 1:
+            return None
+        return groups, screen(rows, of_columns, self.settings)
 
-    def _fit(self, methods: tuple[str, ...], name: str) -> Single:
-        return FAMILIES[name].fit(self.selected(methods)[1], self.tuned(methods, name).parameters)
+    def _tune(self, view: _View, name: str) -> Tuned:
+        return FAMILIES[name].tune(self.selected(view)[1], self.settings)
+
+    def _fit(self, view: _View, name: str, trees: int | None) -> Single:
+        """`trees` is the one parameter that a blend may change after tuning."""
+        parameters = self.tuned(view, name).parameters | ({"trees": trees} if trees else {})
+        return FAMILIES[name].fit(self.selected(view)[1], parameters)
 
 
-def _assemble(
-    name: str, parameters: Parameters, fit: Callable[[str, Parameters], Single]
-) -> Single | Blend:
-    if name != "blend":
-        return fit(name, parameters)
-    weights = parameters["weights"]
-    members = tuple(fit(member, parameters[member]) for member in weights)
-    return Blend(members=members, weights=np.array(list(weights.values())))
+def _described(
+    verdicts: Sequence[Verdict], groups: dict[str, str], used: Sequence[str]
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "group": one.group,
+            "features": list(features := in_groups(groups, one.group)),
+            "gain_percent": 100 * one.gain,
+            "kept": features[0] in used,
+        }
+        for one in verdicts
+    ]
+
+
+def _refitted(family: str, parameters: Parameters, rows: Rows) -> Single | Blend:
+    def fit(name: str, own: Parameters, is_narrow: bool) -> Single:
+        return FAMILIES[name].fit(
+            rows.keep(parameters["narrow"]["columns"]) if is_narrow else rows, own
+        )
+
+    return assemble_blend(parameters, fit) if family == "blend" else fit(family, parameters, False)
 
 
 def _stratum_name(data: TrainingData, settings: TrainSettings, code: float) -> str:

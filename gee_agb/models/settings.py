@@ -106,6 +106,7 @@ class CokrigingSettings:
 @dataclass(frozen=True)
 class BlendSettings:
     members: tuple[Member, ...] = setting((), "Families to blend, in place of the usual ones.")
+    groups: bool = setting(True, "Drop the groups of features that do not lower the error.")
 
 
 @dataclass(frozen=True)

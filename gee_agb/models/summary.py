@@ -37,6 +37,7 @@ def summarise(model: Model) -> str:
         f"Settings: {_settings(model.parameters)}.",
         f"Held-out scores, by {validation.description}:\n" + _scores(overall | groups),
         _comparison(model),
+        _groups(model),
         _features(model),
         _family_table(model),
         "\n".join(_remarks(model)),
@@ -80,6 +81,32 @@ def _comparison(model: Model) -> str:
     if len(model.comparison) < 2:
         return ""
     return "On the same folds:\n" + _scores({one.model: one.scores for one in model.comparison})
+
+
+def group_rows(model: Model) -> list[dict[str, Any]]:
+    """What each group of features gained, if the model weighed several."""
+    return [
+        {
+            "group": one["group"],
+            "features": len(one["features"]),
+            "RMSE fell by %": round(one["gain_percent"], 1) + 0.0,
+            "in the model": "yes" if one["kept"] else "no",
+            "kept in % of folds": round(
+                100 * max(model.selected[name] for name in one["features"])
+            ),
+        }
+        for one in model.diagnostics.get("groups", ())
+    ]
+
+
+def _groups(model: Model) -> str:
+    if not (rows := group_rows(model)):
+        return ""
+    text = "Groups of features, each added to those kept above it, in a quick model:\n"
+    text += as_table(rows)
+    if narrow := model.parameters.get("narrow"):
+        text += f"\nA model of the first group alone has {narrow['share']:.0%} of the weight."
+    return text
 
 
 def _features(model: Model) -> str:

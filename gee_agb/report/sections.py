@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
+from gee_agb.models.summary import group_rows
 from gee_agb.report import charts
 from gee_agb.report.model_pictures import error_rises
 from gee_agb.report.page import Block, Headline, Picture, Section, Table
@@ -168,6 +169,7 @@ def diagnostics_section(model: Model, pictures: Mapping[str, Figure]) -> Section
     if weights := model.parameters.get("weights"):
         members = [{"member": name, "share": weight} for name, weight in weights.items()]
         tables["blend"] = (members, "Weight of each member")
+        tables["groups"] = (group_rows(model), "What each group of features gained")
     if own := model.fitted.by_stratum:
         strata = [{"stratum": one.name, "plots": one.submodel.plots} for one in own]
         tables["strata"] = (strata, "Strata with a model of their own")

@@ -203,7 +203,7 @@ def mean_standard_error(
 
 def _with_small_forests(model: Model) -> Model:
     def smaller(family: str, parameters: Any) -> Any:
-        if family == "blend":
+        if family in ("blend", "narrow"):
             return {name: smaller(name, own) for name, own in parameters.items()}
         if family in FORESTS:
             return parameters | {"trees": min(parameters["trees"], FOREST_TREES)}

@@ -12,6 +12,7 @@ import gee_agb
 from gee_agb.errors import ServiceError
 from gee_agb.kernels.trees import from_sklearn
 from gee_agb.models.predictors import TreeSum
+from gee_agb.models.screening import Screening, Verdict
 from tests import rasters
 from tests.standin import switch_variants
 
@@ -65,6 +66,18 @@ def by_both_routes(model):
 )
 def test_trees_and_tiles_give_the_same_map(table, settings):
     by_both_routes(gee_agb.train(table, folds=2, **settings))
+
+
+def test_a_narrow_and_a_wide_model_run_on_the_server_without_the_dropped_group(world, monkeypatch):
+    table = gee_agb.sample(world.plots, **world.server, features="elevation,hv,red,nir")
+    verdicts = [Verdict(one, 0.1, one != "radar") for one in ("optical", "terrain", "radar")]
+    monkeypatch.setattr("gee_agb.models.procedure.screen", lambda *_: Screening(verdicts, 0.4))
+    monkeypatch.setattr("gee_agb.models.procedure.narrow_share", lambda *_: 0.4)
+    model = gee_agb.train(table, folds=2, rf={"trees": 8}, extratrees={"trees": 8})
+    assert model.runs_on_server and model.parameters["narrow"]["columns"] == [1, 2]
+    by_both_routes(model)
+    plan = json.dumps(gee_agb.make_map(model, dry_run=True).requests, default=str)
+    assert "NASADEM" in plan and "PALSAR" not in plan
 
 
 @pytest.mark.parametrize("switches", SWITCHES.values(), ids=SWITCHES)

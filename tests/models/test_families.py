@@ -19,6 +19,7 @@ from gee_agb.kernels.boost import binned, boost
 from gee_agb.kernels.growth import Grower, Table
 from gee_agb.kernels.nearest import kth_smallest, nearest
 from gee_agb.kernels.out_of_bag import grow_out_of_bag
+from gee_agb.models.blending import WEIGHT_SPREAD, weigh_blend
 from gee_agb.models.families.boosting import SHARES, lightgbm_booster, xgboost_booster
 from gee_agb.models.families.forests import OutOfBagForest, fit_extratrees, fit_rf
 from gee_agb.models.families.linear import (
@@ -43,7 +44,6 @@ from gee_agb.models.families.nonlinear import (
 )
 from gee_agb.models.families.table import FAMILIES
 from gee_agb.models.families.tuning import Axis, Tuned, coordinate_search
-from gee_agb.models.procedure import WEIGHT_SPREAD, weigh_blend
 from gee_agb.models.settings import SvrSettings, TrainSettings
 from tests.models.simulated import curved_rows, rows_of
 

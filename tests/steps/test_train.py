@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import gee_agb
 from gee_agb.errors import AgbError
 from gee_agb.models.model import load_model
 from gee_agb.models.summary import summarise
@@ -135,3 +136,18 @@ def test_the_table_is_never_written_over(cli, tmp_path):
     sampled().save(table := tmp_path / "t.csv")
     for out in (table, tmp_path / "t.stack.json"):
         assert "is an input" in cli("train", table, "--out", out, fails=True).err
+
+
+def test_the_cheap_map_is_scored_and_costed_and_its_advice_works(world, cli):
+    wide = "red,nir,elevation,slope,embedding_00,embedding_01"
+    gee_agb.sample(world.plots, **world.server, features=wide, out="t.csv")
+    flags = ["t.csv", "--folds", "2", "--set", "blend.members=ridge"]
+    said = cli("train", *flags, "--json").json
+    full, cheap = said["cheap_map"]["full"], said["cheap_map"]["cheap"]
+    assert full["rmse"] == said["validation"]["rmse"] and full["features"] == said["features"]
+    assert 0 < cheap["eecu_hours"] < full["eecu_hours"]
+    text = cli("train", *flags).out
+    assert "EECU-hours" in text
+    advised = text.partition('--features "')[2].partition('"')[0]
+    again = cli("train", *flags, "--features", advised, "--json").json
+    assert again["validation"]["rmse"] == pytest.approx(cheap["rmse"]) and "cheap_map" not in again

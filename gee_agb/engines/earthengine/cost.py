@@ -55,11 +55,15 @@ class Cost:
             "free_eecu_hours": FREE_HOURS,
         }
 
-    def __str__(self) -> str:
+    @property
+    def amount(self) -> str:
         hours, low, high = map(_rounded, (self.hours, self.low, self.high))
         amount = f"about {hours} EECU-hours ({low} to {high})"
-        amount = amount if self.high >= 0.1 else "under 0.1 EECU-hours"
-        return f"Cost:    {amount}; the free tier has {FREE_HOURS} a month\n         {self.basis}"
+        return amount if self.high >= 0.1 else "under 0.1 EECU-hours"
+
+    def __str__(self) -> str:
+        free = f"the free tier has {FREE_HOURS} a month"
+        return f"Cost:    {self.amount}; {free}\n         {self.basis}"
 
     def ask_first(self) -> None:
         """Let someone at a terminal stop a large job."""

@@ -28,7 +28,8 @@ SVR_MAX_ITERATIONS = 200_000
 
 GP_LIKELIHOOD_ROWS = 800
 GP_MOST_CENTRES = 300  # mapping time is in proportion
-GP_PRIOR_SPREAD = 0.3  # of the logarithms of the length scales
+# Of the logarithms of the length scales. The more rows a column has, the further they may differ.
+GP_PRIOR_SPREADS, GP_ROWS_A_COLUMN = (0.3, 0.6), (4, 14)
 GP_JITTER = 1e-8
 
 ANN_TUNING_ROWS = 3000
@@ -151,6 +152,7 @@ def _maximise_likelihood(rows: Rows) -> tuple[Floats, float]:
     mean, spread = target_scale(rows.y)
     y = (rows.y - mean) / spread
     usual = np.log(0.5 / np.sqrt(rows.width))
+    freedom = np.interp(count / rows.width, GP_ROWS_A_COLUMN, GP_PRIOR_SPREADS)
 
     def cost(logs: Floats) -> tuple[float, Floats]:
         noise, z = np.exp(logs[0]), x * np.exp(logs[1:])
@@ -164,8 +166,8 @@ def _maximise_likelihood(rows: Rows) -> tuple[Floats, float]:
         pull = slope * signal
         of_lengths = (z * (pull @ z)).sum(axis=0) - pull.sum(axis=0) @ z**2
         apart, shift = logs[1:] - logs[1:].mean(), logs[1:].mean() - usual
-        prior = 0.5 * (apart @ apart / GP_PRIOR_SPREAD**2 + shift**2)
-        of_prior = apart / GP_PRIOR_SPREAD**2 + shift / rows.width
+        prior = 0.5 * (apart @ apart / freedom**2 + shift**2)
+        of_prior = apart / freedom**2 + shift / rows.width
         value = 0.5 * count * np.log(variance) + np.log(root.diagonal()).sum() + prior
         return value, np.append(0.5 * noise * np.trace(slope), of_lengths + of_prior)
 
