@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -17,21 +17,18 @@ from pydantic import ValidationError
 from gee_agb.engines.access import Access
 from gee_agb.engines.base import NoReply
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
-from gee_agb.engines.earthengine.asset_ids import COMPUTED_IMAGE, expression_path, is_asset_id
+from gee_agb.engines.earthengine.asset_ids import COMPUTED_IMAGE, expression_path, is_image_mask
 from gee_agb.errors import NoImagery, SettingError, SourceError, listing
 from gee_agb.features import dates
-from gee_agb.features.catalogue import Catalogue
-from gee_agb.features.layers import Layer, OverScenes, Raster, walk
+from gee_agb.features.layers import Raster
 from gee_agb.features.optical import products_in
 from gee_agb.features.sensors import (
     CLASS_DATASETS,
-    DATASETS,
     DEMS,
     FOREST_MAPS,
     L2A_IS_GLOBAL_FROM,
     PRODUCTS,
     SENSORS,
-    is_built_in,
     sensor_name,
 )
 from gee_agb.features.settings import MaskSettings
@@ -53,6 +50,15 @@ from gee_agb.geo.regions import Region, find_region
 from gee_agb.parallel import digest
 from gee_agb.sources.base import has_same_layers
 from gee_agb.sources.calibrate import calibrated
+from gee_agb.sources.changes import (
+    only_mask,
+    replaced_assets,
+    steps_of,
+    unversioned,
+    what_changed,
+    with_versions,
+    withdrawn_scenes,
+)
 from gee_agb.sources.masks import class_codes, forest_layers, own_mask
 from gee_agb.sources.request import (
     Request,
@@ -70,8 +76,6 @@ if TYPE_CHECKING:
     from gee_agb.sources.stored import StoredAsset
 
 log = logging.getLogger(__name__)
-
-Step = TypeVar("Step", bound=Layer)
 
 # Longer than a task can live, so that running a command again finds the same job.
 CACHE_DAYS = 14
@@ -129,7 +133,7 @@ class EarthEngineSource:
         key = digest(stack.digest(), request.features.range, request.scene_values, server)
         path = home() / "stacks" / f"{key}.json"
         if not request.settings.refresh and (cached := _cached(path)):
-            if is_dry or not (change := _what_changed(cached, self._access)):
+            if is_dry or not (change := what_changed(cached, self._access)):
                 return cached
             log.info("%s This is therefore a new job.", change)
         stack = self._with_stored(self._with_outline(stack, request), request)
@@ -152,30 +156,29 @@ class EarthEngineSource:
                     stack.stored.asset,
                 )
                 stack = stack.changed(stored=None)
-        if withdrawn := _withdrawn(stack, self._access):
+        if withdrawn := withdrawn_scenes(stack, self._access):
             raise SourceError(
                 f"{withdrawn} The pixels would not be those that the model was trained on. Sample "
                 "with --set refresh=true and train again. Or map with --set refresh=true, which "
                 "takes the scenes that are there now and checks them at the plots."
             )
-        now = _with_versions(stack, self._access)
-        if replaced := _replaced(stack, now):
+        now = with_versions(stack, self._access)
+        if replaced := replaced_assets(stack, now):
             log.warning("%s It is read as it is now.", replaced)
         return now
 
     def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
         if (name := asked.mask_name) == "none":
             return None
-        typed = asked.mask[0].strip() if len(asked.mask) == 1 else ""
-        if typed.startswith(COMPUTED_IMAGE) or is_asset_id(re.split("[:@]", typed)[0]):
-            return self._image_mask(typed, class_codes(asked.mask_values), stack)
+        if is_image_mask(asked.mask):
+            return self._image_mask(asked.mask[0].strip(), class_codes(asked.mask_values), stack)
         if name and name not in FOREST_MAPS:
             return own_mask(asked, stack.grid, stack.outline())
         mask = forest_layers(stack.year, [name] if name else list(FOREST_MAPS))[0]
         return mask.model_copy(update={"values": class_codes(asked.mask_values) or mask.values})
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:
-        if not trained_on.is_on_server or _replaced(trained_on, stack):
+        if not trained_on.is_on_server or replaced_assets(trained_on, stack):
             return False
         if same_crs(stack.grid.crs, trained_on.grid.crs):
             region = stack.region_mask()
@@ -186,7 +189,7 @@ class EarthEngineSource:
                     return False
         # Windows at the region's edge, and rounding, differ between stored and computed features.
         is_read_alike = (stack.stored is None) == (trained_on.stored is None)
-        return is_read_alike and has_same_layers(_unversioned(stack), _unversioned(trained_on))
+        return is_read_alike and has_same_layers(unversioned(stack), unversioned(trained_on))
 
     def _open(self, text: str) -> tuple[AssetBand, StoredAsset | None]:
         session = self._access.session
@@ -221,7 +224,7 @@ class EarthEngineSource:
         }
 
     def _image_mask(self, name: str, values: tuple[int, ...], stack: Stack) -> ForestMask:
-        stack = self._with_assets(_only_mask(stack, _asset(name)))
+        stack = self._with_assets(only_mask(stack, _asset(name)))
         if not values:
             pixels, layers = stack.region_mask().sample(MASK_PIXELS), [Raster("mask", "nearest")]
             with suppress(NoReply):
@@ -263,9 +266,9 @@ class EarthEngineSource:
         """Check that every layer is there, and learn what the user's own are."""
         from gee_agb.engines.earthengine import assets, catalog
 
-        stack, session = _with_versions(stack, self._access), self._access.session
+        stack, session = with_versions(stack, self._access), self._access.session
         rasters, checked = dict(stack.rasters), set()
-        for layer in _steps(stack, Raster):
+        for layer in steps_of(stack, Raster):
             band = rasters[layer.name]
             assert isinstance(band, AssetBand)
             if band.expression and layer.resampling != "mean":
@@ -308,79 +311,6 @@ class EarthEngineSource:
                 raise SourceError(f"{said}.")
             log.warning("%s; now they are left out.", said)
         return series.model_copy(update={"scenes": tuple(s for s in scenes if s.id in scored)})
-
-
-def check_unchanged(stack: Stack, mask: ForestMask | None, access: Access) -> None:
-    """Refuse to add blocks to an export whose other blocks were made of other data."""
-    change = _what_changed(stack, access)
-    if mask and isinstance(mask.source, AssetBand) and not change:
-        change = _what_changed(_only_mask(stack, mask.source), access)
-    if change:
-        raise SourceError(
-            f"{change} New blocks would not match the finished ones. "
-            "Run the export's first command again, which starts afresh."
-        )
-
-
-def _only_mask(stack: Stack, source: AssetBand) -> Stack:
-    name = ("mask",)
-    return stack.changed(features=name, classes=name, rasters={"mask": source}, stored=None)
-
-
-def _what_changed(stack: Stack, access: Access) -> str | None:
-    return _withdrawn(stack, access) or _replaced(stack, _with_versions(stack, access))
-
-
-def _steps(stack: Stack, kind: type[Step]) -> list[Step]:
-    """Those that the features really take, which stored ones do not."""
-    return [one for one in walk(Catalogue(stack).layers(stack.features)) if isinstance(one, kind)]
-
-
-def _withdrawn(stack: Stack, access: Access) -> str | None:
-    from gee_agb.engines.earthengine.catalog import scene_ids
-
-    for name in sorted({step.series for step in _steps(stack, OverScenes)}):
-        if scenes := stack.series[name].scenes:
-            there = scene_ids(access.session, stack.series[name], stack.grid)
-            if gone := [scene.id for scene in scenes if scene.id not in there]:
-                return (
-                    f"Earth Engine has withdrawn {len(gone):,} of the {len(scenes):,} scenes that "
-                    f"were listed earlier: {listing(gone, 3)}."
-                )
-    return None
-
-
-def _with_versions(stack: Stack, access: Access) -> Stack:
-    """The Stack with the user's own layers as they are now."""
-    from gee_agb.engines.earthengine.assets import described
-
-    rasters, known = dict(stack.rasters), {}
-    for name in (layer.name for layer in _steps(stack, Raster)):
-        band = rasters[name]
-        assert isinstance(band, AssetBand)
-        if not (is_built_in(band.asset) and (name in DATASETS or band.collection)):
-            if band.asset not in known:
-                known[band.asset] = described(access.session, band, stack.grid)
-            rasters[name] = band.model_copy(update=known[band.asset])
-    return stack.changed(rasters=rasters)
-
-
-def _replaced(before: Stack, now: Stack) -> str | None:
-    pairs = ((band, now.rasters.get(name)) for name, band in before.rasters.items())
-    changed = {
-        old.asset
-        for old, new in pairs
-        if isinstance(old, AssetBand) and isinstance(new, AssetBand)
-        if old.asset == new.asset and old.version not in ("", new.version)
-    }
-    return (
-        f"{listing(sorted(changed), 3)} has changed since it was first read." if changed else None
-    )
-
-
-def _unversioned(stack: Stack) -> Stack:
-    plain = {name: band.model_copy(update={"version": ""}) for name, band in stack.rasters.items()}
-    return stack.changed(rasters=plain)
 
 
 def _whole(request: Request, given: dict[str, AssetBand]) -> Stack:

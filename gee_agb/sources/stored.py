@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 from typing import NamedTuple
 
-import shapely
 from pydantic import ValidationError
 
 from gee_agb.engines.earthengine import assets
@@ -17,7 +16,7 @@ from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.layers import outline
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import AssetBand, Stack, StoredFeatures
-from gee_agb.geo.grid import EDGE_TOLERANCE, same_crs
+from gee_agb.geo.grid import EDGE_TOLERANCE, Window, same_crs
 from gee_agb.sources.request import Request, inherit, make_request
 
 
@@ -115,7 +114,8 @@ def open_stored(session: Session, asset: str) -> StoredAsset | None:
         stack = Stack.model_validate(manifest["stack"])
     except ValidationError:
         raise SourceError(f"{asset} was made by a newer gee-agb. Upgrade yours.") from None
-    if not (session.is_dry or is_whole(session, asset, stack)):
+    side = record["block_size"]
+    if not (session.is_dry or _is_whole(set(assets.blocks_in(session, asset)), stack, side)):
         raise SourceError(
             f"Some blocks of {asset} are missing. `gee-agb tasks {asset} --retry --follow` "
             "finishes it."
@@ -124,13 +124,14 @@ def open_stored(session: Session, asset: str) -> StoredAsset | None:
     return StoredAsset(features, stack, manifest["kind"] == "composite")
 
 
-def is_whole(session: Session, asset: str, stack: Stack) -> bool:
-    """Whether the collection's blocks hold every pixel of the Stack's region."""
-    boxes = [
-        shapely.box(block.col, block.row, block.col + block.width, block.row + block.height)
-        for block in assets.blocks_in(session, asset)
-    ]
-    # A block is exported if the region reaches one of its pixels' centres.
-    held = shapely.union_all(boxes).buffer(0.51, join_style="mitre")
-    edge = shapely.box(0, 0, stack.grid.width, stack.grid.height).buffer(-0.51, join_style="mitre")
-    return bool(boxes) and (stack.region_mask().in_pixels & edge).difference(held).area == 0
+def _is_whole(blocks: set[Window], stack: Stack, side: int) -> bool:
+    """Whether each block that touches the region is there, whole or in halves."""
+    region = stack.region_mask()
+
+    def is_there(block: Window) -> bool:
+        if block in blocks or not region.touches(block):
+            return True
+        has_parts = any(block.overlap(part) == part for part in blocks)
+        return has_parts and all(map(is_there, block.halves()))
+
+    return all(map(is_there, stack.grid.window.tiles(side, side)))

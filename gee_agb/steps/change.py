@@ -20,6 +20,7 @@ from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import TableSource
 from gee_agb.settings import check_keys, read
 from gee_agb.steps import totals as summing
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.totals.change.estimate import estimate_change, plot_pixels
 from gee_agb.totals.change.maps import MapPair, Subtraction
 from gee_agb.totals.change.result import Change
@@ -60,6 +61,7 @@ def make_change(
     `model`. Either may be a list with one item for each date. If `design` says that they are a
     probability sample, the change is corrected by them and gets a confidence interval.
     """
+    plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
     files, given_models = _one_or_two(plots, "--plots"), _one_or_two(model, "--model")

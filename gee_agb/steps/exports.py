@@ -35,7 +35,7 @@ from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writ
 from gee_agb.models.model import Model, load_model
 from gee_agb.progress import confirm
 from gee_agb.settings import check_keys, read
-from gee_agb.sources.earthengine import check_unchanged
+from gee_agb.sources.changes import check_unchanged
 from gee_agb.steps.deliver import cost_of, draw, picture_path
 from gee_agb.tables.write import write_table
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+from gee_agb.engines.earthengine.asset_ids import is_image_mask
 from gee_agb.errors import ModelError, SettingError, listing, suggest
 from gee_agb.features.sensors import FOREST_MAPS
 from gee_agb.features.stack import Stack
@@ -67,7 +68,7 @@ def _forest(settings: TrainSettings, stack: Stack | None) -> IsForest | None:
     from gee_agb.mapping.masks import OwnMask
     from gee_agb.sources.masks import own_mask
 
-    if settings.mask_name in ("", "none", *FOREST_MAPS):
+    if settings.mask_name in ("", "none", *FOREST_MAPS) or is_image_mask(settings.mask):
         return None
     if stack is None:
         raise SettingError("--mask needs a table that was made by `gee-agb sample`. Leave it out.")

@@ -33,8 +33,8 @@ def with_own_assets(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def readable(value: Any, key: str, settings: Mapping[str, Any]) -> Any:
     """A setting's value as it is, unless it lies on Earth Engine."""
-    if key == "mask" and isinstance(value, list | tuple) and len(value) == 1:
-        value = value[0]  # as the command line gives it
+    if key in ("mask", "plots") and isinstance(value, list | tuple):  # these may be several
+        return [readable(one, key, settings) for one in value]
     if not (_is_ee_object(value) or is_asset_id(value)):
         return value
     import geopandas as gpd

@@ -15,6 +15,7 @@ from gee_agb.models.model import Model, as_model
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.sampling.table import TableSource
 from gee_agb.settings import check_keys, read
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.steps.totals import open_map, open_survey
 from gee_agb.text import counted
 from gee_agb.totals import correction
@@ -57,6 +58,7 @@ def plan_survey(
     manifest of one of our maps. `out` is a .csv, .gpkg or .gpx file. The reserves and a picture go
     beside it.
     """
+    plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     asked, access = read(PlanSettings, settings), Access(read(RunSettings, settings))
     _check(asked, model is not None or plots is not None)

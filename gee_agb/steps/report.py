@@ -14,6 +14,7 @@ from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import TableSource
 from gee_agb.settings import check_keys, only, read
 from gee_agb.steps import totals as summing
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.totals.result import Totals
 from gee_agb.totals.settings import TotalsSettings
 
@@ -40,6 +41,7 @@ def make_report(
 
     The map is summed with the settings of `totals`, unless its `totals` are given.
     """
+    plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     how, out = read(ReportSettings, settings), Path(out)
     check_page_name(out)

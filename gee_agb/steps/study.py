@@ -15,7 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from gee_agb import __version__
-from gee_agb.engines.earthengine.asset_ids import is_asset_id
+from gee_agb.engines.earthengine.asset_ids import is_asset_id, is_image_mask
 from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.features.sensors import FOREST_MAPS
@@ -199,7 +199,8 @@ class _Study:
         if stack and self._given.get("type_column") and "forest_type" not in stack.features:
             ignored |= {"strata"} if self._given.get("strata") == "forest_type" else set()
         summing, training = read(TotalsSettings, self._given), read(TrainSettings, self._given)
-        if training.validation != "auto" or training.mask_name in ("", "none", *FOREST_MAPS):
+        is_on_server = training.mask_name in FOREST_MAPS or is_image_mask(training.mask)
+        if training.validation != "auto" or is_on_server or training.mask_name in ("", "none"):
             # Only a file's forest can change the folds.
             ignored |= {"mask", "mask_values", "mask_column"}
         settings = only(self._given, TrainSettings) | self._target()

@@ -22,6 +22,7 @@ from gee_agb.plots.years import far_from, far_plots_text
 from gee_agb.sampling.table import TableSource, check_output
 from gee_agb.settings import check_keys, read
 from gee_agb.steps.models import ADDED
+from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.steps.totals import open_map
 from gee_agb.tables.read import matching_columns
 from gee_agb.tables.status import OK
@@ -64,6 +65,7 @@ def validate(
     The plots of each `model` are left out. A map's own model is also sought in its folder.
     `out` gets a table of the scores. Beside it go a picture, and each map's value at each plot.
     """
+    plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
     paths = [maps] if isinstance(maps, str | os.PathLike) else list(maps)

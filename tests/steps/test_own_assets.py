@@ -100,9 +100,10 @@ def test_tables_serve_as_plots_region_mask_and_zones(world, tables, own_session,
     assert {"west", "east"} <= set(totals.table.iloc[:, 0])
 
 
-def test_a_study_file_may_name_assets(world, tables, here):
+def test_a_study_file_may_name_assets(world, tables, stand, here):
     lines = [f'plots = "{ASSETS}/plots"', f'region = "{ASSETS}/region"', "year = 2020"]
     lines += ['features = "nir"', 'model = "linear"', "folds = 2", 'to_asset = "study"']
+    lines += [f'mask = "{ASSETS}/stand:cover"', "mask_values = [1, 2]"]
     (here / "study.toml").write_text("\n".join(lines))
     assert gee_agb.run("study.toml").totals["total"] > 0
     assert not gee_agb.run("study.toml").ran

@@ -1,6 +1,7 @@
 """The names of assets, and of our exports' records. Nothing here needs Earth Engine's client."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gee_agb.errors import SettingError
@@ -34,6 +35,12 @@ def is_asset_id(text: object) -> bool:
     if not isinstance(text, str) or not re.fullmatch(rf"({_OWN}|[A-Z][\w-]+)(/[\w-]+)+", text):
         return False
     return not (Path(text) if re.match(_OWN, text) else Path(text.split("/")[0])).exists()
+
+
+def is_image_mask(mask: Sequence[str]) -> bool:
+    """Whether --mask names an `ee.Image`, or an asset with any band and year."""
+    typed = mask[0].strip() if len(mask) == 1 else ""
+    return typed.startswith(COMPUTED_IMAGE) or is_asset_id(re.split("[:@]", typed)[0])
 
 
 def is_own(asset: str) -> bool:

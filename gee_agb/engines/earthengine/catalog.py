@@ -14,7 +14,7 @@ import shapely
 
 from gee_agb.engines.earthengine import graph as sources
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
-from gee_agb.engines.earthengine.client import CONNECT_TIMEOUT_S
+from gee_agb.engines.earthengine.client import CONNECT_TIMEOUT_S, users_state
 from gee_agb.engines.earthengine.faults import TooBig
 from gee_agb.engines.earthengine.graph import ALGORITHMS, MAX_RAW, in_periods, rectangle
 from gee_agb.engines.earthengine.session import Session
@@ -235,7 +235,8 @@ def footprints(session: Session, box: Bounds, period: Period) -> list[dict[str, 
 
 def reach() -> str:
     """The address that answered, with whatever status."""
-    url = emulator(EMULATOR_VARIABLE) or ee.data.DEFAULT_CLOUD_API_BASE_URL
+    own = theirs.cloud_api_base_url if (theirs := users_state()) else None
+    url = emulator(EMULATOR_VARIABLE) or own or ee.data.DEFAULT_CLOUD_API_BASE_URL
     try:
         requests.get(
             f"{url}/$discovery/rest?version=v1", timeout=CONNECT_TIMEOUT_S, stream=True
