@@ -28,7 +28,7 @@ class StoredAsset(NamedTuple):
     def request_like(self, request: Request) -> Request:
         """The request, with all that it leaves open taken from the asset."""
         own, stored = request.recipe, self.stack.recipe
-        base = inherit(make_request(SourceSettings(), FeatureSettings()), self.stack)
+        base = inherit(make_request(SourceSettings(), FeatureSettings()), self.stack, {})
         given = own.model_dump(exclude_unset=True) if request.trained_grid is None else dict(own)
         given["formulas"] = stored.formulas | own.formulas
         given["limits"] = own.limits if request.features.range else stored.limits | own.limits
