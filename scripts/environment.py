@@ -1,5 +1,6 @@
 """Make a virtual environment in the checkout, for the scripts beside this one."""
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -26,4 +27,6 @@ def prepare(extras: str = "") -> Path:
         if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
             sys.exit("The install failed; pip's reason is above.")
         mark.write_text(wanted)
+    # An editable install has no bytecode, and without it each start takes half a second longer.
+    compileall.compile_dir(ROOT / "gee_agb", quiet=1)
     return PYTHON

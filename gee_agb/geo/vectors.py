@@ -15,7 +15,6 @@ from gee_agb.files import PathLike, matching
 from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import WGS84, Grid, is_in_degrees, transformer
 from gee_agb.geo.rasters import RASTER_SUFFIXES, files_below
-from gee_agb.tables.parse import checked_path
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -57,6 +56,7 @@ def read_vector(source: PathLike | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """The features of a file or frame in its own coordinate system, which it must state."""
     import geopandas as gpd
 
+    from gee_agb.tables.parse import checked_path
     from gee_agb.tables.vector_files import read_features
 
     if isinstance(source, gpd.GeoDataFrame):

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gee_agb.engines.access import Access
@@ -23,13 +22,15 @@ from gee_agb.geo.rasters import refuse_changed
 from gee_agb.geo.regions import RegionMask
 from gee_agb.mapping.manifest import SAMPLE_PIXELS, Manifest, Status
 from gee_agb.mapping.masks import OwnMask, with_mask
-from gee_agb.models.applicability import Applicability
-from gee_agb.models.model import Model
 from gee_agb.sources.checks import Inputs
 from gee_agb.sources.masks import forest_layers
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a composite needs no tables and no model, and starts sooner without them
+    import pandas as pd
+
     from gee_agb.engines.earthengine.graph import Classifiers
+    from gee_agb.models.applicability import Applicability
+    from gee_agb.models.model import Model
 
 
 Share = tuple[Indices, Pixels]
@@ -64,7 +65,7 @@ class RasterJob:
     """Plain data, so it can be sent to another process. Calling it makes a tile, and no more."""
 
     manifest: Manifest
-    model: Model | None
+    model: "Model | None"
     access: Access
     requests: int = 1  # about how many will carry the model's trees to Earth Engine
 
@@ -148,7 +149,7 @@ class RasterJob:
             used = mask.read_pixels(rows, cols) if mask else np.ones(len(rows), bool)
             self._inputs.check(self._at_sample(self.manifest.stack, layers, shares, used)[:, used])
 
-    def sample(self, shares: Sequence[Share] = ()) -> pd.DataFrame:
+    def sample(self, shares: Sequence[Share] = ()) -> "pd.DataFrame":
         """Features and masks at random pixels of a map's region, which `totals` needs.
 
         `shares` are those that came with tiles. Only the other pixels are read now.
@@ -169,6 +170,8 @@ class RasterJob:
             columns[f"in_forest by {second.name}"] = found[0]
         if self._own_mask:
             columns["in_forest"] = self._own_mask.read_pixels(rows, cols).astype(np.float32)
+        import pandas as pd
+
         return pd.DataFrame(columns).rename(
             columns=dict(zip(self._features, stack.features, strict=True))
         )
@@ -224,7 +227,9 @@ class RasterJob:
         return self._region.sample(SAMPLE_PIXELS, seed=1)
 
     @cached_property
-    def _applicability(self) -> Applicability:
+    def _applicability(self) -> "Applicability":
+        from gee_agb.models.applicability import Applicability
+
         assert self.model is not None
         return Applicability(self.model)
 

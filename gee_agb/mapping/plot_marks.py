@@ -8,7 +8,6 @@ import base64
 import zlib
 
 import numpy as np
-from scipy.special import bdtrc
 
 from gee_agb.models.arrays import Floats
 from gee_agb.models.model import Model
@@ -27,6 +26,8 @@ def marks_of(model: Model) -> str:
 
 def count_marked(marks: str, lon: Floats, lat: Floats, values: Floats) -> int:
     """About how many of these plots trained the map. It is 0 unless chance is ruled out."""
+    from scipy.special import bdtrc
+
     known = np.frombuffer(base64.b64decode(marks), "<u4")
     found = int(np.isin(_hashes(lon, lat, values, len(known)), known).sum()) if len(known) else 0
     return found if found and bdtrc(found - 1, len(lon), 1 / SPARSENESS) < BY_CHANCE else 0

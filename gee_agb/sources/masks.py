@@ -22,8 +22,6 @@ from gee_agb.geo.mosaic import mosaics, tile_grids
 from gee_agb.geo.rasters import OpenFiles, gdal_cache, stamp
 from gee_agb.geo.vectors import read_vectors, vector_paths
 from gee_agb.progress import progress
-from gee_agb.tables.cells import as_text
-from gee_agb.tables.read import find_column
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,6 +91,8 @@ def class_codes(values: Sequence[str]) -> tuple[int, ...]:
 
 def class_labels(column: "pd.Series") -> "pd.Series":
     """Classes as --mask-values gives them: as text, in lower case."""
+    from gee_agb.tables.cells import as_text
+
     return as_text(column).str.strip().str.casefold()
 
 
@@ -130,6 +130,8 @@ def _polygon_mask(
     if labels == ("all",):
         return mask
     attributes = table.drop(columns=table.active_geometry_name)
+    from gee_agb.tables.read import find_column
+
     chosen = [find_column(attributes, column, "--mask-column")] if column else list(attributes)
     classes = {str(key): set(class_labels(attributes[key]).dropna()) for key in chosen}
     if not labels:

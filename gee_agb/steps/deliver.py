@@ -20,7 +20,6 @@ from gee_agb.mapping.job import SAMPLE_PIXELS, RasterJob
 from gee_agb.mapping.manifest import Manifest, manifest_path, sample_path
 from gee_agb.mapping.result import Plan, RasterResult
 from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writer
-from gee_agb.tables.write import write_table
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +114,8 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
 
         def sidecars(raster: Path) -> None:
             if manifest.map:
+                from gee_agb.tables.write import write_table
+
                 write_table(job.sample(shares), sample_path(raster))
             if settings.picture:
                 draw(raster)
