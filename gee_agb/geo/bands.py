@@ -52,9 +52,8 @@ class BandFile(Frozen):
     unit: str = added("")  # "m" if the band is known to be in metres after scaling
     optical: Optical | None = added(None)
     grid: Grid | None = added(None)  # of one tile, so that finding a window's tiles opens no file
-    more_tiles: tuple["BandFile", ...] = added(
-        ()
-    )  # where tiles overlap, the first with data counts
+    # Where tiles overlap, the first with data counts, and 0 gives way to another value.
+    more_tiles: tuple["BandFile", ...] = added(())
     token_url: str = added("")  # gives the token that a catalogue's file needs
     may_use_overview: bool = added(False)  # in place of means that the overview already holds
     overview: int = Field(default=0, exclude=True)  # the one that is being read; 1 is the first

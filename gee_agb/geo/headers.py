@@ -56,6 +56,7 @@ class Header:
     offsets: list[float]
     units: list[str]
     colours: list[ColorInterp]
+    fills: list[tuple[float, ...]]  # no data by the CF conventions, where none is declared
 
     @property
     def stem(self) -> str:
@@ -83,7 +84,7 @@ class Header:
     def nodata(self, index: int, stated: Stated) -> dict[str, Any]:
         """The fields of a `BandFile` that say what is no data."""
         if not stated.is_all:
-            return {"nodata": stated.values}
+            return {"nodata": (*stated.values, *self.fills[index - 1])}
         # "none" can take back a declared 0 or 255, but not a declared -9999, which is never data.
         declared = self.declared[index - 1]
         kept = (declared,) if declared is not None and is_usual_fill(declared) else ()
@@ -100,6 +101,14 @@ def read_header(path: str) -> Header:
         if dataset.dtypes[0].startswith("complex"):
             raise SourceError(f"{path} holds complex numbers, which cannot be used.")
         tags = dataset.tags() | dataset.tags(1)
+        own = dataset.scales, dataset.offsets, dataset.units, dataset.nodatavals
+        scales, offsets, units, fills = zip(
+            *(
+                _with_cf_tags(*facts, _band_tags(dataset, index), dataset.dtypes[0])
+                for index, *facts in zip(dataset.indexes, *own, strict=True)
+            ),
+            strict=True,
+        )
         return Header(
             path=path,
             grid=grid,
@@ -108,11 +117,43 @@ def read_header(path: str) -> Header:
             tags={key.upper(): value for key, value in tags.items()},
             descriptions=[(text or "").strip() for text in dataset.descriptions],
             declared=list(dataset.nodatavals),
-            scales=[scale or 1.0 for scale in dataset.scales],
-            offsets=list(dataset.offsets),
-            units=[(text or "").strip() for text in dataset.units],
+            scales=list(scales),
+            offsets=list(offsets),
+            units=list(units),
             colours=list(dataset.colorinterp),
+            fills=list(fills),
         )
+
+
+def _band_tags(dataset: Any, index: int) -> dict[str, str]:
+    """The tags of a whole file may be left from any one of the files that were stacked into it."""
+    return dict((dataset.tags() if dataset.count == 1 else {}) | dataset.tags(index))
+
+
+def _with_cf_tags(
+    scale: float,
+    offset: float,
+    unit: str | None,
+    declared: float | None,
+    tags: dict[str, str],
+    dtype: str,
+) -> tuple[float, float, str, tuple[float, ...]]:
+    """A band's scale, offset, unit and fill values. A GeoTIFF that was made from NetCDF or HDF
+    often has them only as text, under the names of the CF conventions."""
+
+    def number(name: str) -> float | None:
+        try:
+            return value if math.isfinite(value := float(tags.get(name, ""))) else None
+        except ValueError:
+            return None
+
+    scale, factor = scale or 1.0, number("scale_factor") or 1.0
+    # Unpacking to floats leaves these tags behind, and MODIS divides by a factor above 1.
+    if (scale, offset) == (1, 0) and not dtype.startswith("float") and 0 < factor < 1:
+        scale, offset = factor, number("add_offset") or 0.0
+    fills = {number(name) for name in ("_FillValue", "missing_value") if declared is None}
+    text = unit or tags.get("units") or tags.get("unit") or ""
+    return scale, offset, text.strip(), tuple(sorted(one for one in fills if one is not None))
 
 
 def read_headers(paths: Sequence[str]) -> list[Header]:

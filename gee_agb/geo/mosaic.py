@@ -31,11 +31,12 @@ class Mosaic:
     def read(self, files: OpenFiles, window: Window, is_needed: IsNeeded | None = None) -> Floats:
         if len(self._bands) == 1:
             return files.read(self._bands[0], window, is_needed)
-        values = np.full(window.shape, np.nan)
+        values, zero = np.full(window.shape, np.nan), self._bands[0].offset
         for band, part, own in self.parts(window):
             so_far = values[part.within(window)]
-            if (gaps := np.isnan(so_far)).any():
-                np.copyto(so_far, files.read(band, own), where=gaps)
+            if (gaps := open_to_next(so_far, zero)).any():
+                found = files.read(band, own)
+                np.copyto(so_far, found, where=gaps & ~np.isnan(found))
         return values
 
     def parts(self, window: Window) -> Iterator[tuple[BandFile, Window, Window]]:
@@ -47,6 +48,12 @@ class Mosaic:
             part = place.overlap(window)
             assert part is not None
             yield band, part, part._replace(row=part.row - place.row, col=part.col - place.col)
+
+
+def open_to_next(values: Floats, zero: float) -> NDArray[np.bool_]:
+    """Where a later tile may give the value. A tile that was clipped or reprojected has a collar of
+    0 over its neighbours' pixels. `zero` is what a stored 0 is read as."""
+    return np.isnan(values) | (values == zero)
 
 
 def mosaics(tiles: Sequence[tuple[BandFile, Grid]], near: Grid | None = None) -> list[Mosaic]:

@@ -22,7 +22,7 @@ from gee_agb.geo.grid import (
     same_crs,
     transformer,
 )
-from gee_agb.geo.mosaic import Mosaic, mosaics
+from gee_agb.geo.mosaic import Mosaic, mosaics, open_to_next
 from gee_agb.geo.rasters import Floats, IsNeeded, OpenFiles, open_soon
 
 # Between projections, points this far apart are transformed and the rest interpolated, which is
@@ -58,9 +58,13 @@ class GridReader:
         not `wanted` may get any value."""
         values = None
         for mosaic, reach in self._mosaics(band):
-            if reach.overlap(window) and (values is None or np.isnan(values).any()):
+            if not reach.overlap(window):
+                continue
+            if values is None:
+                values = self._read(mosaic, window, resampling, before, wanted)
+            elif (gaps := open_to_next(values, band.offset)).any():
                 part = self._read(mosaic, window, resampling, before, wanted)
-                values = part if values is None else np.where(np.isnan(values), part, values)
+                values = np.where(gaps & ~np.isnan(part), part, values)
         return _nothing(window) if values is None else values
 
     def open_soon(self, bands: Iterable[BandFile]) -> None:

@@ -132,7 +132,7 @@ class Inputs:
                 }
             if (fault := self._fault(values, about)) and not _is_all_cloud(bands[names[0]], fault):
                 stored = {about[n].band or n: self._as_stored(n, one) for n, one in values.items()}
-                likely = likely_flags(stored)
+                likely = likely_flags(stored, read_header(bands[names[0]].path).dtype)
                 advice = (
                     f"The flags {likely} fit these values."
                     if likely
@@ -185,6 +185,7 @@ class Inputs:
             return
         ask = f"Give --raster-unit {name}=ft for feet, or --raster-unit {name}=m for metres."
         if not LAND_M[0] < (middle := np.median(values)) < LAND_M[1]:
+            ask += " The units dm and cm are known too."
             raise SourceError(
                 f"The heights in {band.path} are about {middle:g}, which cannot be metres. {ask}"
             )

@@ -65,6 +65,11 @@ def own_mask(asked: MaskSettings, grid: Grid, outline: shapely.Geometry) -> Fore
     extent = shapely.union_all([shapely.box(*grid.bounds_of(part)) for part in parts])
     if (covered := (extent & outline).area / outline.area) == 0:
         raise SourceError(f"The mask {name} lies wholly outside the map.")
+    if not values and (count := len(read_header(source.path).indexes)) > 1:
+        raise SettingError(
+            f"The mask {name} has {count} bands. Give --mask-values 1 if its first band is 1 in "
+            "forest, or save the band that you mean as a file of its own."
+        )
     forest = class_codes(values) or _only_class(
         name, source, spanning(grid.north_up(), outline.bounds)
     )
@@ -81,11 +86,19 @@ def _keeping_zero(tile: BandFile) -> dict[str, Any]:
 
 
 def class_codes(values: Sequence[str]) -> tuple[int, ...]:
+    """Whole numbers, and ranges of them such as 30-100 for a map of tree cover."""
+
+    def codes(text: str) -> range:
+        ends = re.fullmatch(r"\s*(\d{1,4}) ?- ?(\d{1,4})\s*", text)
+        first, last = sorted(map(int, ends.groups() if ends else (text, text)))
+        return range(first, last + 1)
+
     try:
-        return tuple(map(int, values))
+        return tuple(code for text in values for code in codes(text))
     except ValueError:
         raise SettingError(
-            f"A raster's classes are whole numbers, so --mask-values cannot be {listing(values)}."
+            "A raster's classes are whole numbers, or ranges such as 30-100, so --mask-values "
+            f"cannot be {listing(values)}."
         ) from None
 
 

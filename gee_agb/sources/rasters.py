@@ -4,7 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from gee_agb.features.sensors import OPTICAL_BANDS, PRODUCTS, SENSORS, sensor_na
 from gee_agb.features.settings import SourceSettings
 from gee_agb.files import matching
 from gee_agb.geo.bands import BandFile, Optical, is_named
+from gee_agb.geo.grid import Grid
 from gee_agb.geo.headers import (
     Header,
     NotTiles,
@@ -28,11 +29,13 @@ from gee_agb.geo.mosaic import are_stacked
 from gee_agb.geo.rasters import raster_paths, split_path
 from gee_agb.sources.reflectance import (
     AS_STORED,
+    ESA_OFFSET,
     LANDSAT,
     TIMES_10000,
     Scaling,
     band_name,
     scaling_of,
+    tiles_without_esa_offset,
 )
 from gee_agb.sources.request import Request
 
@@ -41,7 +44,7 @@ log = logging.getLogger(__name__)
 # A sample table has these columns already.
 RESERVED = {"plot_id", "lon", "lat", "status", "agb_mg_ha", "volume_m3_ha", "valid_fraction"}
 NAME_THEM = "Name its bands, as in --raster NAME=FILE or --raster NAME1,NAME2=FILE."
-BAND_NUMBER = re.compile(r"(?:^|[_. -])((?:SR_)?B(?:\d\d?|8A))(?=[_. -]|$)", re.IGNORECASE)
+BAND_NUMBER = re.compile(r"(?:^|[_. -])((?:SR_)?B(?:\d\d?|8A))(?=[_., -]|$)", re.IGNORECASE)
 LANDSAT_IN_NAME = re.compile(r"(?:^|[^A-Z])(?:L[CTE]0|LANDSAT[-_ ]?|L)([5789])(?!\d)")
 MOST_WITNESSES = 4  # enough to reach the near infrared
 
@@ -73,9 +76,10 @@ def find_rasters(request: Request) -> tuple[dict[str, BandFile], list[str]]:
         if not stated[band.name].is_all:
             tiles = [t.model_copy(update={"witnesses": witnesses.get(t.path, ())}) for t in tiles]
         rasters[band.name] = _joined(band, tiles)
-    for band in (band for band in bands if band.name in optical):
-        if rasters[band.name].is_checked:
-            rasters |= _as_reflectance(band, rasters, optical, product, request)
+    checked = [band for band in bands if band.name in optical and rasters[band.name].is_checked]
+    spared = _spared_from_offset(checked, rasters, optical, product, request)
+    for band in checked:
+        rasters |= _as_reflectance(band, rasters, optical, product, request, spared)
     _say_reading(rasters)
     is_paletted = (b.tiles[0][0].colours[b.tiles[0][1] - 1] == ColorInterp.palette for b in bands)
     return rasters, [band.name for band, is_so in zip(bands, is_paletted, strict=True) if is_so]
@@ -261,12 +265,39 @@ def _optical_names(bands: list[_Band], product: str, settings: SourceSettings) -
     return dict.fromkeys(numbered, "") | found
 
 
+def _spared_from_offset(
+    bands: list[_Band],
+    rasters: dict[str, BandFile],
+    optical: dict[str, str],
+    product: str,
+    request: Request,
+) -> set[Grid]:
+    """The tiles that do not hold ESA's offset, where others do."""
+    stated = request.settings.reflectance_offset
+    unstated = replace(request.settings, reflectance_offset=None)
+    found = {}
+    for band in bands:
+        role, whole = optical[band.name], rasters[band.name]
+        if role in ("red", "nir") and whole.more_tiles and stated in (None, ESA_OFFSET):
+            convention = _convention(band.name, product, request) or TIMES_10000
+            scalings = {h.path: scaling_of(h, n, unstated, convention) for h, n in band.tiles}
+            scales = {path: one[0] for path, one in scalings.items() if one and not one[1]}
+            if len(scales) == len(scalings):
+                found[role] = whole.with_each(lambda t, s=scales: {"scale": s[t.path]})  # type: ignore[misc]
+    return (
+        tiles_without_esa_offset(found["red"], found.get("nir"), stated)
+        if "red" in found
+        else set()
+    )
+
+
 def _as_reflectance(
     band: _Band,
     rasters: dict[str, BandFile],
     optical: dict[str, str],
     product: str,
     request: Request,
+    spared: Collection[Grid],
 ) -> dict[str, BandFile]:
     """The band as one of reflectance and, if it has a number for a name, its second name too.
 
@@ -285,6 +316,8 @@ def _as_reflectance(
     own, second = [], []
     for (header, index), tile in zip(band.tiles, rasters[band.name].tiles(), strict=True):
         scaling = scaling_of(header, index, settings, convention)
+        if scaling and header.grid in spared:
+            scaling = scaling[0], 0.0
         is_offset_known = settings.reflectance_offset is not None or bool(tile.offset)
         about = Optical(band=role, scaling=scaling, is_offset_known=is_offset_known)
         as_stored = tile.model_copy(

@@ -11,7 +11,8 @@ from gee_agb.errors import SourceError
 from gee_agb.features.sensors import OPTICAL_BANDS, PRODUCTS, SENSORS
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import Scene
-from gee_agb.geo.bands import TERMS
+from gee_agb.geo.bands import TERMS, BandFile
+from gee_agb.geo.grid import Grid
 from gee_agb.geo.headers import Header
 from gee_agb.geo.rasters import patches
 from gee_agb.parallel import run_tasks, usable_cores
@@ -35,7 +36,7 @@ SCL_VEGETATION = 4
 
 def band_name(label: str, product: str = "") -> str | None:
     """Our name for a band that is labelled `red`, `swir16` or, in a known product, `B04`."""
-    plain = re.sub(r"^(?:sr_)?b0?(?=\d)", "b", label.strip().lower())
+    plain = re.sub(r"^(?:sr_)?b0?(?=\d)", "b", label.partition(",")[0].strip().lower())
     names = {name: name for name in OPTICAL_BANDS} | TERMS["band_names"]
     names["nir08"] = "nir_narrow" if product.startswith("s2") else "nir"
     for name, band in PRODUCTS[product].bands.items() if product else ():
@@ -89,9 +90,11 @@ def fault_in(
     return None
 
 
-def likely_flags(stored: Mapping[str, np.ndarray]) -> str | None:
+def likely_flags(stored: Mapping[str, np.ndarray], dtype: str) -> str | None:
     """The flags of the first usual scaling that makes these stored values look like forest."""
     for scale, offset in USUAL_SCALINGS:
+        if scale == 1 / 255 and dtype.startswith("float"):  # small floats are percentages
+            continue
         bands = {name: values * scale + offset for name, values in stored.items()}
         brightest = max(np.median(values) for values in bands.values())
         if not fault_in(bands, False, True) and brightest > (0.08 if "nir" in bands else 0.01):
@@ -108,7 +111,7 @@ def with_esa_offset(scenes: list[Scene], stated: float | None) -> list[Scene]:
     if stated not in (None, ESA_OFFSET):
         return scenes
     chosen = [s for s in scenes if s.product.startswith("s2") and "red" in s.files]
-    looks = run_tasks("Looking at the scenes", chosen, _look, usable_cores())
+    looks = run_tasks("Looking at the scenes", [s.files for s in chosen], _look, usable_cores())
     seen = dict(zip((scene.id for scene in chosen), looks, strict=True))
     tagged = {scene.id for scene in chosen if scene.files["red"].offset}
     with_offset = {name for name in tagged if seen[name] != "dark"}
@@ -146,11 +149,40 @@ def _ask_about_offset(untagged: set[str], wrongly_tagged: set[str]) -> None:
         )
 
 
-def _look(scene: Scene) -> str:
+def tiles_without_esa_offset(
+    red: BandFile, nir: BandFile | None, stated: float | None
+) -> set[Grid]:
+    """The tiles that a stated offset must spare. Tiles of one raster may come from products of
+    several years, and a check of all the pixels together sees only the darkest tile.
+
+    The bands hold reflectance, with no offset of their own.
+    """
+
+    def as_numbers(tile: BandFile) -> BandFile:
+        return tile.model_copy(update={"scale": tile.scale / TIMES_10000[0]})
+
+    beside = {tile.grid: {"nir": as_numbers(tile)} for tile in nir.tiles()} if nir else {}
+    files = [{"red": as_numbers(tile)} | beside.get(tile.grid, {}) for tile in red.tiles()]
+    looks = run_tasks("Looking at the tiles", files, _look, usable_cores())
+    if not {"dark", "bright plants"} <= set(looks):
+        return set()
+    if stated is None:
+        raise SourceError(
+            f"{files[looks.index('bright plants')]['red'].path} has nothing as dark as forest in "
+            "red, unlike other tiles, so it seems to hold the 1000 that ESA adds to Sentinel-2 "
+            "values. If so add --reflectance-offset -0.1, which is applied only to such tiles; if "
+            "the land is that bright, --reflectance-offset 0."
+        )
+    log.info("The offset is not applied to %d tile(s) with dark pixels.", looks.count("dark"))
+    dark = (tile.grid for tile, look in zip(red.tiles(), looks, strict=True) if look == "dark")
+    return set(filter(None, dark))
+
+
+def _look(files: Mapping[str, BandFile]) -> str:
     """Whether a scene is "dark", "bright", "bright plants" or "empty" in red, before any offset."""
 
     def squares(name: str, across: int) -> Iterator[np.ndarray]:
-        band = scene.files[name].model_copy(update={"offset": 0.0})
+        band = files[name].model_copy(update={"offset": 0.0})
         return (one * TIMES_10000[0] for one in patches(band, across))
 
     def is_dark(red: np.ndarray, share: float) -> bool:
@@ -161,9 +193,9 @@ def _look(scene: Scene) -> str:
     red = np.concatenate(list(squares("red", 8)))
     if np.isnan(red).all() or is_dark(red, 0.005):
         return "empty" if np.isnan(red).all() else "dark"
-    if "scl" in scene.files:
-        is_plant = np.concatenate(list(patches(scene.files["scl"], 8))) == SCL_VEGETATION
-    elif "nir" in scene.files and len(nir := np.concatenate(list(squares("nir", 8)))) == len(red):
+    if "scl" in files:
+        is_plant = np.concatenate(list(patches(files["scl"], 8))) == SCL_VEGETATION
+    elif "nir" in files and len(nir := np.concatenate(list(squares("nir", 8)))) == len(red):
         is_plant = nir - red > 0.15  # cloud and snow are equally bright in both
     else:
         return "bright"

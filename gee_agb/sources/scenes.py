@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ from gee_agb.sources.reflectance import ESA_OFFSET, Scaling, band_name, scaling_
 log = logging.getLogger(__name__)
 
 _DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.:/年]?(\d\d)[-_.:/月]?(\d\d)(?!\d{1,5}(?!\d))")
+_DAY_OF_YEAR = re.compile(r"doy((?:19|20)\d\d)([0-3]\d\d)")  # as NASA's AppEEARS names files
 _DAY_TAGS = ("ACQUISITION_DATE", "DATE_ACQUIRED", "SENSING_TIME")
 _BAND_IN_NAME = re.compile(r"(?:^|[_.-])((?:SR_)?B\d[\dA]?|SCL|QA60|QA_PIXEL|QA_RADSAT)(?=[_.-]|$)")
 _SIZE_IN_NAME = re.compile(r"R?\d0M\b|_\d0M(?=_)")
@@ -264,4 +265,6 @@ def day_in(text: str) -> date | None:
     for year, month, day in _DAY.findall(text):
         with contextlib.suppress(ValueError):
             return date(int(year), int(month), int(day))
+    if found := _DAY_OF_YEAR.search(text):
+        return date(int(found[1]), 1, 1) + timedelta(int(found[2]) - 1)
     return None

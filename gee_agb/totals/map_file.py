@@ -39,6 +39,8 @@ TILE_PIXELS = 1 << 20
 WIDEST_TILE_M = 1_000_000  # pixel areas are interpolated across a tile
 MOST_A_HECTARE = 2500  # Mg or m³; no forest has more over a whole pixel
 FEW_CODES = 8  # more different impossible values than this are measurements, and not codes
+MOST_IMPOSSIBLE = 0.005  # the share of a total that may come from impossible values, unasked
+_DOUBLINGS = 128  # reach beyond any float32
 
 
 class Oddities(NamedTuple):
@@ -47,6 +49,9 @@ class Oddities(NamedTuple):
     negative_ha: float = 0.0
     negative_total: float = 0.0
     values: frozenset[float] = frozenset()  # a few more than FEW_CODES at most
+    # What values of 1 to 2 times MOST_A_HECTARE add up to, whatever their sign; then those of 2 to
+    # 4 times, and so on.
+    large: np.ndarray = np.zeros(_DOUBLINGS)
 
     @classmethod
     def of(cls, values: Pixels, areas: np.ndarray) -> "Oddities":
@@ -58,9 +63,11 @@ class Oddities(NamedTuple):
             for odd in (is_negative, values > MOST_A_HECTARE)
         )
         area = areas[is_negative]
-        return cls(
-            area.sum(), area @ values[is_negative], frozenset([*low.tolist(), *high.tolist()])
-        )
+        sizes = np.abs(values[is_large := np.abs(values) > MOST_A_HECTARE])
+        doublings = np.log2(sizes / MOST_A_HECTARE).astype(int)
+        large = np.bincount(doublings, areas[is_large] * sizes, _DOUBLINGS)
+        odd = frozenset([*low.tolist(), *high.tolist()])
+        return cls(area.sum(), area @ values[is_negative], odd, large)
 
 
 class MapFile:
@@ -197,10 +204,11 @@ class MapFile:
             status[~inside], values[~inside] = Status.OUTSIDE, np.nan
         return values, status
 
-    def check_values(self, spread: Pixels, oddities: Sequence[Oddities]) -> None:
+    def check_values(self, spread: Pixels, oddities: Sequence[Oddities], total: float = 0) -> None:
         """Ask about values that may stand for no data, and note any that are truly negative.
 
-        `spread` has pixels from all over the map, and `oddities` cover every pixel.
+        `spread` has pixels from all over the map, and `oddities` cover every pixel. `total` is the
+        map's sum, if it is known.
         """
         refuse_changed(self.files())
         odd = np.array(sorted(frozenset().union(*(one.values for one in oddities))))
@@ -213,6 +221,7 @@ class MapFile:
             far = suspect_values(stored(spread.ravel() / self.quantity.factor), zero_is_true=True)
             if suspects := sorted({*far, *np.concatenate([[], *codes]).tolist()}):
                 raise self._question(suspects)
+            self._refuse_outliers(spread, oddities, odd, total)
         middle = np.nanmedian(spread) if self.quantity.target and not np.isnan(spread).all() else 0
         if middle > MOST_A_HECTARE:
             raise SourceError(
@@ -226,17 +235,35 @@ class MapFile:
                 f"and add {number(total)} to the total."
             )
 
-    def _question(self, suspects: list[float]) -> SourceError:
-        def flag(*items: float | str) -> str:
-            words = (one if isinstance(one, str) else f"{one:.10g}" for one in items)
-            return f"--map-nodata {','.join(words)}"
+    def _refuse_outliers(
+        self, spread: Pixels, oddities: Sequence[Oddities], odd: np.ndarray, total: float
+    ) -> None:
+        """A few pixels that no forest could have, in any unit, must not make the total."""
+        sizes = np.abs(spread[np.abs(spread) > 0])
+        usual = np.quantile(sizes, 0.9) if len(sizes) else 0
+        first = math.ceil(math.log2(max(10 * usual / MOST_A_HECTARE, 1)))
+        if sum(one.large[first:].sum() for one in oddities) <= MOST_IMPOSSIBLE * abs(total):
+            return
+        far = odd[np.abs(odd) >= MOST_A_HECTARE * 2.0**first]
+        stored = as_stored(self.band, far / self.quantity.factor)
+        if 0 < len(far) <= FEW_CODES and len(odd) <= FEW_CODES:
+            raise self._question(stored.tolist())
+        raise SourceError(
+            f"{self.path} has values such as {odd[np.abs(odd).argmax()]:g}, where nine in ten are "
+            f"under {usual:g}. Such values arise when a map is resampled before its nodata value "
+            "is declared. Declare that value in the original file, and resample it again. If they "
+            f"are true values, give {self._flag_to_keep()}."
+        )
 
-        kept = [*self._stated.values, *at_risk_from_none(self.band)]
+    def _question(self, suspects: list[float]) -> SourceError:
         return SourceError(
             f"{self.path} has pixels of {listing(f'{value:g}' for value in suspects)}, which are "
-            f"unlike all its other values. Give {flag(*self._stated.values, *suspects)} if they "
-            f"stand for no data, or {flag(*kept, 'none')} if they are true values."
+            f"unlike all its other values. Give {_flag(*self._stated.values, *suspects)} if they "
+            f"stand for no data, or {self._flag_to_keep()} if they are true values."
         )
+
+    def _flag_to_keep(self) -> str:
+        return _flag(*self._stated.values, *at_risk_from_none(self.band), "none")
 
     def _tile(self, header: Header, index: int) -> BandFile:
         band = header.band(index, self._stated)
@@ -293,6 +320,11 @@ class MapFile:
             raise self.stale("their bands differ")
 
 
+def _flag(*items: float | str) -> str:
+    words = (one if isinstance(one, str) else f"{one:.10g}" for one in items)
+    return f"--map-nodata {','.join(words)}"
+
+
 def _value_index(header: Header, asked: int | None) -> int:
     count = len(header.indexes)
     index = asked or (1 if count == 1 or header.descriptions[0] == "prediction" else None)
@@ -309,7 +341,9 @@ def _quantity(headers: Sequence[Header], index: int, asked: str | None) -> Quant
     stated = {quantity_in(unit): unit for header in headers if (unit := header.units[index - 1])}
     if len(stated) > 1:
         raise SourceError(f"The map's tiles are in different units: {listing(stated.values())}.")
-    if asked and stated and quantity_in(asked) not in stated:
+    if asked and not any(one.total_unit or one.unit in TERMS["lengths"] for one in stated):
+        return quantity_in(asked)  # the file's words for its unit are not known here
+    if asked and quantity_in(asked) not in stated:
         raise SettingError(
             f"{headers[0].path} is in {listing(stated.values())}, not {asked}. Drop --map-unit."
         )

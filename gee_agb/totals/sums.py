@@ -11,7 +11,7 @@ import rasterio
 
 from gee_agb.errors import SourceError
 from gee_agb.geo.grid import Grid, Indices, Pixels, Window, pixel_areas_ha
-from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, run_sums
+from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, TOTAL, run_sums
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.parallel import run_tasks
@@ -152,7 +152,7 @@ def sum_map(
         oddities = run_tasks(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
     sums = tally.finish()
     _check(source, sums.region)
-    source.check_values(sums.preview.stored, oddities)
+    source.check_values(sums.preview.stored, oddities, sums.region[TOTAL])
     return sums
 
 
@@ -183,6 +183,11 @@ def _check(source: MapFile, region: Floats) -> None:
         or (source.has_status and sum(counts.values()) != region[IN_REGION])
     ):
         raise source.stale("pixels have been added or removed")
+    if not region[PREDICTED] and source.mask and source.is_clipped:
+        raise SourceError(
+            f"{source.path} has no pixel with a value inside the mask {source.mask.name}. Check "
+            "--mask and --mask-values."
+        )
     if not region[PREDICTED]:
         raise SourceError(f"{source.path} has no pixel with a value.")
     if not np.isfinite(region).all():

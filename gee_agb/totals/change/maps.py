@@ -12,7 +12,7 @@ from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import Indices, Pixels, Window, overlap, pixel_areas_ha
 from gee_agb.geo.resample import Resampler
 from gee_agb.kernels import two_dates
-from gee_agb.kernels.run_sums import BLANK_HA, PREDICTED_HA
+from gee_agb.kernels.run_sums import BLANK_HA, PREDICTED_HA, TOTAL
 from gee_agb.mapping.job import Tile
 from gee_agb.mapping.manifest import Band, ChangeFacts, Manifest
 from gee_agb.models.arrays import Floats
@@ -212,8 +212,9 @@ class Subtraction:
     def finish(self, has_sample: bool) -> PairSums:
         """A probability sample corrects whatever the maps' blanks hide, so it needs no answer."""
         pair, (before, after) = self._pair, (tally.finish() for tally in self._tallies)
-        for source, seen in zip(pair.maps, self._seen, strict=True):
-            source.check_values(np.concatenate([one[0] for one in seen]), [one[1] for one in seen])
+        for source, seen, sums in zip(pair.maps, self._seen, (before, after), strict=True):
+            spread = np.concatenate([one[0] for one in seen])
+            source.check_values(spread, [one[1] for one in seen], sums.region[TOTAL])
         parts = np.sum([self._parts[tile] for tile in sorted(self._parts)], axis=0)
         if not before.region[PREDICTED_HA]:
             raise SourceError(f"{listing(one.path for one in pair.maps)} share no mapped pixel.")
