@@ -23,6 +23,15 @@ class NoImagery(SourceError):
     """The source has no scene or file of the dates that were asked for."""
 
 
+class NoLayer(SourceError):
+    """A dataset has no edition for the year that was asked for, or is not there at all."""
+
+    def __init__(self, message: str, layer: str = "", year: int | None = None) -> None:
+        super().__init__(message)
+        self.layer = layer
+        self.reason = f"there is none for {year}" if year else "the source does not have it"
+
+
 class ModelError(AgbError):
     """A model cannot be fitted, opened or applied."""
 

@@ -107,6 +107,28 @@ class World:
                 {f"A{n:02}": layer[f"embedding_{n:02}"] for n in range(64)},
             ),
         }
+        community, stock = "projects/sat-io/open-datasets", layer["biomass_cci"]
+        tenths = self.wide_band((self.layers["biomass_ctrees"] * 10).astype("int16"))
+        yearly |= {
+            "ESA/CCI/Above_Ground_Biomass/V6_0": ((2020,), {"agb": stock}),
+            f"{community}/CTREES-GLOBAL-AGB-100M": ((2020,), {"agb": tenths}),
+            f"{community}/GLAD/GEDI_V27": ((2019,), {"b1": layer["canopy_height_glad"]}),
+            f"{community}/facebook/meta-canopy-height": (
+                (2020,),
+                {"b1": layer["canopy_height_meta"]},
+            ),
+            "LARSE/GEDI/GEDI04_D_002": (
+                (2019,),
+                {"rh98": layer["canopy_height_eth"], "agbd": stock},
+            ),
+        }
+        service.add_image("LARSE/GEDI/GEDI04_B_002", {"MU": stock})
+        service.add_image(
+            "users/nlang/ETH_GlobalCanopyHeight_2020_10m_v1", {"b1": layer["canopy_height_eth"]}
+        )
+        service.add_image(
+            "UMD/hansen/global_forest_change_2025_v1_13", {"lossyear": layer["lossyear"]}
+        )
         for asset, (years, bands) in yearly.items():
             for one in years:
                 service.add_scene(asset, str(one), date(one, 1, 1), bands)
@@ -201,6 +223,13 @@ class World:
             "landcover": np.where(kind > 0, 10, 40).astype("uint8"),
             "forest_type": kind,
             "forest_type_modis": np.where(kind > 0, kind, 12).astype("uint8"),
+            "lossyear": np.where(kind > 0, 0, np.arange(len(kind)) % 26).astype("uint8"),
+            "canopy_height_glad": np.where(quality == 255, agb // 8, 101).astype("float32"),
+            **{f"canopy_height_{by}": (agb / 8).astype("float32") for by in ("eth", "meta")},
+            **{
+                f"biomass_{by}": agb.round().astype("float32")
+                for by in ("cci", "ctrees", "gedi_1km")
+            },
         }
 
     def wide_band(self, values):

@@ -9,6 +9,8 @@ from gee_agb.features.forest_type import classify
 from gee_agb.features.indices import INDICES, awesome_indices
 from gee_agb.features.layers import (
     GLCM_MEASURES,
+    Constant,
+    Filled,
     FocalMean,
     Glcm,
     Layer,
@@ -20,9 +22,16 @@ from gee_agb.features.layers import (
     as_layer,
     walk,
 )
-from gee_agb.features.optical import Composite, lacking_bands
+from gee_agb.features.optical import Composite, lacking_bands, over_time
+from gee_agb.features.published import check_date, without_codes, years_since_loss
 from gee_agb.features.radar import palsar_db
-from gee_agb.features.sensors import CLASS_DATASETS, DATASETS, OPTICAL_BANDS, SENSORS, dataset_band
+from gee_agb.features.sensors import (
+    CLASS_DATASETS,
+    DATASETS,
+    OPTICAL_BANDS,
+    SENSORS,
+    dataset_band,
+)
 from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Scene, Stack
 from gee_agb.features.terrain import TERRAIN_FEATURES, Terrain
 from gee_agb.formula import Formula
@@ -33,6 +42,7 @@ DEEPEST = 40  # formulas that are built on each other
 WINDOWS = range(3, MAX_WINDOW + 1, 2)
 
 WINDOW_MEAN = re.compile(r"(.+)_mean_(\d+)", re.IGNORECASE)
+OVER_TIME = re.compile(r"(.+)_(sd|p\d+)", re.IGNORECASE)
 TEXTURE = re.compile(r"(.+)_glcm_([a-z]+)_(\d+)", re.IGNORECASE)
 
 
@@ -63,8 +73,23 @@ class Catalogue:
         self._depths: dict[str, int] = {}  # the longest chain of features below each
         self._greys: dict[str, Layer] = {}
         self._being_built: list[str] = []
+        self._filled: dict[str, Layer] = {}
+        self._of_one_scene: dict[tuple[str, Composite], Layer] = {}
+        self._radar = {name: SceneBand(name) for name in ("vv", "vh")}
 
     def layer(self, name: str) -> Layer:
+        """The feature as a model sees it, so with any gaps filled as the recipe says."""
+        name, fills = self.spelling(name), self.stack.recipe.fills
+        if name not in fills:
+            return self.unfilled(name)
+        if name not in self._filled:
+            fill = Constant(fills[name])
+            is_absent = name in self.stack.absent
+            self._filled[name] = fill if is_absent else Filled(self.unfilled(name), fill)
+        return self._filled[name]
+
+    def unfilled(self, name: str) -> Layer:
+        """What other features are made of: a filled gap in the heights would be a cliff."""
         name = self.spelling(name)
         depth = self._depths.get(name, 0)
         for steps, user in enumerate(reversed(self._being_built), start=1):
@@ -101,7 +126,11 @@ class Catalogue:
             return name
         if known := self._own_names.get(name.casefold()):
             return known
-        if derived := TEXTURE.fullmatch(name) or WINDOW_MEAN.fullmatch(name):
+        if (
+            derived := TEXTURE.fullmatch(name)
+            or WINDOW_MEAN.fullmatch(name)
+            or OVER_TIME.fullmatch(name)
+        ):
             return self.spelling(derived[1]) + name[derived.end(1) :].lower()
         return re.sub(r"^bio0(\d)$", r"bio\1", name.lower())
 
@@ -110,6 +139,7 @@ class Catalogue:
         optical = [*OPTICAL_BANDS, *INDICES, *self.stack.recipe.formulas, "n_clear"]
         seasons = [f"{s}_{name}" for s in self.composites if s != OPTICAL for name in optical]
         others = ["hh", "hv", "vv", "vh", "elevation", *TERRAIN_FEATURES, *DATASETS]
+        others.append("years_since_loss")
         others += self.stack.stored.bands if self.stack.stored else ()
         return list(dict.fromkeys([*self.stack.rasters, *optical, *seasons, *others]))
 
@@ -120,7 +150,7 @@ class Catalogue:
 
     @cached_property
     def terrain(self) -> Terrain:
-        return Terrain(self.layer("elevation"), self.stack.grid)
+        return Terrain(self.unfilled("elevation"), self.stack.grid)
 
     def _build(self, name: str) -> Layer:
         recipe, on_server = self.stack.recipe, self.stack.is_on_server
@@ -136,6 +166,10 @@ class Catalogue:
             return self._texture(name, texture[1], texture[2], int(texture[3]))
         if mean := WINDOW_MEAN.fullmatch(name):
             return FocalMean(self._averageable(mean[1]), _checked_window(name, int(mean[2])))
+        if (statistic := OVER_TIME.fullmatch(name)) and not self._formula_text(name):
+            return self._over_time(name, statistic[1], statistic[2])
+        if name == "years_since_loss":
+            return self._years_since_loss()
         if name == "elevation":
             return self._elevation()
         if name in TERRAIN_FEATURES:
@@ -145,7 +179,7 @@ class Catalogue:
             quality = self.layer("palsar_qa") if self.has("palsar_qa") else None
             return palsar_db(self.layer(f"{name}_dn"), quality, recipe.lee_window, recipe.lee_looks)
         if name in ("vv", "vh") and RADAR in self.stack.series:
-            return OverScenes("median", RADAR, SceneBand(name))
+            return OverScenes("median", RADAR, self._radar[name])
         season, _, rest = name.partition("_")
         if season in self.composites and rest:
             return self._optical(rest, season)
@@ -153,16 +187,58 @@ class Catalogue:
 
     def _raster(self, name: str) -> Layer:
         source = self.stack.rasters.get(name) or dataset_band(name, self.stack.year)
+        check_date(name, self.stack.year)
         self.rasters[name] = source
         if self.is_class(name) or is_direction(name):
             return Raster(name, "nearest")
-        return Raster(name, "bilinear" if is_named(name, "elevation") else "mean")
+        return without_codes(
+            name, Raster(name, "bilinear" if is_named(name, "elevation") else "mean")
+        )
+
+    def _years_since_loss(self) -> Layer:
+        year = self.stack.year
+        if not (self.stack.is_on_server or "lossyear" in self._own_names):
+            raise UnknownFeature(
+                "'years_since_loss' needs the year of each loss: add --raster lossyear=FILE."
+            )
+        if year is None:
+            raise UnknownFeature(
+                "'years_since_loss' counts up to the map's year. Give it with --year."
+            )
+        source = self.stack.rasters.get("lossyear")
+        if isinstance(source, AssetBand) and source.asset == DATASETS["lossyear"][0].asset:
+            dataset_band("lossyear", year)  # a model's own record may end before this year
+        return years_since_loss(self.unfilled("lossyear"), year)
+
+    def _over_time(self, name: str, base: str, statistic: str) -> Layer:
+        if statistic != "sd" and int(statistic[1:]) > 100:
+            raise SettingError(f"'{name}': a percentile is from p0 to p100.")
+        if base in self._radar and RADAR in self.stack.series:
+            return over_time(statistic, RADAR, self._radar[base])
+        season, _, rest = base.partition("_")
+        season, base = (season, rest) if season in self.composites and rest else (OPTICAL, base)
+        if (composite := self.composites.get(season)) is None:
+            needs = "its dates with --start and --end" if self.stack.is_on_server else "--scenes"
+            raise UnknownFeature(
+                f"'{name}' is a statistic over time, and needs imagery: give {needs}."
+            )
+        if not self._is_spectral(base):
+            if not self.has(base):
+                raise self._unknown(base)
+            raise UnknownFeature(
+                f"'{name}': only a band or an index of the scenes has statistics over time, and "
+                f"'{base}' is neither."
+            )
+        self._optical(base, season)  # raises if the scenes lack a band
+        if base in OPTICAL_BANDS:
+            return composite.over_time(base, statistic)
+        return over_time(statistic, season, self._in_scene(base, composite))
 
     def _elevation(self) -> Layer:
         dems = [name for name in self.stack.rasters if is_named(name, "elevation")]
         if len(dems) != 1:
             raise UnknownFeature("Terrain needs heights in metres: add --raster elevation=FILE.")
-        return self.layer(dems[0])
+        return self.unfilled(dems[0])
 
     def _optical(self, name: str, season: str) -> Layer:
         composite = self.composites.get(season)
@@ -176,7 +252,12 @@ class Catalogue:
 
     def _index(self, name: str, season: str) -> Layer:
         composite = self.composites.get(season)
-        if self.stack.recipe.indices == "scene" and composite and self._is_spectral(name):
+        recipe = self.stack.recipe  # a medoid's indices are those of one scene already
+        if (
+            (recipe.indices, recipe.composite) == ("scene", "median")
+            and composite
+            and self._is_spectral(name)
+        ):
             self._on_composite(name, season)  # raises if the scenes lack a band
             return composite.median(self._in_scene(name, composite))
         return self._on_composite(name, season)
@@ -202,9 +283,11 @@ class Catalogue:
     def _in_scene(self, name: str, composite: Composite) -> Layer:
         if name in OPTICAL_BANDS:
             return composite.in_scene(name)
-        formula = self._formula(name)
-        terms = {term: self._in_scene(self.spelling(term), composite) for term in formula.names}
-        return as_layer(formula.evaluate(terms))
+        if (name, composite) not in self._of_one_scene:  # so that its statistics share one sort
+            formula = self._formula(name)
+            terms = {term: self._in_scene(self.spelling(term), composite) for term in formula.names}
+            self._of_one_scene[name, composite] = as_layer(formula.evaluate(terms))
+        return self._of_one_scene[name, composite]
 
     def _is_spectral(self, name: str, seen: tuple[str, ...] = ()) -> bool:
         """Whether one scene's bands are enough to compute it."""
@@ -253,7 +336,7 @@ class Catalogue:
             raise SettingError(
                 f"'{name}' holds class codes, which cannot be averaged or used in a formula."
             )
-        return self.layer(name)
+        return self.unfilled(name)
 
     def _averageable(self, name: str) -> Layer:
         if is_direction(name):

@@ -21,6 +21,7 @@ INDICES = {
     "msi": "swir1 / nir",
     "msi_inverse": "nir / swir1",  # what the Hunan study calls MSI
     "ndwi": "(green - nir) / (green + nir)",
+    "ndmi": "(nir - swir1) / (nir + swir1)",
     "tvi": "sqrt(ndvi + 0.5)",
     "arvi": "(nir - (2 * red - blue)) / (nir + (2 * red - blue))",
     "sarvi": "1.5 * (nir - (2 * red - blue)) / (nir + (2 * red - blue) + 0.5)",

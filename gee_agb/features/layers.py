@@ -192,11 +192,31 @@ class Passes(Layer):
 
 @dataclass(frozen=True, eq=False)
 class OverScenes(Layer):
-    """The median, or the count, of `layer`'s unmasked float32 values over a series of scenes."""
+    """A statistic of `layer`'s unmasked float32 values over a series of scenes.
 
-    statistic: Literal["median", "count"]
+    `sd` divides by their number, so it is 0 for one value. The last two have classes of their own.
+    """
+
+    statistic: Literal["median", "count", "sd", "percentile", "medoid"]
     series: str
     layer: Layer
+
+
+@dataclass(frozen=True, eq=False)
+class Percentile(OverScenes):
+    """By NumPy's usual rule: in a straight line between the two nearest of the sorted values."""
+
+    percent: float
+
+
+@dataclass(frozen=True, eq=False)
+class Medoid(OverScenes):
+    """`layer` in the scene whose `bands` are nearest, by squared distance, to their own medians.
+
+    That scene must have all of `bands`. In a tie it is the earliest.
+    """
+
+    bands: tuple[Layer, ...]
 
 
 @dataclass(frozen=True, eq=False)

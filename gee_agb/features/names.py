@@ -1,13 +1,23 @@
 """Which features a list of names and patterns asks for, what each one means, and its unit."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gee_agb.errors import SettingError
-from gee_agb.features.catalogue import WINDOW_MEAN, WINDOWS, Catalogue, UnknownFeature, is_direction
+from gee_agb.features.catalogue import (
+    OVER_TIME,
+    WINDOW_MEAN,
+    WINDOWS,
+    Catalogue,
+    UnknownFeature,
+    is_direction,
+)
+from gee_agb.features.default import DEFAULT, added_layers
 from gee_agb.features.indices import DEFAULT_INDICES, INDICES
 from gee_agb.features.layers import GLCM_MEASURES
+from gee_agb.features.published import NO_LOSS_YEARS
 from gee_agb.features.sensors import ATMOSPHERE_BANDS, DATASETS, OPTICAL_BANDS
 from gee_agb.features.stack import OPTICAL, Stack
 from gee_agb.geo.bands import BandFile
@@ -18,10 +28,13 @@ _SUFFIXES = [f"_mean_{window}" for window in WINDOWS] + [
     f"_glcm_{measure}_{window}" for window in WINDOWS for measure in GLCM_MEASURES
 ]
 
+_PERCENTILES = ("p10", "p25", "p50", "p75", "p90")
+
 # name: (meaning, unit)
 _TERMS = {
     **dict.fromkeys(OPTICAL_BANDS, ("median of the clear observations", "reflectance")),
     "n_clear": ("clear observations", "count"),
+    "years_since_loss": (f"since the forest was lost, or {NO_LOSS_YEARS} if it was not", "years"),
     "elevation": ("height above sea level", "m"),
     "slope": ("steepness", "degrees"),
     "aspect": ("the way downhill, clockwise from north", "degrees"),
@@ -65,8 +78,9 @@ def expand(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
     """Names for a list of names and `*` patterns, in order and once each."""
     names: dict[str, None] = {}
     for pattern in patterns:
-        found = _matching(pattern, catalogue) if "*" in pattern else [catalogue.spelling(pattern)]
-        if not found:
+        is_many = "*" in pattern or (pattern.lower() == DEFAULT and not catalogue.has(pattern))
+        found = _matching(pattern, catalogue) if is_many else [catalogue.spelling(pattern)]
+        if not found and pattern.lower() != DEFAULT:
             raise UnknownFeature(
                 f"No feature of this source matches '{pattern}'. "
                 "`gee-agb features --list` shows all that it offers."
@@ -82,13 +96,29 @@ def expand(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
 def _matching(pattern: str, catalogue: Catalogue) -> list[str]:
     if pattern == "*":
         return default_features(catalogue)
+    if pattern.lower() == DEFAULT:
+        usual = default_features(catalogue)
+        return usual and [*usual, *added_layers(catalogue)]
     for marker in ("_glcm_", "_mean_"):
         base, found, rest = pattern.lower().partition(marker)
         if found:
             bases = _bands(catalogue) if base == "*" else expand([base], catalogue)
             suffixes = [suffix for suffix in _SUFFIXES if fnmatchcase(suffix, marker + rest)]
             return [name + suffix for name in bases for suffix in suffixes]
-    return [name for name in offered(catalogue) if fnmatchcase(name.lower(), pattern.lower())]
+    plain = [name for name in offered(catalogue) if fnmatchcase(name.lower(), pattern.lower())]
+    return plain or _over_time(pattern.lower(), catalogue)
+
+
+def _over_time(pattern: str, catalogue: Catalogue) -> list[str]:
+    """Patterns such as `*_sd` and `ndvi_p*`."""
+    base, _, rest = pattern.rpartition("_")
+    if not (base and re.fullmatch(r"sd|p\d+|p\*", rest)):
+        return []
+    bases = composite_bands(catalogue) if base == "*" else expand([base], catalogue)
+    names = [
+        f"{name}_{one}" for name in bases for one in (_PERCENTILES if rest == "p*" else [rest])
+    ]
+    return [name for name in names if catalogue.has(name)]
 
 
 def _bands(catalogue: Catalogue) -> list[str]:
@@ -125,14 +155,17 @@ def meaning(name: str, stack: Stack) -> str:
         return formula
     if plain in _TERMS:
         text, unit = _TERMS[plain]
+        text = text.replace("median of", f"{stack.recipe.composite} of")
         return f"{text} ({unit})" if unit else text
-    return f"{DATASETS[name][-1].asset} {DATASETS[name][-1].band}"
+    return f"{DATASETS[name][-1].asset} {DATASETS[name][-1].band}".strip()
 
 
 def unit_of(name: str, stack: Stack) -> str:
     if isinstance(stack.rasters.get(name), BandFile):
         return ""
-    return _TERMS.get(_without_season(WINDOW_MEAN.sub(r"\1", name), stack), ("", ""))[1]
+    name = WINDOW_MEAN.sub(r"\1", name)
+    name = found[1] if (found := OVER_TIME.fullmatch(name)) else name
+    return _TERMS.get(_without_season(name, stack), ("", ""))[1]
 
 
 def _without_season(name: str, stack: Stack) -> str:

@@ -5,7 +5,7 @@ from datetime import date
 from functools import reduce
 
 from gee_agb.errors import SourceError, listing
-from gee_agb.features.layers import Layer, OverScenes, Passes, SceneBand, apply
+from gee_agb.features.layers import Layer, Medoid, OverScenes, Passes, Percentile, SceneBand, apply
 from gee_agb.features.sensors import CLOUD_SCORE_BAND, OPTICAL_BANDS, PRODUCTS, SENSORS
 from gee_agb.features.stack import Period, Recipe, Scene, Series
 from gee_agb.features.terrain import Terrain
@@ -108,6 +108,13 @@ def bands_in(series: Series) -> set[str]:
     return bands | {CLOUD_SCORE_BAND} if "cloud-score" in sensor.cloud_masks else bands
 
 
+def over_time(statistic: str, series: str, in_scene: Layer) -> Layer:
+    """`sd`, or a percentile such as `p10`."""
+    if statistic == "sd":
+        return OverScenes("sd", series, in_scene)
+    return Percentile("percentile", series, in_scene, int(statistic[1:]))
+
+
 class Composite:
     def __init__(
         self, name: str, series: Series, recipe: Recipe, terrain: Callable[[], Terrain]
@@ -121,20 +128,39 @@ class Composite:
             band: SceneBand(band).only_where(clear) if clear else SceneBand(band)
             for band in self.bands
         }
+        self._corrected: dict[str, Layer] = {}
 
     def median(self, in_scene: Layer) -> Layer:
         return OverScenes("median", self._name, in_scene)
 
     def band(self, band: str) -> Layer:
-        if self._recipe.topographic != "none":
-            return self.median(self.in_scene(band))
-        # Whole numbers are exact in float32, so scaling last loses nothing.
-        return self._reflectance(self.median(self._clear_dn[band]))
+        if self._recipe.composite == "median":
+            return self._scaled(self.median(self._unscaled(band)))
+        land = [one for one in self._recipe.medoid_bands if one in self.bands] or self.bands
+        bands = tuple(map(self._unscaled, land))
+        return self._scaled(Medoid("medoid", self._name, self._unscaled(band), bands))
+
+    def over_time(self, band: str, statistic: str) -> Layer:
+        """A band's `sd`, or a percentile such as `p10`."""
+        found = over_time(statistic, self._name, self._unscaled(band))
+        if statistic == "sd" and self._recipe.topographic == "none":
+            return found * self._sensor.scale
+        return self._scaled(found)
 
     def in_scene(self, band: str) -> Layer:
         if self._recipe.topographic == "none":
             return self.uncorrected(band)
-        return self._terrain().corrected(self.uncorrected(band), band, self._recipe.topographic)
+        if band not in self._corrected:
+            method = self._recipe.topographic
+            self._corrected[band] = self._terrain().corrected(self.uncorrected(band), band, method)
+        return self._corrected[band]
+
+    def _unscaled(self, band: str) -> Layer:
+        """Whole numbers are exact in float32, so scaling last loses nothing."""
+        return self._clear_dn[band] if self._recipe.topographic == "none" else self.in_scene(band)
+
+    def _scaled(self, layer: Layer) -> Layer:
+        return self._reflectance(layer) if self._recipe.topographic == "none" else layer
 
     def uncorrected(self, band: str) -> Layer:
         return self._reflectance(self._clear_dn[band])

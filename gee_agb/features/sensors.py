@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import date
 
-from gee_agb.errors import SettingError, SourceError, listing, suggest
+from gee_agb.errors import NoLayer, SettingError, listing, suggest
 from gee_agb.features.stack import AssetBand
 
 OPTICAL_BANDS = (
@@ -25,6 +25,7 @@ OPTICAL_BANDS = (
 
 # Made to see the atmosphere, so they are predictors only when asked for by name.
 ATMOSPHERE_BANDS = ("coastal", "water_vapour", "cirrus")
+LAND_BANDS = tuple(band for band in OPTICAL_BANDS if band not in ATMOSPHERE_BANDS)
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,7 @@ _WORLDCOVER = [
     Edition("ESA/WorldCover/v100", "Map", _years(2020, 2020), "tiles"),
     Edition("ESA/WorldCover/v200", "Map", _years(2021, 2021), "tiles"),
 ]
+_COMMUNITY, _GEDI_IMPUTED = "projects/sat-io/open-datasets", "LARSE/GEDI/GEDI04_D_002"
 _COPERNICUS_COVER = "COPERNICUS/Landcover/100m/Proba-V-C3/Global"
 
 DATASETS: dict[str, list[Edition]] = {
@@ -200,9 +202,33 @@ DATASETS: dict[str, list[Edition]] = {
     "landcover": _WORLDCOVER,
     "forest_type": [Edition(_COPERNICUS_COVER, "forest_type", _years(2015, 2019), "yearly")],
     "forest_type_modis": [Edition("MODIS/061/MCD12Q1", "LC_Type1", _years(2001), "yearly")],
+    "lossyear": [
+        Edition("UMD/hansen/global_forest_change_2025_v1_13", "lossyear", _years(2001, 2025))
+    ],
+    # `published.py` has the dates of those below that have only one.
+    "canopy_height_eth": [Edition("users/nlang/ETH_GlobalCanopyHeight_2020_10m_v1", "")],
+    "canopy_height_meta": [Edition(f"{_COMMUNITY}/facebook/meta-canopy-height", "", kind="tiles")],
+    "canopy_height_glad": [Edition(f"{_COMMUNITY}/GLAD/GEDI_V27", "", kind="tiles")],
+    "canopy_height_gedi": [Edition(_GEDI_IMPUTED, "rh98", kind="tiles")],
+    "biomass_gedi": [Edition(_GEDI_IMPUTED, "agbd", kind="tiles")],
+    "biomass_gedi_1km": [Edition("LARSE/GEDI/GEDI04_B_002", "MU")],
+    "biomass_cci": [
+        Edition("ESA/CCI/Above_Ground_Biomass/V6_0", "agb", _years(*span), "yearly")
+        for span in ((2007, 2007), (2010, 2010), (2015, 2022))
+    ],
+    "biomass_ctrees": [
+        Edition(f"{_COMMUNITY}/CTREES-GLOBAL-AGB-100M", "agb", _years(2000), "yearly", 0.1)
+    ],
 }
 
-CLASS_DATASETS = ("palsar_qa", "soil_texture", "landcover", "forest_type", "forest_type_modis")
+CLASS_DATASETS = (
+    "palsar_qa",
+    "soil_texture",
+    "landcover",
+    "forest_type",
+    "forest_type_modis",
+    "lossyear",
+)
 
 
 @dataclass(frozen=True)
@@ -243,7 +269,9 @@ def dataset_band(name: str, year: int | None) -> AssetBand:
             return edition.for_year(year)
     spans = " and ".join(_span(edition.years) for edition in editions if edition.years)
     cause = f"has no data for {year}" if year else "changes from year to year"
-    raise SourceError(f"The layer '{name}' {cause}. It has {spans}: choose one with --year.")
+    raise NoLayer(
+        f"The layer '{name}' {cause}. It has {spans}: choose one with --year.", name, year
+    )
 
 
 def _span(years: range) -> str:

@@ -10,6 +10,7 @@ CloudMask = Literal[
     "cloud-score", "qa60", "scl", "qa-pixel", "fmask", "msk-classi", "thresholds", "none"
 ]
 Topographic = Literal["none", "cosine", "c", "scs+c"]
+CompositeOf = Literal["median", "medoid"]
 IndicesOf = Literal["composite", "scene"]
 
 
@@ -71,6 +72,9 @@ class SourceSettings:
         ge=0,
         le=100,
     )
+    composite: CompositeOf | None = setting(
+        None, "Take each band's median (the default), or all bands from the most typical date."
+    )
     topographic: Topographic | None = setting(
         None, "Correct each scene for the sun's angle on slopes."
     )
@@ -105,7 +109,9 @@ class SourceSettings:
 @dataclass(frozen=True)
 class FeatureSettings:
     features: tuple[str, ...] = setting(
-        (), "Features by name or * pattern. By default bands, common indices and your own layers."
+        (),
+        "Features by name or * pattern. * alone is the bands, common indices and your own layers. "
+        "`sample` adds terrain and more to those, unless you name some.",
     )
     formula: tuple[str, ...] = _many("A feature of your own, such as nd=nir/red.", "NAME=FORMULA")
     indices: IndicesOf | None = setting(

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import shapely
 
-from gee_agb.features.settings import IndicesOf, Topographic
+from gee_agb.features.settings import CompositeOf, IndicesOf, Topographic
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Bounds, Grid
 from gee_agb.geo.regions import Region, RegionMask
@@ -97,6 +97,9 @@ class Recipe(Frozen):
     limits: dict[str, tuple[float, float]] = {}  # the range of each texture's grey levels
     forest_type: ClassModel | None = None
     max_cloud: float | None = added(None)  # percent; cloudier scenes are left out of the series
+    composite: CompositeOf = added("median")
+    medoid_bands: tuple[str, ...] = added(())  # those that choose its date
+    fills: dict[str, float] = added({})  # the value that a gap in each default layer gets
 
 
 class Footprint(Frozen):
@@ -153,6 +156,7 @@ class Stack(Frozen):
     provisional: bool = False  # made for a dry run, with placeholders
     stored: StoredFeatures | None = added(None)  # the rest of the Stack says how they were made
     matched: MatchedYears | None = added(None)  # the rest of the Stack is the year to map
+    absent: tuple[str, ...] = added(())  # default layers that this year lacks, and so are all gap
 
     @property
     def is_on_server(self) -> bool:

@@ -125,6 +125,17 @@ def fill_nan(_: Any, vector: Any, filler: Any) -> Typed:
 
 
 @primitive
+def is_number(_: Any, vector: Any) -> Typed:
+    """1 in the lanes of a float vector that hold a number, and 0 in those that are NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (values,) = arguments
+        return builder.uitofp(builder.fcmp_ordered("ord", values, values), values.type)
+
+    return vector(vector), emit
+
+
+@primitive
 def shift_in(_: Any, vector: Any, bits: Any) -> Typed:
     """Double each lane and add its own bit of `bits`, an integer with as many bits as lanes."""
 

@@ -93,6 +93,7 @@ def check_recipe(model: Model, stack: Stack, source: str) -> None:
     differs = {
         "the sensor": both_imaged and ours.sensor != theirs.sensor,
         "the topographic correction": both_imaged and ours.topographic != theirs.topographic,
+        "the composite": both_imaged and ours.composite != theirs.composite,
         "the number of grey levels": textured and ours.levels != theirs.levels,
     }
     differing = [what for what, does in differs.items() if does]

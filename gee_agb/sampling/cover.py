@@ -1,6 +1,7 @@
 """Which pixels lie under each plot, with what weight; and plot values from pixel values."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -161,6 +162,9 @@ class PlotValues:
     features: dict[str, np.ndarray]  # float32, NaN where a plot has too little of one
     valid_fraction: Floats  # of the feature that has least
     status: np.ndarray
+    # For the features that no plot needs: the share of each plot that lacks them. Their values
+    # are the means of the rest.
+    gaps: dict[str, Floats] = field(default_factory=dict)
 
 
 def plot_values(
@@ -172,6 +176,7 @@ def plot_values(
     polygons: np.ndarray | None = None,
     min_valid: float = 0.5,
     work_folder: Path | None = None,
+    optional: Collection[str] = (),
 ) -> PlotValues:
     under = cover(stack.grid, lon, lat, stack.footprint, polygons)
     pixels, of_entry = np.unique(under.row * stack.grid.width + under.col, return_inverse=True)
@@ -186,13 +191,17 @@ def plot_values(
     )
     refuse_changed(stack.files())
     inputs.check(values[len(layers) :])
-    features, shares = {}, []
+    features, shares, gaps = {}, [], {}
+    on_grid = under.valid_share(np.zeros(len(under.plot)))
     for name, at_pixels in zip(stack.features, values, strict=False):
         is_class = name in stack.classes
         summary = (
             under.mode if is_class else under.mean_direction if is_direction(name) else under.mean
         )
-        shares.append(under.valid_share(at_pixels[of_entry]).round(6))
+        share = under.valid_share(at_pixels[of_entry])
+        if name in optional:
+            gaps[name] = 1 - (share / np.where(on_grid > 0, on_grid, 1)).round(9)
+        shares.append(np.ones(len(lon)) if name in optional else share.round(6))
         enough = shares[-1] >= min_valid
         features[name] = np.where(enough, summary(at_pixels[of_entry]), np.nan).astype(np.float32)
     lacking = np.array(shares) < min_valid
@@ -200,9 +209,9 @@ def plot_values(
     for plot in np.flatnonzero(lacking.any(axis=0)):
         names = [stack.features[index] for index in np.flatnonzero(lacking[:, plot])]
         status[plot] = f"masked in {listing(names, most=3)}"
-    on_grid = under.valid_share(np.zeros(len(under.plot))).round(6) >= min_valid
-    status[lacking.any(axis=0) & ~(on_grid & _in_scenes(stack, lon, lat))] = OUTSIDE
-    return PlotValues(features, np.min(shares, axis=0), status)
+    is_inside = (on_grid.round(6) >= min_valid) & _in_scenes(stack, lon, lat)
+    status[lacking.any(axis=0) & ~is_inside] = OUTSIDE
+    return PlotValues(features, np.min(shares, axis=0), status, gaps)
 
 
 def _in_scenes(stack: Stack, lon: Floats, lat: Floats) -> np.ndarray:

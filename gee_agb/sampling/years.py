@@ -36,6 +36,8 @@ def values_by_year(
         )
         for name, column in features.items():
             column[rows] = own.features[name][rows]
+        for name, gap in own.gaps.items():
+            values.gaps.setdefault(name, np.ones(len(years)))[rows] = gap[rows]
     if is_dry_run:
         raise NoReply
     _check_one_unit(stack, years, values)

@@ -56,7 +56,7 @@ class Inputs:
             telling = [name for name in used if names[name] in ("red", "nir")] or used[:1]
             self._in_scenes |= {name: files[names[name]] for name in telling}
         self._names = [*self._rasters, *self._in_scenes]
-        self.layers: list[Layer] = catalogue.layers(self._names)
+        self.layers: list[Layer] = [catalogue.unfilled(name) for name in self._names]
 
     def check(self, values: Pixels) -> None:
         """`values` are those of `layers` at the pixels used, or at a random sample of them."""

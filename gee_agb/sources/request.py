@@ -9,7 +9,7 @@ from typing import Any
 from gee_agb.errors import SettingError, SourceError, listing, suggest
 from gee_agb.features import dates
 from gee_agb.features.optical import bands_in, check_mask, usable_masks
-from gee_agb.features.sensors import DATASETS, OPTICAL_BANDS, SENSORS
+from gee_agb.features.sensors import DATASETS, LAND_BANDS, OPTICAL_BANDS, SENSORS
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Period, Recipe, Series, Stack
 from gee_agb.formula import Formula
@@ -101,6 +101,7 @@ def _recipe_settings(source: SourceSettings, features: FeatureSettings) -> dict[
     given: dict[str, Any] = {
         "cloud_score": source.cloud_score,
         "topographic": source.topographic,
+        "composite": source.composite,
         "indices": features.indices,
         "levels": features.levels,
         "lee_window": features.lee_window,
@@ -141,6 +142,9 @@ def recipe_for(request: Request, series: dict[str, Series]) -> Recipe:
         )
     days = [(scene.day, scene.day) for one in series.values() for scene in one.scenes or ()]
     check_mask(mask, sensor, bands, days or [run for one in series.values() for run in one.periods])
+    if recipe.composite == "medoid" and not recipe.medoid_bands:
+        land = tuple(band for band in LAND_BANDS if band in bands)
+        recipe = recipe.model_copy(update={"medoid_bands": land})
     return recipe.model_copy(update={"sensor": sensor, "cloud_mask": mask})
 
 

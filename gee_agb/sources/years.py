@@ -9,8 +9,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from gee_agb.errors import NoImagery, SettingError, SourceError, listing
+from gee_agb.errors import NoImagery, NoLayer, SettingError, SourceError, listing
 from gee_agb.features import dates
+from gee_agb.features.published import refuse_fixed_dates
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import MatchedYears, Stack, YearData
 from gee_agb.files import YEAR_MARK, matching
@@ -61,6 +62,8 @@ class YearlySource:
         return stack
 
     def freeze(self, stack: Stack, request: Request) -> Stack:
+        if len(stack.matched_years) > 1:
+            refuse_fixed_dates(stack)
         frozen, recipe = dict[int, Stack](), stack.recipe
         for year in dict.fromkeys([stack.year or 0, *reversed(stack.matched_years)]):
             own = stack.in_year(year).changed(recipe=recipe)
@@ -80,6 +83,8 @@ class YearlySource:
             yield
         except NoImagery as error:
             self._lacking[year] = error
+        except NoLayer:
+            raise
         except SourceError as error:
             raise SourceError(f"For {year}: {error}") from None
 

@@ -18,6 +18,7 @@ from gee_agb.engines.earthengine.storage import Location, upload
 from gee_agb.engines.settings import RunSettings
 from gee_agb.errors import PlotError, SettingError, SourceError, listing
 from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.default import DEFAULT, may_have_gaps
 from gee_agb.features.forest_type import fit_classes
 from gee_agb.features.names import land_bands
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
@@ -32,10 +33,12 @@ from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
 from gee_agb.plots.years import YEAR, far_from, far_plots_text, survey_years
 from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
+from gee_agb.sampling.gaps import with_gaps_filled
 from gee_agb.sampling.table import SampleTable
 from gee_agb.sampling.years import values_by_year
 from gee_agb.settings import check_keys, read
 from gee_agb.sources.base import Source
+from gee_agb.sources.default import frozen_for_plots, say_taken, unasked
 from gee_agb.sources.request import Request, make_request
 from gee_agb.sources.resolve import feature_names, narrowed, source_for
 from gee_agb.sources.years import YearlySource
@@ -73,11 +76,21 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
         Location.parse(bucket)
     reading = read(PlotSettings, settings)
     source, whole, field = _offer(access, request, plots, reading, how.match_years)
-    names = feature_names(whole, request)
+    patterns = request.features.features or (DEFAULT,)
+    names = feature_names(
+        whole, replace(request, features=replace(request.features, features=patterns))
+    )
     type_column = _type_column(field, how.type_column)
     type_bands = land_bands(Catalogue(whole)) if type_column else []
+    optional = unasked(names, patterns, whole) - set(type_bands)
+    fillable = set(filter(may_have_gaps, optional))
     needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
-    stack = source.freeze(narrowed(whole, list(dict.fromkeys(needed))), request)
+    stack = frozen_for_plots(
+        list(dict.fromkeys(needed)),
+        optional,
+        lambda kept: source.freeze(narrowed(whole, kept), request),
+    )
+    names = [name for name in names if name in (*stack.features, "forest_type")]
     field = _in_region(field, stack)
     log.info("%s", field.reading.besides([type_column or ""]))
     has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
@@ -102,6 +115,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             if field.polygons is None
             else np.where(wanted, field.polygons, np.array(None)),
             min_valid=how.min_valid,
+            optional=fillable,
             work_folder=folder.with_suffix(f".{stack.year}.parts") if how.match_years else folder,
         )
 
@@ -121,6 +135,9 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     except NoReply:
         unread = field.frame.reset_index(drop=True).assign(**dict.fromkeys(stack.features, np.nan))
         return SampleTable(unread, stack, requests=access.recorded or [], cost=cost)
+    years = field.frame[YEAR].to_numpy(float) if how.match_years else None
+    stack, values = with_gaps_filled(stack, values, years)
+    say_taken(stack, optional)
     table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)), cost=cost)
     _check_any_sampled(table, values)
     _warn_of_dates(table)

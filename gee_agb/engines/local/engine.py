@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from gee_agb.engines.local.statistics import over_scenes
 from gee_agb.features import layers as p
 from gee_agb.features.layers import Array, Program, evaluate, pixelwise
 from gee_agb.features.stack import Scene, Stack
@@ -129,7 +130,7 @@ def by_cell(rows: Indices, cols: Indices) -> list[Indices]:
 
 class Compositor:
     def __init__(self, statistics: Sequence[p.OverScenes], reader: GridReader) -> None:
-        self.layers = layers = list(dict.fromkeys(statistic.layer for statistic in statistics))
+        self.layers = layers = list(dict.fromkeys(x for one in statistics for x in one.inputs()))
         self._statistics, self._reader = statistics, reader
         # What does not depend on the scene, such as slope, is computed once for them all.
         varying = p.varying_by_scene(layers)
@@ -142,8 +143,6 @@ class Compositor:
 
     def run(self, scenes: Sequence[Scene], view: View, compute: Compute) -> dict[p.Layer, Array]:
         """`compute` does the steps that need no scene."""
-        from gee_agb.kernels.median import masked_median
-
         fixed = dict(zip(self._fixed.outputs, self._fixed.run(compute), strict=True))
         cube, count = self._cube(len(scenes), view), 0
         plane_of: dict[str, int] = {}  # by pass, since the parts of one pass are one observation
@@ -156,16 +155,7 @@ class Compositor:
                 else:
                     np.copyto(planes[number], plane, "same_kind", np.isnan(planes[number]))
             count = len(plane_of)
-        results: dict[p.Layer, Array] = {}
-        for statistic in self._statistics:
-            planes = cube[self.layers.index(statistic.layer), :count]
-            if statistic.statistic == "median":
-                results[statistic] = masked_median(planes)
-            else:
-                results[statistic] = np.full(view.shape, count, dtype=np.float32)
-                for plane in planes:
-                    results[statistic] -= np.isnan(plane)
-        return results
+        return over_scenes(self._statistics, self.layers, cube, count)
 
     def _cube(self, scenes: int, view: View) -> Array:
         """Each thread reuses its memory: touching fresh pages costs as much as the median."""

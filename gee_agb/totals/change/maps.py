@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from gee_agb.errors import SettingError, SourceError, listing
+from gee_agb.features.published import refuse_fixed_dates
 from gee_agb.features.stack import Stack
 from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import Indices, Pixels, Window, overlap, pixel_areas_ha
@@ -37,6 +38,7 @@ class MapPair:
     def __init__(self, before: MapFile, after: MapFile, settings: ChangeSettings) -> None:
         self.maps, self.blank = (before, after), settings.blank
         _check_comparable(before, after)
+        _check_layers(self.maps)
         if self.blank and before.knows_blanks and after.knows_blanks:
             raise SettingError("Both maps say which pixels are forest, so leave --blank out.")
         self.years = _years(self.maps, settings.years)
@@ -136,6 +138,20 @@ def _check_comparable(before: MapFile, after: MapFile) -> None:
         raise SourceError(
             f"{before.path} maps {before.facts.target} and {after.path} maps {after.facts.target}. "
             "Two maps of different quantities cannot be subtracted."
+        )
+
+
+def _check_layers(maps: Sequence[MapFile]) -> None:
+    """A layer that cannot change would hide change, and one that a map lacks would make it up."""
+    stacks = [one.manifest.stack for one in maps if one.manifest]
+    for stack in stacks:
+        refuse_fixed_dates(stack)
+    if len({frozenset(stack.absent) for stack in stacks}) > 1:
+        lacking = max(stacks, key=lambda stack: len(stack.absent))
+        raise SourceError(
+            f"The map of {lacking.year} was made without {listing(lacking.absent, 3)}, and the "
+            'other with them, which would show as change. Sample with --features "*,elevation,'
+            'slope", train, and map both years again.'
         )
 
 

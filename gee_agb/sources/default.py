@@ -1,0 +1,88 @@
+"""Freeze a Stack without those of its default layers that the source turns out to lack."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+
+from gee_agb.errors import NoLayer, listing
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.default import (
+    DEFAULT,
+    EMBEDDINGS,
+    PALSAR,
+    group_of,
+    may_have_gaps,
+    without_spare,
+)
+from gee_agb.features.names import expand
+from gee_agb.features.stack import Stack
+from gee_agb.geo.bands import is_named
+
+log = logging.getLogger(__name__)
+
+
+def unasked(names: Sequence[str], patterns: Sequence[str], whole: Stack) -> set[str]:
+    """The features that only the default brought. A lone raster of heights was asked for."""
+    named = expand([one for one in patterns if one.lower() != DEFAULT], Catalogue(whole))
+    own = [name for name in whole.rasters if not is_named(name, "elevation")]
+    asked = {*named, *own, *whole.classes, *whole.recipe.formulas}
+    found = {name for name in names if group_of(name) and name not in asked}
+    return found if len(found) < len(names) else found - whole.rasters.keys()
+
+
+def frozen_for_plots(
+    names: list[str], optional: set[str], freeze: Callable[[list[str]], Stack]
+) -> Stack:
+    """`freeze` makes the Stack of some features. It may do without the `optional`."""
+    while True:
+        try:
+            return freeze(without_spare(names, optional))
+        except NoLayer as error:
+            if not (lacking := _made_of(error.layer, names, optional)):
+                raise
+            log.warning("Left out, since %s: %s.", error.reason, group_of(error.layer))
+            names = [name for name in names if name not in lacking]
+
+
+def frozen_for_map(whole: Stack, names: Sequence[str], freeze: Callable[[Stack], Stack]) -> Stack:
+    """A model's default layer that the map's year lacks is one gap, and is filled as any other."""
+    while True:
+        try:
+            return freeze(whole)
+        except NoLayer as error:
+            optional = whole.recipe.fills.keys() - set(whole.absent)
+            if not (lacking := _made_of(error.layer, names, optional)):
+                raise
+            whole = whole.changed(absent=(*whole.absent, *lacking))
+
+
+def absent_text(stack: Stack) -> str:
+    """A warning about the layers that a map had to do without, or ""."""
+    if not (groups := dict.fromkeys(map(group_of, stack.absent))):
+        return ""
+    return (
+        f"The model uses the {listing(groups)}, which {stack.year or 'this source'} lacks. The "
+        "plots' median stands in everywhere, so this map is less accurate than the model's scores "
+        'say. For a better one, sample with --features "*,elevation,slope" and train again.'
+    )
+
+
+def say_taken(stack: Stack, optional: Collection[str]) -> None:
+    """`optional` are the features that only the default brought."""
+    if not (groups := Counter(group_of(name) for name in stack.features if name in optional)):
+        return
+    first = "bands, indices and layers" if stack.series else "your own layers"
+    taken = {first: len(stack.features) - groups.total(), **groups}
+    log.info(
+        'Features taken: %s. --features "*" leaves out those that are added by default.',
+        listing(f"{group} ({count})" for group, count in taken.items()),
+    )
+    if stack.is_on_server and stack.year and not {*optional} & {*EMBEDDINGS, *PALSAR}:
+        years = listing(stack.matched_years or [stack.year])
+        log.info("Neither satellite embeddings nor PALSAR radar cover %s.", years)
+
+
+def _made_of(layer: str, names: Sequence[str], optional: Collection[str]) -> list[str]:
+    """The optional features that cannot be had without a layer."""
+    group = group_of(layer)
+    return [n for n in names if n in optional and may_have_gaps(n) and group_of(n) == group]
