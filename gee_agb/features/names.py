@@ -78,7 +78,7 @@ def expand(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
     """Names for a list of names and `*` patterns, in order and once each."""
     names: dict[str, None] = {}
     for pattern in patterns:
-        is_many = "*" in pattern or (pattern.lower() == DEFAULT and not catalogue.has(pattern))
+        is_many = "*" in pattern or pattern.lower() == DEFAULT
         found = _matching(pattern, catalogue) if is_many else [catalogue.spelling(pattern)]
         if not found and pattern.lower() != DEFAULT:
             raise UnknownFeature(

@@ -183,6 +183,7 @@ DEMS = {
     "glo30": Edition("COPERNICUS/DEM/GLO30_2024_1", "DEM", kind="tiles"),
     "srtm": Edition("USGS/SRTMGL1_003", "elevation"),
 }
+NASADEM_LATITUDES = (-56, 60)
 
 _WORLDCOVER = [
     Edition("ESA/WorldCover/v100", "Map", _years(2020, 2020), "tiles"),

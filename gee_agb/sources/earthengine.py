@@ -27,6 +27,7 @@ from gee_agb.features.sensors import (
     DEMS,
     FOREST_MAPS,
     L2A_IS_GLOBAL_FROM,
+    NASADEM_LATITUDES,
     PRODUCTS,
     SENSORS,
     sensor_name,
@@ -276,7 +277,7 @@ class EarthEngineSource:
                 rasters[layer.name] = band.model_copy(update={"has_grid": has_grid})
             elif (band.asset, band.period) not in checked:
                 checked.add((band.asset, band.period))
-                catalog.check_year(session, layer.name, band)
+                catalog.check_layer(session, layer.name, band)
         return stack.changed(rasters=rasters)
 
     def _with_scenes(self, stack: Stack) -> Stack:
@@ -329,6 +330,12 @@ def _whole(request: Request, given: dict[str, AssetBand]) -> Stack:
     if settings.elevation_model:
         rasters["elevation"] = DEMS[settings.elevation_model].for_year(None)
     grid = _grid(request, region)
+    _, south, _, north = transform_bounds(grid.bounds(), grid.crs, WGS84)
+    if (
+        "elevation" not in rasters
+        and not NASADEM_LATITUDES[0] <= south < north <= NASADEM_LATITUDES[1]
+    ):
+        rasters["elevation"] = DEMS["glo30"].for_year(None)
     return Stack(
         engine="earthengine",
         recipe=recipe,

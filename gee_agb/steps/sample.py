@@ -64,7 +64,9 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     """
     plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
-    request = make_request(read(SourceSettings, settings), read(FeatureSettings, settings))
+    features = read(FeatureSettings, settings)
+    features = replace(features, features=features.features or (DEFAULT,))
+    request = make_request(read(SourceSettings, settings), features)
     how, access = read(SampleSettings, settings), open_access(read(RunSettings, settings))
     if how.plot_radius and how.plot_side:
         raise SettingError("A plot has --plot-radius or --plot-side, not both.")
@@ -76,14 +78,10 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
         Location.parse(bucket)
     reading = read(PlotSettings, settings)
     source, whole, field = _offer(access, request, plots, reading, how.match_years)
-    patterns = request.features.features or (DEFAULT,)
-    names = feature_names(
-        whole, replace(request, features=replace(request.features, features=patterns))
-    )
+    names = feature_names(whole, request)
     type_column = _type_column(field, how.type_column)
     type_bands = land_bands(Catalogue(whole)) if type_column else []
-    optional = unasked(names, patterns, whole) - set(type_bands)
-    fillable = set(filter(may_have_gaps, optional))
+    optional = unasked(names, features.features, whole) - set(type_bands)
     needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
     stack = frozen_for_plots(
         list(dict.fromkeys(needed)),
@@ -97,10 +95,11 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
     stack = stack.changed(footprint=footprint)
     folder = work_folder(out) if out else home() / "sampling" / stack.digest()[:16]
+    years = field.frame[YEAR].to_numpy(float) if how.match_years else None
 
     def values_of(stack: Stack) -> PlotValues:
-        if stack.matched:
-            return values_by_year(stack, field.frame[YEAR].to_numpy(float), values_at)
+        if years is not None:
+            return values_by_year(stack, years, values_at)
         return values_at(stack, np.ones(len(field.frame), bool))
 
     def values_at(stack: Stack, rows: np.ndarray) -> PlotValues:
@@ -115,7 +114,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             if field.polygons is None
             else np.where(wanted, field.polygons, np.array(None)),
             min_valid=how.min_valid,
-            optional=fillable,
+            optional=set(filter(may_have_gaps, optional)),
             work_folder=folder.with_suffix(f".{stack.year}.parts") if how.match_years else folder,
         )
 
@@ -135,11 +134,10 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     except NoReply:
         unread = field.frame.reset_index(drop=True).assign(**dict.fromkeys(stack.features, np.nan))
         return SampleTable(unread, stack, requests=access.recorded or [], cost=cost)
-    years = field.frame[YEAR].to_numpy(float) if how.match_years else None
     stack, values = with_gaps_filled(stack, values, years)
-    say_taken(stack, optional)
     table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)), cost=cost)
     _check_any_sampled(table, values)
+    say_taken(stack, optional)
     _warn_of_dates(table)
     if out is not None:
         table.save(out)

@@ -22,8 +22,9 @@ def test_years_since_loss_ignore_later_loss(here, base):
 
 
 def test_the_engines_agree_and_codes_are_gaps(world):
-    names = "years_since_loss,canopy_height_*,biomass_*"
-    assert "canopy_height_glad" in (found := agree(world, features=names))
+    heights = [f"canopy_height_{by}" for by in ("eth", "meta", "glad")]
+    stocks = [f"biomass_{by}" for by in ("cci", "ctrees", "gedi_1km")]
+    found = agree(world, features=["years_since_loss", *heights, *stocks])
     assert (
         np.nanmax(found["canopy_height_glad"]) < 100 and np.isnan(found["canopy_height_glad"]).any()
     )

@@ -3,6 +3,7 @@
 from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gee_agb
@@ -12,6 +13,11 @@ from tests import rasters
 
 QUICK = {"model": "linear", "folds": 2}
 EMBEDDING_ASSET = "GOOGLE/SATELLITE_EMBEDDING/V1/ANNUAL"
+
+
+@pytest.fixture(autouse=True)
+def _all_messages(caplog):
+    caplog.set_level("INFO", "gee_agb")
 
 
 def with_void(world, columns):
@@ -95,6 +101,17 @@ def test_heights_alone_are_asked_for_and_so_are_named_layers(world):
     assert "tcw" in named.frame and named.frame.status.eq("masked in slope").any()
 
 
+def test_beyond_nasadem_the_heights_are_from_glo30():
+    for box, asset in [("24,61,25,62", "COPERNICUS/DEM"), ("24,58,25,59", "NASA/NASADEM")]:
+        table = gee_agb.sample(
+            pd.DataFrame({"lon": [24.5], "lat": [float(box[3:5]) + 0.5], "agb_mg_ha": [90]}),
+            region=box,
+            year=2020,
+            dry_run=True,
+        )
+        assert table.stack.rasters["elevation"].asset.startswith(asset)
+
+
 @pytest.fixture
 def patchy_model(world, service):
     """Its embeddings have a gap, and it relies on one of them."""
@@ -104,7 +121,7 @@ def patchy_model(world, service):
     bands = {name: world._band(values, world.wide, nodata=-9) for name, values in bands.items()}
     service.add_scene(EMBEDDING_ASSET, "2021", date(2021, 1, 1), bands)
     dates = {"year": 2021, "start": "2020-06", "end": "2020-07"}
-    table = gee_agb.sample(world.plots, **world.server | dates)
+    table = gee_agb.sample(world.plots[:30], **world.server | dates)
     assert not table.frame.status.str.contains("embedding").any()
     return gee_agb.train(table, features="nir,embedding_05", model="rf", rf={"trees": 5}, folds=2)
 

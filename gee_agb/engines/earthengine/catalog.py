@@ -15,10 +15,11 @@ import shapely
 from gee_agb.engines.earthengine import graph as sources
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
 from gee_agb.engines.earthengine.client import CONNECT_TIMEOUT_S, users_state
-from gee_agb.engines.earthengine.faults import TooBig
+from gee_agb.engines.earthengine.faults import NotFound, TooBig
 from gee_agb.engines.earthengine.graph import ALGORITHMS, MAX_RAW, in_periods, rectangle
 from gee_agb.engines.earthengine.session import Session
-from gee_agb.errors import ServiceError, SourceError, listing, suggest
+from gee_agb.engines.earthengine.statistics import MAX_RAW
+from gee_agb.errors import NoLayer, ServiceError, SourceError, listing, suggest
 from gee_agb.features.optical import products_in
 from gee_agb.features.sensors import CLOUD_SCORE_ASSET, SENSORS
 from gee_agb.features.stack import AssetBand, Period, Scene, Series
@@ -159,15 +160,27 @@ def scored_ids(session: Session, periods: tuple[Period, ...], grid: Grid) -> set
     return set(session.call(near.aggregate_array("system:index").getInfo) or [])
 
 
-def check_year(session: Session, name: str, source: AssetBand) -> None:
+def check_layer(session: Session, name: str, source: AssetBand) -> None:
+    """Refuse a layer that is not there, in a way that lets the default features do without it."""
+    try:
+        _check_year(session, name, source)
+        if name == "elevation":
+            session.call(lambda: ee.data.getAsset(source.asset))
+    except NotFound as error:
+        raise NoLayer(f"The layer '{name}' cannot be read. {error}", name) from None
+
+
+def _check_year(session: Session, name: str, source: AssetBand) -> None:
     """Refuse a yearly layer whose edition for this year is not there, naming those that are."""
     if not source.period or session.call(sources.members(source).size().getInfo) != 0:
         return
     times = ee.ImageCollection(source.asset).aggregate_array("system:time_start").distinct()
     years = {datetime.fromtimestamp(t / 1000, UTC).year for t in session.call(times.getInfo) or []}
-    raise SourceError(
+    raise NoLayer(
         f"The layer '{name}' has no data for {source.period[0].year}. "
-        f"It has {listing(sorted(years), most=40) or 'none'}: choose one with --year."
+        f"It has {listing(sorted(years), most=40) or 'none'}: choose one with --year.",
+        name,
+        source.period[0].year,
     )
 
 

@@ -55,12 +55,13 @@ def widest_image(layers: Iterable[p.Layer]) -> int:
     layers = list(layers)
     steps = p.walk(layers)
     statistics = Counter((s.series, s.statistic) for s in steps if isinstance(s, p.OverScenes))
-    has_both = {kind for _, kind in statistics} == {"median", "count"}  # which may share one image
+    has_both = {kind for _, kind in statistics} >= {"median", "count"}  # which may share one image
     combined = 2 * min(max(statistics.values()), COMBINED_BANDS) if has_both else 0
     inputs = [len(s.features) for s in steps if isinstance(s, p.Trees | Classified)]
     terms = [min(len(s.weights), TERMS_AT_ONCE) for s in steps if isinstance(s, p.Terms)]
     textures = [GLCM_BANDS for s in steps if isinstance(s, p.Glcm)]
-    return max([len(layers), *statistics.values(), combined, *inputs, *terms, *textures])
+    medoids = [2 * len(s.bands) for s in steps if isinstance(s, p.Medoid)]
+    return max([len(layers), *medoids, *statistics.values(), combined, *inputs, *terms, *textures])
 
 
 def tile_shape(bands: int, widest: int = 1) -> tuple[int, int]:

@@ -5,12 +5,14 @@ Unpinned, the service would count a window in the pixels of whatever grid it is 
 The tests hold the graphs to this list, and `doctor --live` holds the service to it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
 import ee
 
+from gee_agb.engines.earthengine.statistics import EARLINESS, MAX_RAW, medoids, spreads
 from gee_agb.features import layers as p
 from gee_agb.features.layers import GLCM_MEASURES
 from gee_agb.features.optical import products_in
@@ -29,10 +31,8 @@ from gee_agb.kernels.trees import TreeEnsemble
 _GLCM_BANDS = ("savg", "var", "idm", "contrast", "diss", "ent", "asm", "corr")
 _DIRECTIONS = ((-1, -1), (0, -1), (1, -1), (-1, 0))
 
-# The service's median is exact up to this many values. No pixel has as many scenes.
-MAX_RAW = 10_000
-
 COMBINED_BANDS = 16  # counting along with the medians doubles an image's bands
+_PLAIN = ("median", "count")
 TERMS_AT_ONCE = 64  # each is a band of one image, whose size the service limits
 
 # The `ee.Image` method for each operation whose name is not NumPy's.
@@ -63,20 +63,22 @@ ALGORITHMS = frozenset(
     Feature.select FeatureCollection.classify Filter.dateRangeContains Filter.equals
     Filter.greaterThan Filter.intersects Filter.listContains Filter.not Filter.notNull Filter.or
     Geometry.bounds Geometry.simplify GeometryConstructors.MultiPolygon GeometryConstructors.Point
-    GeometryConstructors.Rectangle Image.abs Image.add Image.addBands Image.and Image.atan
-    Image.atan2 Image.bandNames Image.bitwiseAnd Image.classify Image.clip
-    Image.clipToBoundsAndScale Image.constant Image.cos Image.divide Image.eq Image.exp Image.floor
-    Image.geometry Image.glcmTexture Image.gt Image.gte Image.interpolate Image.linkCollection
-    Image.load Image.log Image.log10 Image.lt Image.lte Image.mask Image.max Image.min
-    Image.multiply Image.neighborhoodToBands Image.neq Image.or Image.parseExpression
-    Image.pixelCoordinates Image.pow Image.projection Image.reduce Image.reduceNeighborhood
-    Image.rename Image.reproject Image.resample Image.sample Image.sampleRegions Image.select
-    Image.setDefaultProjection Image.sin Image.sqrt Image.subtract Image.tanh Image.toDouble
-    Image.toFloat Image.toInt32 Image.unmask Image.updateMask Image.visualize Image.where
-    ImageCollection.fromImages ImageCollection.load ImageCollection.merge ImageCollection.mosaic
-    ImageCollection.reduce Kernel.fixed Kernel.square List.distinct List.flatten List.get List.join
-    List.map List.slice Projection Reducer.combine Reducer.count Reducer.mean Reducer.median
-    Reducer.min Reducer.sum Reducer.unweighted String String.replace String.split
+    GeometryConstructors.Rectangle Image.abs Image.add Image.addBands Image.and Image.arrayGet
+    Image.arrayLength Image.arrayProject Image.arraySort Image.atan Image.atan2 Image.bandNames
+    Image.bitwiseAnd Image.classify Image.clip Image.clipToBoundsAndScale Image.constant Image.cos
+    Image.divide Image.eq Image.exp Image.floor Image.geometry Image.glcmTexture Image.gt Image.gte
+    Image.interpolate Image.linkCollection Image.load Image.log Image.log10 Image.lt Image.lte
+    Image.mask Image.max Image.min Image.multiply Image.neighborhoodToBands Image.neq Image.or
+    Image.parseExpression Image.pixelCoordinates Image.pow Image.projection Image.reduce
+    Image.reduceNeighborhood Image.rename Image.reproject Image.resample Image.sample
+    Image.sampleRegions Image.select Image.setDefaultProjection Image.sin Image.sqrt Image.subtract
+    Image.tanh Image.toDouble Image.toFloat Image.toInt32 Image.unmask Image.updateMask
+    Image.visualize Image.where ImageCollection.fromImages ImageCollection.load
+    ImageCollection.merge ImageCollection.mosaic ImageCollection.qualityMosaic
+    ImageCollection.reduce ImageCollection.toArray Kernel.fixed Kernel.square List.distinct
+    List.flatten List.get List.join List.map List.slice Projection Reducer.combine Reducer.count
+    Reducer.mean Reducer.median Reducer.min Reducer.stdDev Reducer.sum Reducer.unweighted String
+    String.replace String.split
     """.split()  # noqa: SIM905
 )
 
@@ -256,10 +258,19 @@ class _Graph:
         self._varying = p.varying_by_scene(layers)
         self._images: dict[p.Layer, ee.Image] = {}
         self._textures: dict[tuple[p.Layer, int], ee.Image] = {}
+        self._mosaics: dict[AssetBand, ee.Image] = {}
+        self._tiled: dict[AssetBand, dict[p.Layer, str]] = defaultdict(dict)
+        for step in p.walk(layers):
+            if not (isinstance(step, p.Raster) and step.resampling == "mean"):
+                continue
+            band = stack.rasters[step.name]
+            if isinstance(band, AssetBand) and band.collection and band.band and band.scale == 1:
+                self._tiled[_without_band(band)][step] = band.band
 
     def image(self, layer: p.Layer) -> ee.Image:
         if isinstance(layer, p.OverScenes) and layer not in self._images:
-            self._reduce(layer.series, layer.statistic)
+            is_plain = layer.statistic in _PLAIN
+            (self._reduce if is_plain else self._spreads_or_medoids)(layer.series, layer.statistic)
         if layer not in self._images:
             self._images[layer] = self._step(layer, self.image)
         return self._images[layer]
@@ -271,6 +282,10 @@ class _Graph:
             case p.Raster():
                 source = self._stack.rasters[layer.name]
                 assert isinstance(source, AssetBand)
+                if len(bands := self._tiled[_without_band(source)]) > 1 and layer in bands:
+                    return self._shared_mosaic(source, sorted({*bands.values()})).select(
+                        [source.band]
+                    )
                 return raster(source, layer.resampling, self._area)
             case p.Stored():
                 assert self._stack.stored is not None
@@ -310,6 +325,14 @@ class _Graph:
                 return _classify(layer.classifier, [image(f) for f in layer.features])
         raise TypeError(f"{type(layer).__name__} cannot be used outside a series of scenes.")
 
+    def _shared_mosaic(self, source: AssetBand, bands: list[str]) -> ee.Image:
+        """One for all the bands of a collection, such as the 64 embeddings."""
+        if (key := _without_band(source)) not in self._mosaics:
+            tiles = members(source).filterBounds(self._area)
+            tiles = tiles.map(lambda tile: tile.select(bands).toDouble())
+            self._mosaics[key] = ee.ImageCollection([blank(bands).toDouble()]).merge(tiles).mosaic()
+        return self._mosaics[key]
+
     def _position(self, axis: str) -> ee.Image:
         return ee.Image.pixelCoordinates(self._grid).select([axis]).toDouble().floor().add(0.5)
 
@@ -318,21 +341,11 @@ class _Graph:
 
         Where the layers that are counted have medians too, as in a composite, one pass does both.
         """
-        wanted = [s for s in self._statistics if s.series == name]
+        wanted = [s for s in self._statistics if s.series == name and s.statistic in _PLAIN]
         if not counts_with_medians(wanted):
             wanted = [s for s in wanted if s.statistic == statistic]
         layers = list(dict.fromkeys(s.layer for s in wanted))
-        series = self._stack.series[name]
-        scenes = series.touching(self._bounds)
-        products = products_in(series) if series.scenes is None else {s.product for s in scenes}
-        collections = [
-            self._per_scene(name, product, [s for s in scenes if s.product == product], layers)
-            for product in sorted(products)
-        ]
-        bands = dict(zip(layers, input_names(len(layers)), strict=True))
-        merged = ee.ImageCollection([blank(list(bands.values())).toFloat()])
-        for collection in collections:
-            merged = merged.merge(collection)
+        merged, bands = self._merged(name, layers)
         reducers = {"median": ee.Reducer.median(maxRaw=MAX_RAW), "count": ee.Reducer.count()}
         reducer, *others = (reducers[one] for one in sorted({s.statistic for s in wanted}))
         reduced = merged.reduce(reducer.combine(others[0], None, True) if others else reducer)
@@ -340,8 +353,30 @@ class _Graph:
             image = reduced.toDouble().select([f"{bands[one.layer]}_{one.statistic}"])
             self._images[one] = image.unmask(0, False) if one.statistic == "count" else image
 
+    def _spreads_or_medoids(self, name: str, statistic: str) -> None:
+        kinds = ("medoid",) if (is_medoid := statistic == "medoid") else ("sd", "percentile")
+        wanted = [s for s in self._statistics if s.series == name and s.statistic in kinds]
+        layers = list(dict.fromkeys(layer for one in wanted for layer in one.inputs()))
+        merged, bands = self._merged(name, layers, is_dated=is_medoid)
+        self._images |= (medoids if is_medoid else spreads)(merged, bands, wanted)
+
+    def _merged(
+        self, name: str, layers: list[p.Layer], is_dated: bool = False
+    ) -> tuple[ee.ImageCollection, dict[p.Layer, str]]:
+        """These layers in every scene of a series, and the names of their bands."""
+        series = self._stack.series[name]
+        scenes = series.touching(self._bounds)
+        products = products_in(series) if series.scenes is None else {s.product for s in scenes}
+        bands = dict(zip(layers, input_names(len(layers)), strict=True))
+        empty = blank([*bands.values(), *[EARLINESS] * is_dated])
+        merged = ee.ImageCollection([empty.toDouble() if is_dated else empty.toFloat()])
+        for product in sorted(products):
+            own = [s for s in scenes if s.product == product]
+            merged = merged.merge(self._per_scene(name, product, own, layers, is_dated))
+        return merged, bands
+
     def _per_scene(
-        self, name: str, product: str, scenes: list[Scene], layers: list[p.Layer]
+        self, name: str, product: str, scenes: list[Scene], layers: list[p.Layer], is_dated: bool
     ) -> ee.ImageCollection:
         series = self._stack.series[name]
         max_cloud = self._stack.recipe.max_cloud if series.scenes is None else None
@@ -371,9 +406,17 @@ class _Graph:
                 return images[layer]
 
             named = zip(layers, input_names(len(layers)), strict=True)
-            return join_bands([image(layer).rename([band]) for layer, band in named]).toFloat()
+            values = join_bands([image(layer).rename([band]) for layer, band in named]).toFloat()
+            if not is_dated:
+                return values
+            time = ee.Image.constant(scene.get("system:time_start")).toDouble()
+            return values.addBands(time.multiply(-1).rename([EARLINESS])).toDouble()
 
         return collection.map(prepare)
+
+
+def _without_band(source: AssetBand) -> AssetBand:
+    return source.model_copy(update={"band": ""})
 
 
 def _scene_value(scene: ee.Image, name: str, keys: list[str], scenes: list[Scene]) -> ee.Image:

@@ -48,7 +48,8 @@ def medoids(
     scenes: ee.ImageCollection, bands: Mapping[p.Layer, str], wanted: Sequence[p.OverScenes]
 ) -> dict[p.Layer, ee.Image]:
     """The scenes are in double precision, in which two are exactly as far from their median."""
-    assert isinstance(first := wanted[0], p.Medoid)
+    first = wanted[0]
+    assert isinstance(first, p.Medoid)
     land = [bands[layer] for layer in first.bands]
     medians = scenes.select(land).reduce(ee.Reducer.median(maxRaw=MAX_RAW)).toDouble()
 
