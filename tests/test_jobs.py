@@ -68,7 +68,7 @@ def test_a_provincial_inventory(world, cli):
 def test_a_paper(_world, here, cli):
     layers = _world.folder / "layers"
     source = ["--scenes", _world.folder / "scenes", "--raster", layers / "v?.tif"]
-    cli("sample", _world.folder / "plots.csv", *source, "--type-column", "type")
+    cli("sample", _world.folder / "plots.csv", *source, "--features", "*", "--type-column", "type")
     sources = ["--source", "optical=red,nir,swir1,ndvi", "--source", "radar=vv,vh"]
     strata = ["--strata", "forest_type", "--set", "min_stratum=15"]
     cli("compare", "table.csv", *sources, "--model", "linear,knn", *strata, "--out", "scores.csv")
@@ -95,7 +95,7 @@ def test_a_notebook(world):
     where = {"region": zones, "year": 2020, "scale": 25}
     composite = gee_agb.composite(**where)
     view = gee_agb.preview(**where, plots=plots)
-    table = gee_agb.sample(plots, **where).to_geopandas()
+    table = gee_agb.sample(plots, **where, features="*").to_geopandas()
     model = gee_agb.train(table[table.agb_mg_ha > 30], model="ridge")
     rows = gee_agb.predict(model, table)
     made = gee_agb.make_map(model, mask=zones.iloc[:1], out="map.tif")

@@ -46,7 +46,7 @@ def test_help_loads_nothing_heavy(command):
 
 def test_a_local_map_loads_no_fitting_library_and_nothing_of_googles(_world, here):
     gee_agb.train(
-        gee_agb.sample(_world.plots, scenes=_world.local["scenes"]),
+        gee_agb.sample(_world.plots, scenes=_world.local["scenes"], features="*"),
         model="lightgbm",
         folds=2,
         out="model.agb",

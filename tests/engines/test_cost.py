@@ -71,7 +71,7 @@ def test_a_large_job_asks_first(world, service, monkeypatch, where):
     with pytest.raises(AgbError, match="not started"):
         gee_agb.make_features(**world.server, features="nir", **where)
     with pytest.raises(AgbError, match="not started"):
-        gee_agb.sample(world.plots, **world.server)
+        gee_agb.sample(world.plots, **world.server, features="*")
     assert "EECU-hours" in asked[0] and not (service.scene_band_reads or service.operations)
     gee_agb.make_features(**world.server, features="nir", **where, yes=True)
     assert len(asked) == 2
@@ -107,7 +107,7 @@ def test_a_model_keeps_its_limit_on_cloud(world, service):
 def test_a_job_reads_only_the_bands_that_it_needs_and_each_once(world, service):
     gee_agb.make_features(**world.server, features="ndvi,nir_mean_3,n_clear", out="some.tif")
     assert bands_read(service) == dict.fromkeys(["B4", "B8", "SCL"], 6)
-    table = gee_agb.sample(world.plots, **world.server)
+    table = gee_agb.sample(world.plots, **world.server, features="*")
     model = gee_agb.train(table, model="linear", features="swir1", folds=2)
     bands_read(service)
     # The tiles bring the map's sample of pixels with them. With trees, it is read by itself.

@@ -65,7 +65,7 @@ def test_passing_faults_are_ridden_out(features, service, kind):
 
 
 def test_a_request_that_is_too_big_is_split_and_never_repeated(world, features, service):
-    clean, table = features("clean.tif"), gee_agb.sample(world.plots, **world.server)
+    clean, table = features("clean.tif"), gee_agb.sample(world.plots, **world.server, features="*")
     del service.requests[:]
     service.max_pixels = 450
     rasters.same(features("split.tif"), clean)
@@ -80,7 +80,9 @@ def test_a_request_that_is_too_big_is_split_and_never_repeated(world, features, 
     ]
     service.max_pixels = 30
     service.fail_next("timeout", method="table:computeFeatures")
-    pd.testing.assert_frame_equal(gee_agb.sample(world.plots, **world.server).frame, table.frame)
+    pd.testing.assert_frame_equal(
+        gee_agb.sample(world.plots, **world.server, features="*").frame, table.frame
+    )
     with pytest.raises(ServiceError, match=r"memory limit.*fewer features"):
         features("hopeless.tif")
 
@@ -275,13 +277,18 @@ def test_a_project_in_restricted_mode_finishes_and_is_told_so(world, service, ca
 
 @pytest.mark.parametrize(("error", "tries"), [("memory_capacity", 2), ("object_too_large", 1)])
 def test_the_other_size_errors_halve_a_request(world, features, service, error, tries):
-    clean, table = features("clean.tif"), gee_agb.sample(world.plots, **world.server).frame
+    clean, table = (
+        features("clean.tif"),
+        gee_agb.sample(world.plots, **world.server, features="*").frame,
+    )
     del service.requests[:]
     service.max_pixels, service.size_error = 1000, error
     rasters.same(features("split.tif"), clean)
     assert [r.status == 200 for r in sent(service, "image:computePixels")] == [0] * tries + [1, 1]
     service.max_pixels = 50
-    pd.testing.assert_frame_equal(gee_agb.sample(world.plots, **world.server).frame, table)
+    pd.testing.assert_frame_equal(
+        gee_agb.sample(world.plots, **world.server, features="*").frame, table
+    )
 
 
 def test_a_batch_size_that_keeps_failing_is_given_up(world, service, monkeypatch):

@@ -260,7 +260,15 @@ def test_a_missing_bucket_stops_before_any_task(job, service):
 
 
 def test_tables_go_to_a_bucket_and_train_from_it(world, cli):
-    cli("sample", world.folder / "plots.csv", *flags(world.server), "--bucket", "forest/tables")
+    cli(
+        "sample",
+        world.folder / "plots.csv",
+        *flags(world.server),
+        "--features",
+        "*",
+        "--bucket",
+        "forest/tables",
+    )
     cli("train", "gs://forest/tables/table.csv", "--model", "linear", "--features", "nir,red")
     assert gee_agb.load_model("model.agb").stack.engine == "earthengine"
 

@@ -43,7 +43,9 @@ def test_previews_have_their_layers_stretches_and_legends(world, service):
     stretch = np.nanpercentile(rasters.read("ndvi.tif")["ndvi"], [1, 99])
     assert (style["min"], style["max"]) == pytest.approx(stretch, abs=0.05) and view.colorbars
 
-    model = gee_agb.train(gee_agb.sample(world.plots, **world.server), model="linear", folds=2)
+    model = gee_agb.train(
+        gee_agb.sample(world.plots, **world.server, features="*"), model="linear", folds=2
+    )
     url = gee_agb.preview(model).layers[-1].url
     tile = requests.get(url.format(z=12, x=3317, y=1720), timeout=30)
     assert tile.content.startswith(b"\x89PNG")

@@ -172,7 +172,13 @@ def test_mistakes_are_named_and_leave_the_earlier_table(cli, words, said):
 
 def test_a_dry_run_lists_the_requests_and_writes_nothing(world, cli, service, here):
     plan = cli(
-        "sample", world.folder / "plots.csv", *flags(world.server), "--dry-run", "--json"
+        "sample",
+        world.folder / "plots.csv",
+        *flags(world.server),
+        "--features",
+        "*",
+        "--dry-run",
+        "--json",
     ).json
     assert [request["method"] for request in plan["requests"]] == ["table:computeFeatures"] * 2
     assert not service.requests and not list(here.iterdir())
