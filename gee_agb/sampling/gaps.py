@@ -1,7 +1,7 @@
 """Gaps in the layers that nobody asked for, which must not cost a plot."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +32,7 @@ def with_gaps_filled(
     parts = [is_ok, *(is_ok & (years == year) for year in stack.matched_years)]
     parts = [is_ok, *(part for part in parts[1:] if part.sum() >= FEWEST_OF_A_YEAR)]
     features, fills = dict(values.features), dict(stack.recipe.fills)
-    empty, patched = defaultdict(list), defaultdict(int)
+    empty, patched = defaultdict(list), Counter[str | None]()
     for name, gap in values.gaps.items():
         own = features[name]
         if any(gap[part].mean() > 1 - LEAST_SHARE for part in parts):

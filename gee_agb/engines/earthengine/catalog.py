@@ -16,7 +16,7 @@ from gee_agb.engines.earthengine import graph as sources
 from gee_agb.engines.earthengine.account import EMULATOR_VARIABLE, emulator
 from gee_agb.engines.earthengine.client import CONNECT_TIMEOUT_S, users_state
 from gee_agb.engines.earthengine.faults import NotFound, TooBig
-from gee_agb.engines.earthengine.graph import ALGORITHMS, MAX_RAW, in_periods, rectangle
+from gee_agb.engines.earthengine.graph import ALGORITHMS, in_periods, rectangle
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.statistics import MAX_RAW
 from gee_agb.errors import NoLayer, ServiceError, SourceError, listing, suggest
