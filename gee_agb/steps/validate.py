@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import rasterio
 
 from gee_agb.engines.access import Access
 from gee_agb.engines.settings import RunSettings, WorkSettings
@@ -34,7 +33,6 @@ from gee_agb.totals.estimator import SurveyDesign, difference
 from gee_agb.totals.independence import model_beside, refuse_marked, trained
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.settings import ClipSettings, DesignSettings, MapFileSettings, TotalsSettings
-from gee_agb.totals.sums import CACHE_BYTES
 from gee_agb.totals.survey import Survey, read_survey
 from gee_agb.totals.validation import (
     MapScore,
@@ -84,8 +82,7 @@ def validate(
 
     level, names, scores, mapped = how.confidence / 100, _names(sources), [], []
     for name, source in zip(names, sources, strict=True):
-        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
-            values, left_out = read_at_plots(source, survey, is_trained, how, access.cores)
+        values, left_out = read_at_plots(source, survey, is_trained, how, access.cores)
         if source in unchecked:
             rows = np.flatnonzero(np.isfinite(values))
             as_mapped = difference(survey.design(rows), survey.observed[rows], values[rows])

@@ -2,12 +2,15 @@
 
 from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from gee_agb import make_change, make_map, run
 from gee_agb.errors import AgbError
 from gee_agb.steps.demo import STUDY
 from gee_agb.steps.simulation import Landscape
+from tests import rasters
 
 
 def test_the_demo_of_a_change(here, cli, monkeypatch):
@@ -17,7 +20,11 @@ def test_the_demo_of_a_change(here, cli, monkeypatch):
     )
     monkeypatch.setattr("gee_agb.steps.demo.STUDY", quick)
     found = cli("demo", "--change", "--json").json
-    assert abs(found["total"] - found["true_total"]) < 3 * found["standard_error"]
+    # Most of the error is that of measuring the plots, which the simulation lets us take out.
+    old, new = (one for _, one in pd.read_csv("demo/simulated/plots.csv").groupby("survey_year"))
+    true = rasters.at_plots("demo/simulated/true_change.tif", old)["truth"]
+    mismeasured = np.mean(new["agb_mg_ha"].to_numpy() - old["agb_mg_ha"] - true) * found["area_ha"]
+    assert found["lower"] < found["true_total"] + mismeasured < found["upper"]
     assert found["years"] == [2017, 2021] and found["visits"]["remeasured"] > 280
     assert "Net change" in (here / "demo/results/report.html").read_text("utf-8")
     assert run("demo", root_ratio=0.2).ran == ["change"]
