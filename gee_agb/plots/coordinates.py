@@ -15,7 +15,7 @@ from gee_agb.plots.crs import Axes, is_gcj02, looks_like_gauss_kruger, parse_crs
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.zones import zone_column, zone_systems
 from gee_agb.tables import cells
-from gee_agb.tables.columns import candidates, column_for, part, plain, words
+from gee_agb.tables.columns import candidates, column_for, mentions, part, plain, vocabulary, words
 from gee_agb.tables.read import find_columns
 from gee_agb.tables.status import OK, all_ok, check_cells, first_reason, flag
 
@@ -65,6 +65,8 @@ def locate(
     """Each row's place in WGS84, or None if the table has no shapes and names no coordinates."""
     crs = parse_crs(settings.crs) if settings.crs else None
     found = _locate(table, crs, settings, within)
+    if found and "x" in found.columns and crs is None:
+        _ask_about_datum(table)
     if found is None or found.note:
         return found
     stated = getattr(table, "crs", None) if "geometry" in found.columns else None
@@ -73,6 +75,20 @@ def locate(
     else:
         note = f"{stated.name}, by the file" if isinstance(stated, CRS) else "WGS 84, assumed"
     return replace(found, note=note)
+
+
+def _ask_about_datum(table: pd.DataFrame) -> None:
+    """Degrees in an old datum look like any others, and lie 100 m or more off."""
+    if {"plot_id", "lon", "lat", "status"} <= set(table.columns):  # ours, and so converted already
+        return
+    for name in candidates(table.columns, "datum"):
+        texts = table[name].dropna().unique() if table[name].dtype == "str" else ()
+        if old := [text for text in texts if mentions(text, "other_datum")]:
+            raise PlotError(
+                f"Column '{name}' says that coordinates are in {listing(old)}. Give that system's "
+                "code with --crs, such as EPSG:4267 for NAD27 or EPSG:4230 for ED50. If they are "
+                "all in WGS84, give --crs EPSG:4326."
+            )
 
 
 def _locate(
@@ -249,7 +265,9 @@ def _read_axis(table: pd.DataFrame, names: list[str]) -> tuple[pd.Series, pd.Ser
     column = table[names[0]]
     values, letters = cells.numbers(column), set()
     if (written := values.isna() & column.notna()).any():
-        angles = {text: parse_angle(text) for text in column[written].unique()}
+        angles = {
+            text: parse_angle(_with_plain_o(text, names[0])) for text in column[written].unique()
+        }
         values = values.fillna(column[written].map(lambda text: angles[text][0]).astype(float))
         letters = {letter for _, letter in angles.values() if letter}
     status = check_cells(column, values, "coordinates")
@@ -266,14 +284,33 @@ def _read_axis(table: pd.DataFrame, names: list[str]) -> tuple[pd.Series, pd.Ser
     return values.mask(_marked_negative(table, names[0]), -values.abs()), status, letters
 
 
+def _with_plain_o(text: str, name: str) -> str:
+    """A lone O is west in Spanish, Portuguese and French, and east in German and Dutch."""
+    if not (found := re.search(r"(?i)^\s*o(?=\W*\d|\s*$)|(?<![a-z])o\s*$", text)):
+        return text
+    is_west, is_east = (re.search(form, words(name)) for form in (r"longitud\b", "lae?nge"))
+    if not (is_west or is_east):
+        raise PlotError(
+            f"The O in '{text}', for column '{name}', may stand for west or for east. Write W or E "
+            "in its place."
+        )
+    return text[: found.start()] + ("W" if is_west else "E") + text[found.end() :]
+
+
 def _marked_negative(table: pd.DataFrame, name: str) -> pd.Series:
     """The rows that a column of hemisphere letters, right after the axis's own, puts W or S."""
     is_longitude = re.search(LONGITUDE, words(name))
     axis, pair = (LONGITUDE, "ew") if is_longitude else (LATITUDE, "ns")
-    form = rf"{axis} ?(hem\w*|dir\w*|ref|{pair})|{pair[0]} ?{pair[1]}"
+    form = rf"{axis} ?(hem\w*|dir\w*|ref|{pair})|{pair[0]} ?{pair[1]}" + "|e ?o" * bool(
+        is_longitude
+    )
     for other in table:
         if re.fullmatch(form, words(other)) and re.search(axis, words(name)):
-            return cells.as_text(table[other]).str.lower().str.startswith(pair[1])
+            side = rf"(?i){pair[1]}.*|{vocabulary()['hemispheres'][pair[1].upper()]}"
+            texts = cells.as_text(table[other])
+            return cells.passes(
+                texts, lambda t, s=side: bool(re.fullmatch(s, _with_plain_o(t, name)))
+            )  # type: ignore[misc]
     return pd.Series(False, index=table.index)
 
 

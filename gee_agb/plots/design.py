@@ -8,7 +8,7 @@ import pandas as pd
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.tables import cells
-from gee_agb.tables.columns import plain, says, split_list
+from gee_agb.tables.columns import fits, plain, says, split_list
 from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import measurements, rows_text
 
@@ -50,12 +50,26 @@ def with_design(frame: pd.DataFrame, target: str | None, settings: PlotSettings)
 def _weights(frame: pd.DataFrame, typed: str) -> pd.Series:
     if is_none(typed):
         return pd.Series(1.0, frame.index)
-    column = frame[find_column(frame, typed, "--weight")]
+    is_inverse = typed.startswith("1/") and not matching_columns(frame, typed)
+    name = find_column(frame, typed[2:] if is_inverse else typed, "--weight")
+    column = frame[name]
     weights = measurements(column)
     if (faulty := cells.is_filled(column) & ~(weights >= 0)).any():
         raise PlotError(
             f"Column '{column.name}' has '{column[faulty].iloc[0]}' in {rows_text(faulty)}. A "
             "weight is the area that a plot stands for, so it must be a number of 0 or more."
+        )
+    if is_inverse:
+        return (1 / weights).mask(weights == 0, 0)  # a plot that had no chance only trains
+    if weights.nunique() > 1 and fits(name, "probability"):
+        raise PlotError(
+            f"Column '{name}' is named as a probability, and a weight is its inverse. Give "
+            f'--weight "1/{name}". If it does hold weights, rename it.'
+        )
+    if weights.nunique() > 1 and fits(name, "stratum_area"):
+        raise PlotError(
+            f"Column '{name}' is named as a stratum's area, and a weight is what one plot stands "
+            "for. Divide each area by its stratum's number of plots, in a column named weight."
         )
     return weights
 

@@ -23,7 +23,14 @@ from gee_agb.plots.design import design_columns, with_design
 from gee_agb.plots.lidar.quality import field, gedi_quality
 from gee_agb.plots.reading import Reading, unused_columns
 from gee_agb.plots.settings import LidarSettings, PlotSettings
-from gee_agb.plots.targets import Target, find_target, plot_areas, read_target, stated_unit
+from gee_agb.plots.targets import (
+    Target,
+    find_target,
+    plot_areas,
+    quantity_in_name,
+    read_target,
+    stated_unit,
+)
 from gee_agb.plots.years import YEAR, survey_years, with_years
 from gee_agb.tables import cells
 from gee_agb.tables import status as checks
@@ -31,7 +38,7 @@ from gee_agb.tables.cells import as_text
 from gee_agb.tables.columns import candidates, plain, split_list
 from gee_agb.tables.read import Table, find_columns, matching_columns, read_table
 from gee_agb.tables.status import OK, REPEAT, first_reason, flag, rows_text
-from gee_agb.tables.units import OWN_COLUMNS
+from gee_agb.tables.units import OWN_COLUMNS, UNITS, unit_in_name
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +116,7 @@ def in_survey(plots: Plots, settings: PlotSettings) -> Plots:
     """The plots with the columns of their survey's design."""
     frame = with_design(plots.frame, plots.target, settings)
     typed = (one.partition("=")[0] for one in (settings.weight, settings.training_only) if one)
-    named = [name for one in typed for name in matching_columns(frame, one)]
+    named = [name for one in typed for name in matching_columns(frame, one.removeprefix("1/"))]
     used = tuple(name for name in (*named, *design_columns(frame)) if name in plots.reading.unused)
     columns = plots.reading.columns | ({"design": used} if used else {})
     return replace(
@@ -158,6 +165,8 @@ def plots_in(
     if name:
         if stored is not None and name in OWN_COLUMNS and settings.unit:
             _refuse_second_conversion(name, settings.unit)
+        if stored is None:
+            _check_column_of_units(table[status == OK], name, settings)
         target = read_target(
             table[name].mask(status == checks.SUMMARY),
             settings,
@@ -170,6 +179,8 @@ def plots_in(
             reading.add("area", target.areas.column, note=target.areas.note)
         if need_target:
             status = first_reason(status, target.status)
+            if stored is None:
+                status = checks.flag_unsurveyed(status, table[target.values == 0])
             if plain(name) == "agbd" and field(table, "l4_quality_flag") is not None:
                 status = first_reason(status, gedi_quality(table, target.values, LidarSettings()))
 
@@ -234,6 +245,30 @@ def _stored_status(table: pd.DataFrame) -> pd.Series | None:
     status = status.replace(typed, OK)  # as a spreadsheet capitalises it, or a person types it
     is_ours = (status[table["status"].notna()] == OK).any() or "valid_fraction" in table
     return status.astype(object) if is_ours else None
+
+
+def _check_column_of_units(table: pd.DataFrame, name: str, settings: PlotSettings) -> None:
+    """A target with no unit in its name may have it in a column, which is not passed over."""
+    for column in candidates(table.columns, "unit") if unit_in_name(name) is None else ():
+        texts = as_text(table[column]).dropna().unique()
+        units = {unit: text for text in texts if (unit := unit_in_name(f"in {text}"))}
+        if len(units) < len(texts) and not any(unit.per_area for unit in units):
+            continue  # the forest's units of management, of which one may be called T or G
+        if len(units) > 1:
+            raise PlotError(
+                f"Column '{column}' gives several units: {listing(units.values())}. Bring "
+                f"'{name}' to one of them."
+            )
+        for unit, text in units.items() if settings.unit is None else ():
+            if (unit.label, unit.factor, unit.per_area) != (
+                UNITS.get(quantity_in_name(name) or ""),
+                1,
+                True,
+            ):
+                raise PlotError(
+                    f"Column '{column}' says {text}. If that is the unit of '{name}', give "
+                    f'--unit "{text}". If it is not, give its true --unit.'
+                )
 
 
 def _refuse_second_conversion(name: str, unit: str) -> None:

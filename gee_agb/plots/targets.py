@@ -39,7 +39,10 @@ log = logging.getLogger(__name__)
 # The vocabulary's word for each. The first that fits holds, since "biomass carbon" is carbon.
 _QUANTITIES = {CO2E: "co2e", CARBON: "carbon", BIOMASS: "biomass", VOLUME: "volume"}
 _OTHER_POOLS = ("belowground", "soil", "litter", "dead")
-_OTHER_BASES = r"亩|(?<![a-z])(mu|acres?|per.plot|kg|lbs?)(?![a-z])"
+# Signs of a unit that is not known, and so is not the usual one: another area, or another amount.
+_OTHER_BASES = (
+    r"亩|(?<![a-z])(mu|acres?|km2|rai|per.plot|kg|lbs?|dt|kt|gg)(?![a-z])|[(\[] ?\w[^)\]]*/ ?ha"
+)
 # Per hectare, a survey's largest value is above this. Per plot, mu or m², it is mostly below.
 _LEAST_TOP = {BIOMASS: 10, VOLUME: 20}
 _MOST_FOR_A_PLOT = 25  # a median below this, beside a column of areas, may be for the whole plot

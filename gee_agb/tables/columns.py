@@ -49,6 +49,11 @@ def mentions(text: str, what: str) -> bool:
     return bool(_pattern("words", what).search(words(re.sub(r"[()（）\[\]【】/]", " ", text))))
 
 
+def without(text: str, what: str) -> str:
+    """A cell's words, less those under one of the vocabulary's [words]."""
+    return _pattern("words", what).sub(" ", words(re.sub(r"[()（）\[\]【】/]", " ", text)))
+
+
 def plain(text: str) -> str:
     """Text without case, accents, full-width forms or repeated spaces, for comparing names."""
     if not text.isascii():

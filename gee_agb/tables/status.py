@@ -1,15 +1,16 @@
 """The status of each row: "ok", or the first reason found why it must not reach a model."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from gee_agb.errors import listing
-from gee_agb.tables.cells import is_filled, numbers, passes
-from gee_agb.tables.columns import is_summary_label
+from gee_agb.tables.cells import as_text, is_filled, numbers, passes
+from gee_agb.tables.columns import fits, is_summary_label, plain, says, vocabulary
 
-OK = "ok"
+OK, NOT_SURVEYED = "ok", "not surveyed"
 SUMMARY, FILL, REPEAT = "total or note", "fill value", "repeats an earlier row"
 
 # No measurement of any kind takes a NODATA value. The further `_FILLS` are possible in a feature.
@@ -78,6 +79,21 @@ def summary_rows(table: pd.DataFrame) -> pd.Series:
         elif not found[row]:
             break
     return found
+
+
+def flag_unsurveyed(status: pd.Series, empty_plots: pd.DataFrame) -> pd.Series:
+    """A plot with no trees is no zero if any of its cells says that nobody looked."""
+    for name, column in empty_plots.items() if len(empty_plots) else ():
+        marked = pd.Series(False, column.index)
+        if codes := vocabulary()["codes"].get(plain(name), {}).get("not_surveyed"):
+            marked |= column.isin(codes)
+        if column.dtype == "str":
+            marked |= passes(column, partial(says, what="not_surveyed"))
+        if fits(name, "surveyed") or says(name, "not_surveyed"):
+            answer = "no" if fits(name, "surveyed") else "yes"
+            marked |= passes(as_text(column), partial(says, what=answer))
+        status = flag(status, marked.reindex(status.index, fill_value=False), NOT_SURVEYED)
+    return status
 
 
 def rows_text(rows: pd.Series | pd.Index) -> str:

@@ -41,7 +41,8 @@ _LENGTH_SPELLINGS = {
     "dm": "dm|分米",
     "ft": "ft|feet|pieds",
     "m": "m|met(er|re)s?|米",
-    "in": r"inch(es)?|pulgadas|pouces|in(?=[.)\]]*$|\.?[)\]])",  # but not the word in `dbh in 2018`
+    "in": r"inch(es)?|pulg(adas)?|pol(egadas)?|pouces|zoll|inci|英寸"
+    r"|in(?=[.)\]]*$|\.?[)\]])",  # but not the word in `dbh in 2018`
 }
 _AMOUNT, _AREA = "|".join(_AMOUNTS), "|".join(_AREAS)
 _SUBSTANCE = (
@@ -155,6 +156,7 @@ def length_unit_in(name: str) -> str | None:
         re.sub(r"(?i:(?<=dbh)|(?<=dap)|(?<=dhp)|(?<=bhd)|(?<=gbh))|(?<=[a-z])(?=[A-Z])", " ", name)
     )
     text = re.sub(r"1[.,]30? ?(m|米)|130 ?cm|4\.5 ?ft", " ", text)  # where a diameter is taken
+    text = re.sub(r"""(["”]|''|′′)(?=\)?$)""", " inch", text)
     units = [
         unit
         for unit, spellings in _LENGTH_SPELLINGS.items()

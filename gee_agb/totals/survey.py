@@ -1,6 +1,7 @@
 """Plots with their survey's design: clusters, strata, weights and dates. No map is involved."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from gee_agb.plots.plots import FOOTPRINT, PLOT
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.years import YEAR, survey_years
 from gee_agb.sampling.table import TableSource, open_plots
+from gee_agb.tables.columns import candidates, fits
 from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import OK
 from gee_agb.totals.estimator import SurveyDesign
@@ -177,21 +179,41 @@ def survey_of(
     strata = None
     if settings.design != "purposive":
         frame, strata = _with_strata(frame, settings)
+        if not group:
+            _ask_about_clusters(frame, cluster)
     return Survey(frame, observed, target, unit, cluster, group, strata)
+
+
+def _ask_about_clusters(frame: pd.DataFrame, found: Indices) -> None:
+    """Clusters that lie close together are not found as tracts, which narrows the interval."""
+    for name in candidates(frame.columns, "cluster"):
+        parts = pd.Series(found, frame.index).groupby(frame[name]).nunique()
+        if len(parts) > 1 and (parts > 1).mean() > 0.5:
+            raise SettingError(
+                f"The plots have a column '{name}'. If they were drawn in those groups, give "
+                f'--group "{name}". If they were drawn one by one, give --group none.'
+            )
 
 
 def _with_strata(frame: pd.DataFrame, settings: DesignSettings) -> tuple[pd.DataFrame, str | None]:
     """The frame with its weights, and its column of strata if the strata are not on a map."""
-    typed, found = settings.design_strata, matching_columns(frame, "weight")
+    typed, plain_weight = settings.design_strata, matching_columns(frame, "weight")
+    named = [
+        n for role in ("design_weight", "probability") for n in candidates(frame.columns, role)
+    ]
+    found = plain_weight or [name for name in named if frame[name].nunique() > 1]
     usual = matching_columns(frame, "stratum")
     names_column = bool(typed and not Path(typed).exists() and matching_columns(frame, typed))
     if WEIGHT not in frame and found and (names_column or not typed):
-        if usual and frame.groupby(usual[0])[found[0]].nunique().max() == 1:  # a planned survey
+        answer = shlex.quote("1/" * fits(found[0], "probability") + found[0])
+        if (
+            plain_weight and usual and frame.groupby(usual[0])[found[0]].nunique().max() == 1
+        ):  # a planned survey
             frame = with_design(frame, None, PlotSettings(weight=found[0]))
         elif frame[found[0]].nunique() > 1:
             raise SettingError(
                 f"The plots have a column '{found[0]}'. If it holds their design weights, give "
-                f"--weight {found[0]}. If every plot had the same chance, give --weight none."
+                f"--weight {answer}. If every plot had the same chance, give --weight none."
             )
     if typed:
         is_column = names_column and WEIGHT in frame

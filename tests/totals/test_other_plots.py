@@ -174,3 +174,30 @@ def test_a_report_needs_no_model(foreign, plots):
 def test_requests_that_cannot_be_met(foreign, plots, settings, message):
     with pytest.raises(AgbError, match=message):
         make_totals(foreign, **{"plots": plots, "design": "random"} | settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "power", "answer"), [("sampling_weight", 1, ""), ("inclusion_prob", -1, "1/")]
+)
+def test_weights_under_other_names_are_not_passed_over(foreign, plots, name, power, answer):
+    weights = 10.0 + 5 * (np.arange(len(plots)) % 2)
+    right = make_totals(foreign, plots=plots.assign(w=weights), design="random", weight="w")
+    plots = plots.assign(**{name: weights**power})
+    with pytest.raises(AgbError, match=f"--weight {answer}{name}"):
+        make_totals(foreign, plots=plots, design="random")
+    found = make_totals(foreign, plots=plots, design="random", weight=answer + name)
+    assert (found.total, found.lower) == pytest.approx((right.total, right.lower))
+
+
+@pytest.mark.parametrize(("name", "advice"), [("prob", "1/prob"), ("stratum_area_ha", "Divide")])
+def test_what_is_no_weight_is_refused_as_one(foreign, plots, name, advice):
+    plots = plots.assign(**{name: 0.1 + 0.1 * (np.arange(len(plots)) % 2)})
+    with pytest.raises(AgbError, match=advice):
+        make_totals(foreign, plots=plots, design="random", weight=name)
+
+
+def test_a_column_of_clusters_is_not_passed_over(foreign, plots):
+    plots = plots.assign(cluster=np.arange(len(plots)) // 4)
+    with pytest.raises(AgbError, match='--group "cluster"'):
+        make_totals(foreign, plots=plots, design="random")
+    assert make_totals(foreign, plots=plots, design="random", group="cluster").lower

@@ -14,7 +14,16 @@ from gee_agb.errors import PlotError, listing
 from gee_agb.plots.reading import few_values
 from gee_agb.plots.tree_lists.inventories import Inventory
 from gee_agb.tables import cells
-from gee_agb.tables.columns import fits, mentions, plain, says, split_list, vocabulary, words
+from gee_agb.tables.columns import (
+    fits,
+    mentions,
+    plain,
+    says,
+    split_list,
+    vocabulary,
+    without,
+    words,
+)
 from gee_agb.tables.read import find_column
 from gee_agb.tables.status import flag, rows_text
 
@@ -247,15 +256,17 @@ def _meaning(text: str, codes: dict[str, Any]) -> str | None:
     text = re.sub(r"^\d+\W*(?=\w)(?!\d)", "", text)  # a code before its word, as in "13 枯立木"
     first, *more = re.split(r"[,;:(（，]| - ", text, maxsplit=1)  # as in "live, leaning"
     said = next((one for one in (DEAD, CUT, ABSENT, ALIVE) if says(first, one)), None)
-    is_taken_back = more and (
-        _may_be_gone(more[0]) if said == ALIVE else mentions(more[0], "tree_part")
-    )
+    is_taken_back = more and (_may_be_gone(more[0]) if said == ALIVE else _is_of_a_part(more[0]))
     return None if is_taken_back else said
 
 
 def _may_be_gone(text: str) -> bool:
-    is_of_a_part = mentions(text, "tree_part")
-    return not is_of_a_part and (mentions(text, "dead") or mentions(text, "gone"))
+    is_marked = mentions(text, "dead") or mentions(text, "gone") or "†" in text
+    return is_marked and not _is_of_a_part(text)
+
+
+def _is_of_a_part(text: str) -> bool:
+    return mentions(without(text, "lost_part"), "tree_part")
 
 
 def _is_yes_or_no(text: str) -> bool:

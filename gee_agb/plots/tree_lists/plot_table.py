@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,17 +23,15 @@ from gee_agb.plots.targets import Areas, plot_areas
 from gee_agb.plots.tree_lists.visits import Visits
 from gee_agb.plots.years import YEAR, survey_years
 from gee_agb.tables import cells
-from gee_agb.tables.columns import candidates, fits, plain, says, split_list, vocabulary, words
+from gee_agb.tables.columns import candidates, fits, split_list, words
 from gee_agb.tables.read import Table, find_columns, matching_columns, read_table
 from gee_agb.tables.settings import TableSettings
-from gee_agb.tables.status import OK, all_ok, flag, rows_text, summary_rows
+from gee_agb.tables.status import OK, all_ok, flag, flag_unsurveyed, rows_text, summary_rows
 
 log = logging.getLogger(__name__)
 
 _WIDEST_DEGREES = 0.02  # of one plot or cluster, about 2 km
 _A_SURVEY = 10  # so many plots of one year are not all treeless by chance
-
-NOT_SURVEYED = "not surveyed"
 
 
 @dataclass(frozen=True)
@@ -250,15 +247,7 @@ def _unsurveyed(table: pd.DataFrame, is_treeless: np.ndarray, years: pd.Series |
     status = all_ok(table.index)
     if not is_treeless.any():
         return status
-    for name, column in table[is_treeless].items():
-        codes = vocabulary()["codes"].get(plain(name), {}).get("not_surveyed", ())
-        marked = column.isin(codes)
-        if column.dtype == "str":
-            marked |= cells.passes(column, lambda cell: says(cell, "not_surveyed"))
-        if fits(name, "surveyed") or says(name, "not_surveyed"):
-            answer = "no" if fits(name, "surveyed") else "yes"
-            marked |= cells.passes(cells.as_text(column), partial(says, what=answer))
-        status = flag(status, marked.reindex(table.index, fill_value=False), NOT_SURVEYED)
+    status = flag_unsurveyed(status, table[is_treeless])
     if years is not None:
         of_year = pd.Series(is_treeless, table.index).groupby(years)
         is_unlisted = (of_year.transform("mean") == 1) & (of_year.transform("size") >= _A_SURVEY)

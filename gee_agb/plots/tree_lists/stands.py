@@ -49,7 +49,7 @@ from gee_agb.plots.tree_lists.visits import Visits, visits_of
 from gee_agb.plots.tree_lists.wood_density import wood_densities
 from gee_agb.plots.years import YEAR, survey_years, with_years
 from gee_agb.tables import cells
-from gee_agb.tables.columns import candidates
+from gee_agb.tables.columns import candidates, is_summary_label
 from gee_agb.tables.read import Table, find_column, matching_columns
 from gee_agb.tables.status import (
     OK,
@@ -103,7 +103,7 @@ def sum_trees(
 
     `densities` is what was given as the wood density: a column, a number or a table.
     """
-    is_summary = summary_rows(table)
+    is_summary = summary_rows(table) | _subtotals(table)
     table = table[~is_summary] if is_summary.any() else table
     inventory = inventory_of(table)
     dated, year = settings, settings.survey_year
@@ -182,6 +182,20 @@ def sum_trees(
         reading.unused.update(unused_columns(sites.attributes, reading.columns, "{} (plot table)"))
     summed = Plots(frame, target.name, target.unit, polygons, reading)
     return TreeSums(summed, _for_output(trees, visits, is_summary))
+
+
+def _subtotals(table: pd.DataFrame) -> pd.Series:
+    """Rows that name their plot, and then say "total" or "mean" in place of a tree."""
+    found = pd.Series(False, table.index)
+    for name in (*candidates(table.columns, "species"), *candidates(table.columns, "tree_number")):
+        if table[name].dtype == "str":
+            is_label = cells.passes(table[name], is_summary_label)
+            if name in candidates(table.columns, "species"):  # where SUM may be a species' code
+                is_label &= cells.passes(
+                    table[name], lambda t: len(t) > 4 or not t.isascii() or t.istitle()
+                )
+            found |= is_label
+    return found
 
 
 def why_none_is_usable(trees: pd.DataFrame) -> list[str]:

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 NO_TREE, THIN, OUTSIDE = "no tree", "below the minimum diameter", "outside the square"
 NOT_COUNTED = (NO_TREE, DEAD, CUT, NOT_IN_SAMPLE, EXCLUDED, THIN, OUTSIDE)
 
+_FEWEST_COPIES = 3
+
 
 def tree_status(
     table: pd.DataFrame,
@@ -89,10 +91,24 @@ def _check_counted_once(
                         f"and must not be added up. Keep the surveys apart with --id PLOT,{date}, "
                         f"or leave the others out with --exclude {date}=VALUE."
                     )
+            _refuse_copied_plots(table[counts], plots)
             log.warning(
                 "Tree numbers in '%s' repeat within a plot, and count as further stems: %s.",
                 *(name, rows_text(repeats)),
             )
+
+
+def _refuse_copied_plots(table: pd.DataFrame, plots: pd.Series) -> None:
+    """Two stems of one tree may be alike in every cell, but not all the trees of a plot."""
+    is_copy = table.assign(_plot=plots).duplicated()
+    by_plot = is_copy.groupby(plots, observed=True)
+    is_copied = (by_plot.transform("mean") >= 0.5) & (by_plot.transform("sum") >= _FEWEST_COPIES)
+    if (copies := is_copy & is_copied).any():
+        raise PlotError(
+            f"The trees of plot {plots[copies].iloc[0]} are listed twice, with the same numbers "
+            f"and sizes: {rows_text(copies)}. Delete the copies or, if they are other stems, give "
+            "them numbers of their own."
+        )
 
 
 def _is_placeholder(
