@@ -17,7 +17,7 @@ from gee_agb.features.catalogue import (
 from gee_agb.features.default import DEFAULT, added_layers
 from gee_agb.features.indices import DEFAULT_INDICES, INDICES
 from gee_agb.features.layers import GLCM_MEASURES
-from gee_agb.features.published import NO_LOSS_YEARS
+from gee_agb.features.published import NO_LOSS_YEARS, PUBLISHED
 from gee_agb.features.sensors import ATMOSPHERE_BANDS, DATASETS, OPTICAL_BANDS
 from gee_agb.features.stack import OPTICAL, Stack
 from gee_agb.geo.bands import BandFile
@@ -106,6 +106,8 @@ def _matching(pattern: str, catalogue: Catalogue) -> list[str]:
             suffixes = [suffix for suffix in _SUFFIXES if fnmatchcase(suffix, marker + rest)]
             return [name + suffix for name in bases for suffix in suffixes]
     plain = [name for name in offered(catalogue) if fnmatchcase(name.lower(), pattern.lower())]
+    if not pattern.lower().startswith(("biomass", "canopy_height")):  # `bio*` is the climate
+        plain = [name for name in plain if name in catalogue.stack.rasters or name not in PUBLISHED]
     return plain or _over_time(pattern.lower(), catalogue)
 
 

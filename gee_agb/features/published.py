@@ -22,6 +22,8 @@ GREATEST = {
     **dict.fromkeys(("biomass_gedi", "biomass_gedi_1km", "biomass_cci", "biomass_ctrees"), 9998),
 }
 
+PUBLISHED = (*GREATEST, "lossyear", "years_since_loss")  # taken only when they are named
+
 NO_LOSS_YEARS = 30  # longer than the record of loss, and the same in every year
 
 

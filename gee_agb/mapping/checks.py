@@ -17,6 +17,7 @@ from gee_agb.models.feature_checks import GROSS, check_offset, check_order, chec
 from gee_agb.models.model import Model
 from gee_agb.plots.years import YEAR
 from gee_agb.sampling.cover import plot_values
+from gee_agb.sampling.gaps import is_filled
 from gee_agb.sources.checks import Inputs
 from gee_agb.sources.resolve import source_of
 
@@ -93,6 +94,8 @@ def _check_pixels(model: Model, stack: Stack, access: Access) -> None:
     layers, inputs = catalogue.layers(stack.features), Inputs(catalogue, access)
     values = access.read_pixels("Checking the source", stack, [*layers, *inputs.layers], pixels)
     features = dict(zip(model.features, values, strict=False))
+    for name in features.keys() & stack.recipe.fills.keys():  # a filled gap says nothing of scale
+        features[name] = np.where(is_filled(stack, name, features[name]), np.nan, features[name])
     files = [name for name, band in stack.rasters.items() if isinstance(band, BandFile)]
     bands = {name: features[name] for name in files if name in features}
     check_order(model, bands)

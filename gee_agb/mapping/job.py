@@ -172,9 +172,11 @@ class RasterJob:
             columns["in_forest"] = self._own_mask.read_pixels(rows, cols).astype(np.float32)
         import pandas as pd
 
-        return pd.DataFrame(columns).rename(
-            columns=dict(zip(self._features, stack.features, strict=True))
-        )
+        from gee_agb.sampling.gaps import warn_of_wide_gaps
+
+        names = dict(zip(self._features, stack.features, strict=True))
+        warn_of_wide_gaps(stack, frame := pd.DataFrame(columns).rename(columns=names))
+        return frame
 
     def _at_sample(
         self, stack: Stack, layers: list[Layer], shares: Sequence[Share], wanted: NDArray[np.bool_]

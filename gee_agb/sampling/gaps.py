@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from gee_agb.errors import listing
-from gee_agb.features.default import group_of
+from gee_agb.features.default import TERRAIN, group_of
 from gee_agb.features.stack import Stack
 from gee_agb.sampling.cover import Floats, PlotValues
 from gee_agb.sources.resolve import narrowed
@@ -17,6 +18,7 @@ from gee_agb.text import counted
 log = logging.getLogger(__name__)
 
 LEAST_SHARE = 0.5  # of the plots' ground; a layer that covers less is mostly one made-up value
+MOST_FILLED = 0.1  # of a map, before its maker is warned
 FEWEST_OF_A_YEAR = 5  # plots, for the layer to be judged in that year by itself
 
 
@@ -51,3 +53,28 @@ def with_gaps_filled(
             log.info("Gaps in the %s at %s got the plots' median.", group, counted(count, "plot"))
     stack = narrowed(stack, list(features)) if empty else stack
     return stack.with_recipe(fills=fills), replace(values, features=features, gaps={})
+
+
+def is_filled(stack: Stack, name: str, pixels: np.ndarray) -> np.ndarray:
+    """Which pixels of a default layer hold the value of its gaps."""
+    return np.asarray(pixels == np.float32(stack.recipe.fills[name]))
+
+
+def warn_of_wide_gaps(stack: Stack, pixels: pd.DataFrame) -> None:
+    """A layer may cover the plots and not the map. `pixels` are a random sample of the region."""
+    is_mapped = pixels[list(stack.features)].notna().all(axis=1) & (pixels.get("in_forest", 1) == 1)
+    filled = defaultdict(list)
+    for name, fill in stack.recipe.fills.items():
+        is_flat = name in TERRAIN and fill == 0  # as true values then are
+        if name in stack.features and name not in stack.absent and not is_flat:
+            filled[group_of(name)].append(
+                is_filled(stack, name, pixels[name][is_mapped].to_numpy())
+            )
+    for group, flags in filled.items():
+        if (share := np.all(flags, axis=0).sum() / max(is_mapped.sum(), 1)) > MOST_FILLED:
+            log.warning(
+                "About %.0f%% of the map has no %s, and is less accurate than the model's scores "
+                "say. The plots' median stands in there.",
+                100 * share,
+                group,
+            )

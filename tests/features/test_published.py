@@ -7,6 +7,8 @@ import pytest
 
 import gee_agb
 from gee_agb.errors import AgbError
+from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.names import expand
 from tests import rasters
 from tests.engines.test_parity import agree, compute
 
@@ -60,3 +62,9 @@ def test_a_yearly_layer_follows_the_maps_year(world, service):
     model = gee_agb.train(table, model="linear", folds=2)
     made = gee_agb.make_map(model, year=2018, mask="none", out="map.tif")
     assert made.manifest.stack.rasters["biomass_cci"].period[0].year == 2018
+
+
+def test_a_pattern_for_the_climate_takes_no_biomass():
+    catalogue = Catalogue(rasters.offered(region="hunan", year=2020))
+    assert expand(["bio*"], catalogue) == [f"bio{n}" for n in range(1, 20)]
+    assert expand(["biomass_c*"], catalogue) == ["biomass_cci", "biomass_ctrees"]

@@ -56,7 +56,7 @@ def test_a_layer_that_the_year_lacks_is_left_out(world, caplog, year, taken, sai
     assert said in caplog.text
 
 
-def test_a_void_in_the_heights_costs_no_plot_and_no_pixel(world):
+def test_a_void_in_the_heights_costs_no_plot_and_no_pixel(world, caplog):
     source = local(world, slice(20, 26)) | {"plot_radius": 30}
     table = gee_agb.sample(world.plots, **source)
     imagery = gee_agb.sample(world.plots, **source, features="nir")
@@ -71,6 +71,7 @@ def test_a_void_in_the_heights_costs_no_plot_and_no_pixel(world):
     gee_agb.make_features(scenes=source["scenes"], features="nir", out="nir.tif")
     mapped, nir = rasters.read("map.tif")["prediction"], rasters.read("nir.tif")["nir"]
     np.testing.assert_array_equal(np.isnan(mapped), np.isnan(nir))
+    assert "% of the map has no terrain" in caplog.text
 
 
 def test_a_plots_filled_value_is_the_mean_of_its_filled_pixels(world):

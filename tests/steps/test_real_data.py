@@ -32,6 +32,8 @@ def test_bartlett_plots_go_through_sample_train_and_map(data, cli, here):
         *place,
         "--raster",
         predictors,
+        "--features",
+        "*",
     )
     table, published = pd.read_csv("table.csv"), pd.read_csv(plots)
     bands = list(rasters.read(predictors))
