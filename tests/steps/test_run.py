@@ -122,7 +122,7 @@ def local_files(world, preset, year):
         rasters.write(f"scenes/{day.replace(year=year)}.tif", bands, tags=sun)
     layers = [
         world.folder / "layers" / name
-        for name in ("elevation.tif", "h?_dn.tif", "bio*.tif", "soil*.tif")
+        for name in ("elevation.tif", "h?_dn.tif", "bio[0-9]*.tif", "soil*.tif")
     ]
     return {
         "scenes": "scenes",
