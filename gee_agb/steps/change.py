@@ -88,8 +88,8 @@ def make_change(
             if how.design != "purposive":
                 refuse_marked(source, survey)
     if visits and models and pair.years:
-        own = zip(maps, _for_each_date(models), strict=True)
-        if any(is_matched(one) or is_of_other_years(source, one) for source, one in own):
+        made_by = zip(maps, _for_each_date(models), strict=True)
+        if any(is_matched(one) or is_of_other_years(source, one) for source, one in made_by):
             visits = replace(visits, is_of_maps_years=True)
     zones = summing.zones_on_map(how, pair.base, access, table)
     strata = summing.strata_on_map(visits.survey if visits else None, how, pair.base, access)
