@@ -19,6 +19,7 @@ HUGE = 1e30  # a float beyond this stands for no data
 # A catalogue has too many files to ask each for its version. Their stamp is this word and the
 # time of the search, and a file has changed if it is newer.
 LISTED = "listed "
+NO_TAGS = 1.0, 0.0, ""
 TERMS = tomllib.loads(
     resources.files("gee_agb.geo").joinpath("raster_terms.toml").read_text("utf-8")
 )
@@ -50,6 +51,8 @@ class BandFile(Frozen):
     # - "listed": nothing. The user has said so.
     nodata_rule: Literal["usual", "declared", "listed"] = added("usual")
     unit: str = added("")  # "m" if the band is known to be in metres after scaling
+    # The file's own scale, offset and unit when it was opened, to tell if it was saved another way.
+    tags: tuple[float, float, str] = added(NO_TAGS)
     optical: Optical | None = added(None)
     grid: Grid | None = added(None)  # of one tile, so that finding a window's tiles opens no file
     # Where tiles overlap, the first with data counts, and 0 gives way to another value.

@@ -23,6 +23,8 @@ from gee_agb.geo.resample import GridReader
 from gee_agb.parallel import run_tasks
 from gee_agb.web import CONNECTIONS, file_name, is_url
 
+AS_CODES = {"scale": 1.0, "offset": 0.0}
+
 
 class Stated(NamedTuple):
     """What the user said stands for no data in a band."""
@@ -78,6 +80,7 @@ class Header:
             offset=self.offsets[index - 1],
             stamp=self.stamp,
             nodata_rule="declared",
+            tags=(self.scales[index - 1], self.offsets[index - 1], self.units[index - 1]),
         )
         return band.model_copy(update=self.nodata(index, stated or Stated()))
 
@@ -175,6 +178,21 @@ def single_band(typed: Sequence[str], what: str) -> BandFile:
     """The first band of a raster that is given as files, patterns or folders of tiles."""
     headers = read_headers([path for item in typed for path in raster_paths(item)])
     return joined([(in_metres(h.band(), h.units[0], False), h.grid) for h in headers], what)
+
+
+def band_of_classes(typed: Sequence[str], what: str) -> BandFile:
+    """Codes are never scaled. Such tags are left from the imagery that was classified."""
+    return single_band(typed, what).with_each(lambda _: AS_CODES)
+
+
+def refuse_retagged(tile: BandFile) -> None:
+    """A file that was saved again with another scale or unit no longer means what was stored."""
+    header = read_header(tile.path)
+    if tile.index <= len(header.units) and header.band(tile.index).tags != tile.tags:
+        raise SourceError(
+            f"{tile.path} now states another scale, offset or unit than when it was sampled. Give "
+            "all the files again with --raster or --scenes, so that they are read anew."
+        )
 
 
 def joined(tiles: Sequence[tuple[BandFile, Grid]], what: str) -> BandFile:

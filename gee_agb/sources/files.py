@@ -34,7 +34,7 @@ from gee_agb.geo.grid import (
     transform_bounds,
     utm_crs,
 )
-from gee_agb.geo.headers import read_header
+from gee_agb.geo.headers import read_header, refuse_retagged
 from gee_agb.geo.mosaic import mosaics, tile_grids
 from gee_agb.geo.rasters import grid_at, split_path, stamp
 from gee_agb.geo.regions import Region, find_region
@@ -112,6 +112,8 @@ class FileSource:
             if not Path(split_path(path)[1]).is_file():
                 path = moved[tile.path] = _new_place(tile, near.resolve()) or path
             now = {"path": path, "stamp": stamp_of(path)}
+            if now["stamp"] != tile.stamp and tile.is_checked and not path.endswith(".gml"):
+                refuse_retagged(tile.model_copy(update=now))
             has_changed = tile.grid and now["stamp"] != tile.stamp and not path.endswith(".gml")
             return now | ({"grid": grid_at(path)} if has_changed else {})
 

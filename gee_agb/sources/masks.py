@@ -17,7 +17,7 @@ from gee_agb.files import matching
 from gee_agb.geo.bands import TERMS, BandFile
 from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import Grid, spanning
-from gee_agb.geo.headers import read_header, single_band
+from gee_agb.geo.headers import band_of_classes, read_header
 from gee_agb.geo.mosaic import mosaics, tile_grids
 from gee_agb.geo.rasters import OpenFiles, gdal_cache, stamp
 from gee_agb.geo.vectors import read_vectors, vector_paths
@@ -58,7 +58,7 @@ def own_mask(asked: MaskSettings, grid: Grid, outline: shapely.Geometry) -> Fore
     name = listing((Path(item).name for item in typed), 2)
     if paths := vector_paths(typed):
         return _polygon_mask(name, paths, values, asked.mask_column)
-    source = single_band(typed, "--mask")
+    source = band_of_classes(typed, "--mask")
     parts = [mosaic.grid.part(w) for mosaic in mosaics(tile_grids(source)) for w in mosaic.windows]
     for crs in {part.crs for part in parts}:
         refuse_other_datum(f"The mask {name}", crs, grid.crs, *grid.middle())

@@ -14,9 +14,10 @@ from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features.sensors import OPTICAL_BANDS, PRODUCTS, SENSORS, sensor_name
 from gee_agb.features.settings import SourceSettings
 from gee_agb.files import matching
-from gee_agb.geo.bands import BandFile, Optical, is_named
+from gee_agb.geo.bands import NO_TAGS, BandFile, Optical, is_named
 from gee_agb.geo.grid import Grid
 from gee_agb.geo.headers import (
+    AS_CODES,
     Header,
     NotTiles,
     Stated,
@@ -184,7 +185,9 @@ def _tile(
 ) -> BandFile:
     band = header.band(index, stated)
     if _was_read_without_tags(request.trained_rasters.get(name)):
-        return band.model_copy(update={"scale": 1.0, "offset": 0.0, "nodata_rule": "usual"})
+        return band.model_copy(update=AS_CODES | {"nodata_rule": "usual", "tags": NO_TAGS})
+    if name.casefold() in map(str.casefold, request.settings.classes):
+        return band.model_copy(update=AS_CODES)
     band = in_metres(
         band, unit or header.units[index - 1], bool(unit) or is_named(name, "elevation")
     )

@@ -13,7 +13,7 @@ from gee_agb.errors import OutputError, SettingError, listing, suggest
 from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike, check_writable, matching, refuse_overwrite
 from gee_agb.geo.grid import WGS84
-from gee_agb.geo.headers import single_band
+from gee_agb.geo.headers import band_of_classes
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.geo.vectors import read_vectors, vector_paths
 from gee_agb.mapping.manifest import manifest_path, sample_path
@@ -210,7 +210,7 @@ def _zones(
     label = listing((Path(one).name for one in given), 2)
     if paths := vector_paths(given):
         return polygon_zones(read_vectors(paths), label, column, flag, source.grid)
-    return raster_zones(single_band(given, label), label, names, source.grid)
+    return raster_zones(band_of_classes(given, label), label, names, source.grid)
 
 
 def _with_second_mask(

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -30,8 +31,18 @@ from gee_agb.kernels.run_sums import blank
 from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
 from gee_agb.mapping.masks import OwnMask
 from gee_agb.models.predictors import Lookup
+from gee_agb.plots.targets import quantity_in_name
 from gee_agb.sources.masks import own_mask
-from gee_agb.tables.units import Quantity, quantity_in
+from gee_agb.tables.units import (
+    BIOMASS,
+    CARBON,
+    CO2E,
+    UNITS,
+    Quantity,
+    quantity_in,
+    unit_in_name,
+    unit_spelling,
+)
 from gee_agb.text import counted, number
 from gee_agb.totals.settings import TotalsSettings
 
@@ -338,16 +349,27 @@ def _value_index(header: Header, asked: int | None) -> int:
 def _quantity(headers: Sequence[Header], index: int, asked: str | None) -> Quantity:
     if lacking := [header.path for header in headers if len(header.units) < index]:
         raise SourceError(f"{lacking[0]} has no band {index}, unlike {headers[0].path}.")
-    stated = {quantity_in(unit): unit for header in headers if (unit := header.units[index - 1])}
+    name = headers[0].descriptions[index - 1]
+    in_name = unit_spelling(name) if (one := unit_in_name(name)) and one.per_area else ""
+    units = (header.units[index - 1] or in_name for header in headers)
+    stated = {_of_what(name, unit): unit for unit in units if unit}
     if len(stated) > 1:
         raise SourceError(f"The map's tiles are in different units: {listing(stated.values())}.")
     if asked and not any(one.total_unit or one.unit in TERMS["lengths"] for one in stated):
-        return quantity_in(asked)  # the file's words for its unit are not known here
-    if asked and quantity_in(asked) not in stated:
+        return _of_what(name, asked)  # the file's words for its unit are not known here
+    if asked and _of_what(name, asked) not in stated:
         raise SettingError(
             f"{headers[0].path} is in {listing(stated.values())}, not {asked}. Drop --map-unit."
         )
-    return next(iter(stated), quantity_in(asked))
+    return next(iter(stated), quantity_in(None))
+
+
+def _of_what(name: str, unit: str) -> Quantity:
+    """A mass is of carbon or CO₂e if the band's name says so, as it is in a column of plots."""
+    quantity, named = quantity_in(unit), quantity_in_name(name)
+    if quantity.target == BIOMASS and named in (CARBON, CO2E):
+        return replace(quantity_in(UNITS[named]), factor=quantity.factor)
+    return quantity
 
 
 def _refuse_stretched_tiles(headers: Sequence[Header]) -> None:

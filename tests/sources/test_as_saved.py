@@ -125,3 +125,25 @@ def test_scenes_dated_by_the_day_of_the_year():
         rasters.write(f"scenes/L08.002_{band}_doy2021152_aid0001.tif", values)
     day = {"start": "2021-06-01", "end": "2021-06-01"}
     ndvi_is_right(scenes="scenes", sensor="landsat8", cloud_mask="none", **day)
+
+
+def test_a_bands_name_says_its_unit_and_quantity():
+    is_sum_of(total({"AGB (kg/m2)": AGB / 10}), AGB)
+    path = tagged(rasters.write("carbon.tif", {"aboveground_carbon": AGB}), unit="Mg/ha")
+    assert gee_agb.make_totals(path).unit == "Mg C/ha"
+
+
+def test_the_codes_of_a_mask_are_not_scaled():
+    mask = tagged(rasters.write("mask.tif", WEST.astype("uint8")), scale=1e-4)
+    is_sum_of(total(AGB, mask=mask), AGB[WEST])
+
+
+def test_a_raster_saved_again_with_another_scale_is_read_anew():
+    table = gee_agb.sample(PLOTS, raster=rasters.write("h.tif", np.float32(30 * NDVI)))
+    model = gee_agb.train(table, model="linear", folds=2)
+    before = gee_agb.make_totals(gee_agb.make_map(model, out="before.tif")).total
+    tagged(rasters.write("h.tif", np.float32(30 * NDVI / 0.98)), scale=0.98)
+    with pytest.raises(AgbError, match="another scale"):
+        gee_agb.make_map(model, out="after.tif")
+    after = gee_agb.make_totals(gee_agb.make_map(model, raster="h.tif", out="after.tif")).total
+    assert after == pytest.approx(before, rel=1e-4)
