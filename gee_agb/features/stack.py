@@ -117,6 +117,7 @@ class PlotFacts(Frozen):
     quantity: str | None = added(None)  # a key of `tables.units.UNITS`, or None for any other
     unit: str | None = added(None)  # None if the values were kept as they came
     signed: bool = added(False)  # the target is a change, and its negative values are losses
+    allometry: str | None = added(None)  # the equations behind the target, in words
 
 
 class YearData(Frozen):

@@ -17,6 +17,7 @@ TRAINING_ONLY = "training_only"  # 1 or 0
 # Columns that start so hold one standard error each, in the target's unit. Each is shared by all
 # plots, and independent of the others.
 EQUATION_ERROR = "equation_error"
+ALLOMETRY = "allometry"  # the equations that a tree list was summed with, in words
 PLOT_ERROR = "plot_error"  # the whole standard error of a plot's value, for the user alone
 
 
@@ -26,6 +27,11 @@ def is_none(typed: str | None) -> bool:
 
 def equation_columns(frame: pd.DataFrame) -> list[str]:
     return [name for name in frame if str(name).rstrip("_0123456789") == EQUATION_ERROR]
+
+
+def allometry_of(frame: pd.DataFrame) -> str | None:
+    """The equations that the plots' values came from, if the table says."""
+    return "; ".join(map(str, frame[ALLOMETRY].dropna().unique())) if ALLOMETRY in frame else None
 
 
 def design_columns(frame: pd.DataFrame) -> list[str]:

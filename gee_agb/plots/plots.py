@@ -19,7 +19,7 @@ from gee_agb.plots.coordinates import (
     nowhere,
 )
 from gee_agb.plots.crs import NoSystemError, is_gcj02
-from gee_agb.plots.design import design_columns, with_design
+from gee_agb.plots.design import ALLOMETRY, design_columns, with_design
 from gee_agb.plots.lidar.quality import field, gedi_quality
 from gee_agb.plots.reading import Reading, unused_columns
 from gee_agb.plots.settings import LidarSettings, PlotSettings
@@ -117,7 +117,9 @@ def in_survey(plots: Plots, settings: PlotSettings) -> Plots:
     frame = with_design(plots.frame, plots.target, settings)
     typed = (one.partition("=")[0] for one in (settings.weight, settings.training_only) if one)
     named = [name for one in typed for name in matching_columns(frame, one.removeprefix("1/"))]
-    used = tuple(name for name in (*named, *design_columns(frame)) if name in plots.reading.unused)
+    used = tuple(
+        name for name in (*named, *design_columns(frame), ALLOMETRY) if name in plots.reading.unused
+    )
     columns = plots.reading.columns | ({"design": used} if used else {})
     return replace(
         plots, frame=frame, reading=replace(plots.reading.besides(used), columns=columns)

@@ -1,84 +1,122 @@
 """What goes on the report of a change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
+from gee_agb.mapping.manifest import manifest_beside
 from gee_agb.models.model import Model
-from gee_agb.report import change_pictures, sections
+from gee_agb.report import change_pictures, methods, sections, totals_sections
 from gee_agb.report.charts import MOST_BARS
-from gee_agb.report.contents import record_section
-from gee_agb.report.page import Block, Headline, Page, Picture, Section, Table, ZoneLayer
+from gee_agb.report.digits import Digits
+from gee_agb.report.heading import heading, where, years_text
+from gee_agb.report.page import Block, Headline, Page, Picture, Section
+from gee_agb.report.record import record_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
-from gee_agb.report.totals_sections import budget_table, rounded, rounded_interval
+from gee_agb.report.table import Table
+from gee_agb.report.totals_sections import estimate_headline, mean_digits, total_unit
+from gee_agb.report.words import joined, mask_name, with_unit
 from gee_agb.tables.units import quantity_in
-from gee_agb.text import TARGET_NAMES, in_millions, number, unit_text, with_unit
+from gee_agb.text import TARGET_NAMES, counted
 from gee_agb.totals.change import summary
 from gee_agb.totals.change.result import Change
 from gee_agb.totals.summary import level
 
+SHARED_ERRORS = (
+    "An error that both dates share, such as that of the equations, is a share of the change and "
+    "not of each stock."
+)
+
 
 def change_page(change: Change, models: Sequence[Model], settings: ReportSettings) -> Page:
-    subject = TARGET_NAMES.get(quantity_in(change.unit).target or "")
+    subject = TARGET_NAMES.get(quantity_in(change.unit).target or "", "the maps' values")
     model = models[0] if len(models) == 1 else None
+    maps = [one.map for one in (change.before, change.after)]
+    stacks = [one.stack for path in maps if path.is_file() and (one := manifest_beside(path))]
     with styled():
         picture = Picture("change", change_pictures.change_figure(change))
         parts = [
-            Section("How the change is made", _how_it_is_made(change)),
-            Section("Error budget", _budget(change)),
             Section("Zones", _zones(change)) if change.zones else None,
+            Section("How the change is made", _how_it_is_made(change)),
+            totals_sections.budget_section(change, SHARED_ERRORS),
             _plots(change),
-            sections.accuracy_section(model, None, False) if model else None,
+            _accuracy(model) if model else None,
+            methods.methods_section(model, change, settings, _estimator(change), stacks),
             record_section(model, replace(change, map=change.path or change.map)),
         ]
+    date = years_text(*change.years) if change.years else None
     return Page(
-        title=settings.title
-        or f"Change{f' in {subject}' if subject else ''}{summary.period(change)}",
-        remarks=[
-            *filter(None, [settings.remark]),
-            f"{change.after.map.name} less {change.before.map.name}",
-        ],
+        heading=heading(f"Change in {subject}", where(settings, change, None), date),
+        title=settings.title,
+        remarks=[*filter(None, [settings.remark]), f"{maps[1].name} minus {maps[0].name}"],
         picture=picture,
         headlines=_headlines(change),
-        verdict=summary.on_uncertainty(change),
+        verdict=_verdict(change),
         notes=change.notes,
         sections=[section for section in parts if section],
     )
 
 
 def _headlines(change: Change) -> list[Headline]:
-    def headline(label: str, unit: str | None, *figures: float | None) -> Headline | None:
-        value, lower, upper = figures
-        if value is None:
-            return None
-        (scale, word), detail = in_millions(value), "By the maps alone, with no interval"
-        if lower is not None and upper is not None:
-            detail = rounded_interval(change, lower, upper, value)
-        shown = "+" * (value > 0) + rounded(value / scale)
-        return Headline(label, shown, f"{word} {unit_text(unit)}", detail)
+    # The bias of the maps' change has its own section.
+    lines = totals_sections.totals_headlines(replace(change, bias=None), is_change=True)
+    if year := change.per_year:
+        digits = mean_digits(change, year, is_change=True)
+        figures = year.mean, year.mean_lower, year.mean_upper
+        yearly = estimate_headline("Mean change in a year", change, digits, *figures)
+        lines.insert(1 + (change.total is not None), yearly)
+    return lines
 
-    lines = [
-        headline("Net change", change.total_unit, change.total, change.lower, change.upper),
-        headline("Mean change", change.unit, change.mean, change.mean_lower, change.mean_upper),
-        headline(
-            "Change in carbon", "Mg", change.carbon_mg, change.carbon_lower, change.carbon_upper
-        ),
-    ]
-    if (year := change.per_year) and year.co2e_mg is not None:
-        lines.append(
-            headline("In each year", "Mg CO2e", year.co2e_mg, year.co2e_lower, year.co2e_upper)
+
+def _visits(change: Change) -> str:
+    visits = change.visits
+    assert visits
+    counts = {
+        "remeasured plot": (visits.remeasured, ""),
+        "plot": (visits.only_before, " of the first date alone"),
+        "other plot": (visits.only_after, " of the second date alone"),
+    }
+    return joined([counted(count, noun) + end for noun, (count, end) in counts.items() if count])
+
+
+def _verdict(change: Change) -> str:
+    if change.visits is None:
+        return (
+            "No field plots were used, so there is no confidence interval. Imagery sees clearing "
+            "well and growth poorly, so even the sign of the change may be wrong."
         )
-    elif year:
-        lines.append(
-            headline("In each year", change.unit, year.mean, year.mean_lower, year.mean_upper)
+    if change.inference is None:
+        return (
+            "The change is not corrected and has no confidence interval, since the plots are not "
+            "known to be a probability sample."
         )
-    area = f"{change.covers.capitalize()} area"
-    return [
-        *filter(None, lines),
-        Headline(area, number(change.area_ha), "ha", "The same at both dates"),
-    ]
+    mapped = (change.after.mean or 0) - (change.before.mean or 0)
+    return (
+        f"The figures above combine the two maps with {_visits(change)}. The maps alone give a "
+        f"mean of {mean_digits(change, None, True).amount(mapped)}. "
+        + totals_sections.on_plots_alone(change, change.inference.plots_only, is_change=True)
+    )
+
+
+def _estimator(change: Change) -> Iterator[str]:
+    yield f"The map {change.before.map.name} was subtracted from {change.after.map.name}."
+    yield "Each pixel was weighted by its area on the WGS84 ellipsoid."
+    if change.mask:
+        yield f"Forest was defined by {mask_name(change.mask)}."
+    yield "The same area was used at both dates, so that cleared land counts as a loss."
+    if not (change.inference and change.visits):
+        yield "The result is that of the maps alone, with no correction and no confidence interval."
+        return
+    estimator = f"the model-assisted {change.method} estimator"
+    if change.visits.only_before or change.visits.only_after:
+        yield f"Each date was corrected with {estimator}, from {_visits(change)}."
+    else:
+        yield f"The mapped change was corrected with {estimator}, from {_visits(change)}."
+        if change.method == "regression":
+            yield f"The slope of the plots' change on the maps' was {change.inference.slope:.2f}."
+    yield from methods.interval(change)
 
 
 def _how_it_is_made(change: Change) -> list[Block | None]:
@@ -89,61 +127,58 @@ def _how_it_is_made(change: Change) -> list[Block | None]:
         rows.append(("Correction from the plots", float("nan"), change.correction))
     rows.append(("Net change", change.area_ha, change.total))
     frame = pd.DataFrame(rows, columns=["part", "area_ha", "change"])
-    headings = {"part": "", "area_ha": "ha", "change": unit_text(change.total_unit) or "value × ha"}
+    headings = {"part": "", "area_ha": "ha", "change": total_unit(change)}
     picture = None
     if change.inference:
         caption = f"Lines are {level(change)} confidence intervals."
         picture = Picture("estimates", change_pictures.estimates_figure(change), caption)
+    stock = Digits.of_mean(change.unit, change.before.mean, change.after.mean)
     return [
-        "The area is all that is forest in either map, so cleared land counts as a loss. "
-        f"{summary.on_stocks(change)}",
-        f"{summary.on_carbon(change)} {summary.on_each_year(change)}",
+        "The area is the same at both dates, so cleared land counts as a loss. The maps' own means "
+        f"over this area are {stock.amount(change.before.mean)} and then "
+        f"{stock.amount(change.after.mean)}. Gains and losses both include the maps' noise.",
+        _on_each_year(change),
         Table("change-parts", frame, headings, "The parts of the change"),
         picture,
         None if change.zones else _figures(change, "All figures"),
     ]
 
 
-def _budget(change: Change) -> list[Block]:
-    text = (
-        "The interval has the errors that are given below, added in squares, and no others. An "
-        "error that both dates share, such as the equation's, scales the change and not each stock."
-    )
-    if not change.inference:
-        text = "The sampling error is not known, so these errors do not add up to an interval."
-    return [text, budget_table(change)]
+def _on_each_year(change: Change) -> str:
+    if not (year := change.per_year) or year.total is None:
+        return ""
+
+    def amount(unit: str, value: float, lower: float | None, upper: float | None) -> str:
+        digits = Digits.of_total(unit, value, lower, upper, is_signed=True)
+        bounds = f" ({digits.number(lower)} to {digits.number(upper)})" * (lower is not None)
+        return digits.amount(value) + bounds
+
+    net = amount(total_unit(change), year.total, year.lower, year.upper)
+    text = f"In a year, the net change is {net}."
+    if year.co2e_mg is None:
+        return text
+    return f"{text} That is {amount('t CO₂e', year.co2e_mg, year.co2e_lower, year.co2e_upper)}."
 
 
 def _figures(change: Change, caption: str) -> Table:
     headings = {
-        "zone": "",
-        "area_ha": "ha",
-        "mean": with_unit("Mean", change.unit),
-        "total": with_unit("Change", change.total_unit),
-        "lower": f"{level(change)} from",
-        "upper": "to",
-        "total_per_year": "In each year",
-        "co2e_mg": "CO₂e (Mg)",
-        "plots": "Plots",
+        "mean": with_unit("Mean change", change.unit),
+        "total": with_unit("Net change", change.total_unit),
+        "total_per_year": with_unit("In a year", change.total_unit),
+        "co2e_mg": "Change in CO₂e (t)",
     }
-    return Table(
-        "change",
-        change.table,
-        headings | ({"method": "Method"} if change.small_areas else {}),
-        caption,
-    )
+    return totals_sections.figures_table(change, caption, False, "change", **headings)
 
 
-def _zones(change: Change) -> list[Block]:
+def _zones(change: Change) -> list[Block | None]:
     caption = f"The {MOST_BARS} largest zones. " * (len(change.zones) > MOST_BARS)
-    caption += f"Lines are {level(change)} intervals." * bool(change.inference)
-    blocks: list[Block] = [
+    caption += totals_sections.on_zone_intervals(change)
+    return [
+        *totals_sections.zone_maps(change, is_change=True),
+        _figures(change, f"The region and its {counted(len(change.zones), 'zone')}"),
         Picture("zones", change_pictures.zone_changes_figure(change), caption),
-        _figures(change, f"The region and its {len(change.zones):,} zones"),
+        totals_sections.zone_layer(change),
     ]
-    if change.zone_shapes is not None:
-        blocks.append(ZoneLayer("zones", change.geodataframe, "The zones with their figures"))
-    return blocks
 
 
 def _plots(change: Change) -> Section | None:
@@ -156,12 +191,17 @@ def _plots(change: Change) -> Section | None:
     }
     frame = pd.DataFrame(counts.items(), columns=["plots", "count"])
     figure = change_pictures.plot_changes_figure(change)
+    bias = Digits.of_mean(change.unit, change.bias.rmse, is_signed=True).amount(change.bias.bias)
     return Section(
         "The maps at the plots",
         [
-            "At the remeasured plots, the maps' change less the plots' is "
-            f"{summary.signed(change.bias.bias, change.unit)} on average.",
+            f"At the remeasured plots, the maps' change minus the plots' is {bias} on average.",
             Picture("plot-changes", figure, "Each point is a remeasured plot."),
             Table("plot-counts", frame, {"plots": "", "count": ""}, "Plots"),
         ],
     )
+
+
+def _accuracy(model: Model) -> Section:
+    about = f"These scores are of the stock, not of its change. {sections.on_validation(model)}"
+    return Section("Accuracy", [about, *sections.accuracy_section(model, None, False).blocks])

@@ -4,25 +4,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Status, manifest_beside
-from gee_agb.report.charts import MOST_BARS, bar_figure, map_canvas, shortened
-from gee_agb.report.raster_picture import add_key, draw_map, overview, show, size_km
-from gee_agb.report.style import GREEN, GREY, new_figure, save_figure
-from gee_agb.text import unit_text, with_unit
+from gee_agb.report.charts import MOST_BARS
+from gee_agb.report.map_frame import size_km
+from gee_agb.report.maps import draw_outlines, map_canvas
+from gee_agb.report.raster_picture import add_key, colour_scale, draw_map, overview, show
+from gee_agb.report.style import GREEN, GREY, bar_figure, new_figure, save_figure
+from gee_agb.report.words import with_unit
 from gee_agb.totals.change.result import Change
 from gee_agb.totals.change.summary import period
 
-# Brown and teal stay apart for readers who confuse red and green.
-LOSS, GAIN = "#8c510a", "#01665e"
 NOT_FOREST = "#d4d4d4"
-CHANGE_COLOURS = LinearSegmentedColormap.from_list(
-    "change", [LOSS, "#d8a85a", "#fbf8ee", "#5ab4ac", GAIN]
-)
 
 
 def change_figure(change: Change) -> Figure:
@@ -35,19 +32,17 @@ def change_figure(change: Change) -> Figure:
         if here.any():
             show(axes, change.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))
             keys.append(Patch(color=colour, label=label))
-    _draw_change(axes, change.grid, preview.values, change.unit, _reach(preview.values))
+    _draw_change(axes, change.grid, preview.values, change.unit, preview.values)
+    draw_outlines(axes, change)
     add_key(axes, keys)
     return figure
 
 
-def _reach(values: np.ndarray) -> float:
-    """The end of the colour scale on each side of 0, which a few extreme pixels cannot spoil."""
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    return float(np.percentile(sizes, 97)) if len(sizes) else 1.0
-
-
-def _draw_change(axes: Any, grid: Grid, values: np.ndarray, unit: str | None, reach: float) -> None:
-    image = show(axes, grid, values, cmap=CHANGE_COLOURS, vmin=-reach, vmax=reach)
+def _draw_change(
+    axes: Any, grid: Grid, values: np.ndarray, unit: str | None, scaled_as: np.ndarray
+) -> None:
+    colours, norm = colour_scale(scaled_as, is_change=True)
+    image = show(axes, grid, values, cmap=colours, norm=norm)
     label = with_unit("Loss and gain", unit)
     axes.figure.colorbar(image, ax=axes, shrink=0.7, label=label, extend="both")
 
@@ -69,8 +64,9 @@ def draw_demo_of_change(
     for axes, (title, values) in zip(
         panels[2:], (changes | {"True change": truth}).items(), strict=True
     ):
-        axes.set(title=title, facecolor=NOT_FOREST)
-        _draw_change(axes, grid, values, unit, _reach(truth))
+        axes.set_title(title)
+        show(axes, grid, np.zeros((1, 1)), cmap=ListedColormap([NOT_FOREST]))
+        _draw_change(axes, grid, values, unit, truth)
     figure.suptitle("Simulated landscape: not real data", fontweight="bold")
     save_figure(figure, picture, dpi=110)
 
@@ -106,10 +102,10 @@ def zone_changes_figure(change: Change) -> Figure:
     """The mean change of the largest zones, from the greatest gain to the greatest loss."""
     rows = change.table.iloc[1:].dropna(subset="mean").nlargest(MOST_BARS, "area_ha")
     rows = rows.sort_values("mean", ascending=False)
-    figure, axes = bar_figure([shortened(name) for name in rows["zone"]], row_inches=0.28)
+    figure, axes = bar_figure(rows["zone"].tolist(), row_inches=0.28)
     colours = np.where(rows["mean"] < 0, "#d8a85a", "#5ab4ac")
     axes.barh(range(len(rows)), rows["mean"], color=colours)
     axes.hlines(range(len(rows)), rows["mean_lower"], rows["mean_upper"], "black", linewidth=1.2)
     axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_xlabel(with_unit("Mean change", unit_text(change.unit)))
+    axes.set_xlabel(with_unit("Mean change", change.unit))
     return figure

@@ -1,99 +1,128 @@
 """What goes on a report's page, with the answer first."""
 
-import dataclasses
-import platform
-from importlib import metadata
-from pathlib import PureWindowsPath
-from typing import Any
-
 import numpy as np
-import pyproj
-import rasterio
 
 from gee_agb.errors import listing
-from gee_agb.features import dates
-from gee_agb.features.stack import Stack
-from gee_agb.geo.bands import BandFile
 from gee_agb.models.fitted import Interval
 from gee_agb.models.model import Model
 from gee_agb.models.scores import score
-from gee_agb.report import charts, sections
+from gee_agb.report import sections, totals_sections
+from gee_agb.report.digits import Digits
+from gee_agb.report.heading import heading, when, where, years_text
+from gee_agb.report.maps import map_figure
+from gee_agb.report.methods import methods_section, plot_years
 from gee_agb.report.model_pictures import model_pictures
-from gee_agb.report.page import Headline, Page, Picture, Section, pairs_table
+from gee_agb.report.page import Headline, Page, Picture, Section
+from gee_agb.report.record import record_section, stack_of
+from gee_agb.report.reliability import reliability_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
-from gee_agb.report.totals_sections import map_against_plots, totals_headlines, totals_sections
-from gee_agb.settings import flatten
+from gee_agb.report.words import family_name, is_change_target, sensor_name
 from gee_agb.tables.units import quantity_in
-from gee_agb.text import counted, number, region_name, target_name, unit_text
-from gee_agb.totals.notes import NO_SKILL
+from gee_agb.text import TARGET_NAMES, counted, target_name
+from gee_agb.totals.notes import MOST_OUTSIDE, NO_SKILL
 from gee_agb.totals.result import Totals
-from gee_agb.totals.summary import on_applicability, on_uncertainty
-
-FILE_SETTINGS = ("zones", "design_strata", "second_mask", "area_points", "mask", "region")
-LIBRARIES = ("gee-agb", "numpy", "rasterio", "pyproj", "shapely")
 
 NOTABLY_OUTSIDE = 0.15  # a few per cent are outside even with a random sample
 
 
 def page_of(model: Model | None, totals: Totals | None, settings: ReportSettings) -> Page:
-    if model is None:
-        assert totals
-        return _page_of_map(totals, settings)
     record = record_section(model, totals)
     facts = totals.manifest.map if totals and totals.manifest else None
-    if refitted := facts.held_out if facts else None:
+    refitted = facts.held_out if facts else None
+    if model and refitted:
         model = _scored_by(model, np.array(refitted, float))
     with styled():
+        if totals:
+            return _page_of_map(model, totals, settings, bool(refitted), record)
+        assert model
+        return _page_of_model(model, settings, record)
+
+
+def _page_of_map(
+    model: Model | None,
+    totals: Totals,
+    settings: ReportSettings,
+    is_refitted: bool,
+    record: Section,
+) -> Page:
+    stack, target = stack_of(model, totals), _target(model, totals)
+    is_change = is_change_target(target)
+    headlines = totals_sections.totals_headlines(totals, is_change)
+    parts = [
+        totals_sections.zones_section(totals, is_change),
+        totals_sections.total_section(totals),
+        totals_sections.budget_section(totals),
+        reliability_section(model, totals),
+    ]
+    if model:
         pictures = model_pictures(model)
-        scatter = sections.scatter(pictures)
-        accuracy = sections.accuracy_headline(model, totals)
-        parts = [
-            *(totals_sections(totals) if totals else ()),
+        headlines.append(sections.accuracy_headline(model, totals))
+        parts += [
             sections.plots_section(model, totals, settings.show_plots),
-            sections.accuracy_section(model, scatter if totals else None, bool(refitted)),
+            totals_sections.representation_section(totals, model.stack),
+            sections.accuracy_section(model, sections.scatter(pictures), is_refitted),
             sections.errors_section(model),
             sections.features_section(model, pictures),
             sections.diagnostics_section(model, pictures),
-            record,
         ]
-        if totals:
-            picture = Picture("map", charts.map_figure(totals, settings.show_plots))
-            headlines = [*totals_headlines(totals), accuracy]
-        else:
-            picture, headlines = scatter, [accuracy, *_without_a_map(model)]
+    else:
+        parts.append(totals_sections.map_against_plots(totals, settings.show_plots))
+    parts += [methods_section(model, totals, settings), record]
+    caption = _map_caption(totals, settings.show_plots)
     return Page(
-        title=settings.title or _title(model.target, stack_of(model, totals)),
+        heading=heading(target_name(target), where(settings, totals, stack), when(totals), stack),
+        title=settings.title,
         remarks=[*filter(None, [settings.remark]), _sources(model, totals)],
-        picture=picture,
+        picture=Picture("map", map_figure(totals, settings.show_plots, is_change), caption),
         headlines=headlines,
-        verdict=on_uncertainty(totals) if totals else sections.on_validation(model),
-        notes=_notes(model, totals, settings.show_plots),
+        verdict=totals_sections.verdict(totals),
+        notes=_notes(totals, settings.show_plots),
         sections=[section for section in parts if section],
     )
 
 
-def _page_of_map(totals: Totals, settings: ReportSettings) -> Page:
-    """The page of a map whose model is not known."""
-    stack, target = stack_of(None, totals), quantity_in(totals.unit).target
-    sources = [totals.map.name, *(imagery(stack).values() if stack else ())]
-    sources += [counted(totals.bias.plots, "plot")] if totals.bias else []
-    with styled():
-        picture = Picture("map", charts.map_figure(totals, settings.show_plots))
-        parts = [
-            *totals_sections(totals),
-            map_against_plots(totals, settings.show_plots),
-            record_section(None, totals),
-        ]
+def _page_of_model(model: Model, settings: ReportSettings, record: Section) -> Page:
+    pictures, years = model_pictures(model), plot_years(model, None)
+    parts = [
+        sections.plots_section(model, None, settings.show_plots),
+        sections.accuracy_section(model, None, False),
+        sections.errors_section(model),
+        sections.features_section(model, pictures),
+        sections.diagnostics_section(model, pictures),
+        methods_section(model, None, settings),
+        record,
+    ]
+    subject = f"A model of {TARGET_NAMES.get(model.target, model.target)}"
+    date = years_text(*years) if years else None
     return Page(
-        title=settings.title or _title(target or totals.map.stem, stack),
-        remarks=[*filter(None, [settings.remark]), " · ".join(sources)],
-        picture=picture,
-        headlines=totals_headlines(totals),
-        verdict=on_uncertainty(totals),
-        notes=_notes(None, totals, settings.show_plots),
+        heading=heading(subject, where(settings, None, model.stack), date, model.stack),
+        title=settings.title,
+        remarks=[*filter(None, [settings.remark]), _sources(model, None)],
+        picture=sections.scatter(pictures),
+        headlines=[sections.accuracy_headline(model, None), *_without_a_map(model)],
+        verdict=sections.on_validation(model),
+        notes=[] if model.validation.has_skill else [NO_SKILL],
         sections=[section for section in parts if section],
     )
+
+
+def _target(model: Model | None, totals: Totals) -> str:
+    """What the map is of. A map from elsewhere may say so only by its unit, or not at all."""
+    if model:
+        return model.target
+    if totals.manifest and totals.manifest.map:
+        return totals.manifest.map.target
+    if totals.survey and (totals.inference or totals.survey.unit == totals.unit):
+        return totals.survey.target
+    return quantity_in(totals.unit).target or f"Values of {totals.map.name}"
+
+
+def _map_caption(totals: Totals, show_plots: bool) -> str:
+    said = ["Lines are the borders of the zones."] * (totals.zone_shapes is not None)
+    said += ["White dots are the plots."] * bool(show_plots and totals.survey)
+    said += ["The pixels are shown without the plots' correction."] * bool(totals.inference)
+    return " ".join(said)
 
 
 def _scored_by(model: Model, held_out: np.ndarray) -> Model:
@@ -109,130 +138,37 @@ def _scored_by(model: Model, held_out: np.ndarray) -> Model:
 
 
 def _without_a_map(model: Model) -> list[Headline]:
-    unit, mean = unit_text(model.unit), model.plots["y"][model.plots["is_plot"]].mean()
+    mean = model.plots["y"][model.plots["is_plot"]].mean()
+    error = Digits.of_mean(model.unit, model.validation.rmse, is_signed=True)
+    size = Digits.of_mean(model.unit, mean)
     return [
-        Headline("Bias", number(model.validation.bias, 2), unit, "Predicted less observed"),
-        Headline("Mean of the plots", number(mean), unit),
-    ]
-
-
-def _title(target: str, stack: Stack | None) -> str:
-    subject, place = target_name(target), region_name(stack.region if stack else None)
-    return f"{subject}, {place[:1].upper()}{place[1:]}" if place else subject
-
-
-def _sources(model: Model, totals: Totals | None) -> str:
-    stack, plots = stack_of(model, totals), int(model.plots["is_plot"].sum())
-    parts = [
-        counted(plots, "plot"),
-        f"{model.family} model of {counted(len(model.features), 'feature')}",
-    ]
-    if footprints := len(model.plot_ids) - plots:
-        parts.insert(1, counted(footprints, "lidar footprint"))
-    return " · ".join([*parts, *(imagery(stack).values() if stack else ())])
-
-
-def _notes(model: Model | None, totals: Totals | None, show_plots: bool) -> list[str]:
-    notes = list(totals.notes) if totals else []
-    if totals and totals.outside and totals.outside.area_share > NOTABLY_OUTSIDE:
-        notes.append(on_applicability(totals))
-    if totals and show_plots and (far := totals.dates.far_plots):
-        notes.append(f"Plots that are far in time from the imagery: {listing(far, 40)}.")
-    if model and not model.validation.has_skill and not totals:
-        notes.append(NO_SKILL)
-    return notes
-
-
-def record_section(model: Model | None, totals: Totals | None) -> Section:
-    stack = stack_of(model, totals)
-    about: dict[str, Any] = {}
-    if model:
-        about = {"Target": model.target, "Model": model.family, "Model SHA-256": model.digest()}
-    if totals:
-        facts = totals.manifest.map if totals.manifest else None
-        about |= {"Map": totals.map.name, "Route": facts and facts.route}
-        about["Forest mask"] = totals.mask or "none"
-        about["Its forest classes"] = facts and facts.mask and listing(facts.mask.values)
-    tables = [pairs_table("inputs", about | (_inputs(stack) if stack else {}), "Inputs")]
-
-    settings = _model_settings(model) if model else {}
-    if stack:
-        recipe = stack.recipe.model_dump(exclude={"forest_type"}, exclude_defaults=True)
-        settings |= flatten(recipe) | flatten({"plot": stack.footprint.model_dump()})
-    if totals:
-        for key, value in dataclasses.asdict(totals.settings).items():
-            names = [value] if isinstance(value, str) else value
-            settings[key] = [*map(_file_name, names)] if value and key in FILE_SETTINGS else value
-    texts = {key: _text(value) for key, value in settings.items()}
-    tables.append(pairs_table("settings", texts, "Settings and seeds"))
-
-    trained_by = model.versions if model else {}
-    versions = {f"{name}, in training": version for name, version in trained_by.items()}
-    versions["Mapped by"] = totals.manifest.made_by if totals and totals.manifest else ""
-    versions |= {
-        name: one.version for name in LIBRARIES for one in metadata.distributions(name=name)
-    }
-    versions |= {"GDAL": rasterio.__gdal_version__, "Python": platform.python_version()}
-    tables.append(pairs_table("versions", versions, "Versions", is_folded=True))
-    return Section("Record", tables)
-
-
-def _model_settings(model: Model) -> dict[str, Any]:
-    settings = {"seed": 0} | model.settings
-    settings |= {
-        f"tuned {key}": one for key, one in flatten(model.parameters).items() if _is_plain(one)
-    }
-    if transform := model.fitted.pooled.transform:
-        settings |= {"fitted power": transform.power, "fitted shift": transform.shift}
-    return settings | {"footprints multiplied by": model.footprint_factor}
-
-
-def stack_of(model: Model | None, totals: Totals | None) -> Stack | None:
-    if totals and totals.manifest:
-        return totals.manifest.stack
-    return model.stack if model else None
-
-
-def imagery(stack: Stack) -> dict[str, str]:
-    return {
-        name: f"{one.sensor}, {len(one.scenes or ()):,} scenes, {dates.describe(one.periods)}"
-        for name, one in stack.series.items()
-    }
-
-
-def _inputs(stack: Stack) -> dict[str, Any]:
-    grid = stack.grid
-    layers = {
-        _file_name(band.path) if isinstance(band, BandFile) else band.asset: None
-        for band in stack.rasters.values()
-    }
-    crs = pyproj.CRS(grid.crs)
-    return {
-        "Engine": "Earth Engine" if stack.is_on_server else "local files",
-        "Region": stack.region and stack.region.name,
-        "Coordinate system": f"{crs.name} ({grid.crs})"
-        if grid.crs.startswith("EPSG")
-        else crs.name,
-        "Grid": "{:,} × {:,} pixels of {:.4g} × {:.4g} m on the ground".format(
-            grid.width, grid.height, *grid.ground_size_m()
+        Headline(
+            "Bias", error.number(model.validation.bias), error.unit, ["Predicted minus observed"]
         ),
-        **{f"Imagery, {name}": text for name, text in imagery(stack).items()},
-        "Year of annual layers": stack.year,
-        "Years that plots were read from": listing(stack.matched_years, 40) or None,
-        "Layers": listing(layers, 40),
-    }
+        Headline("Mean of the plots", size.number(mean), size.unit),
+    ]
 
 
-def _file_name(path: str) -> str:
-    """A path without its folders, which can name people. PureWindowsPath splits at any slash."""
-    return PureWindowsPath(path).name
+def _sources(model: Model | None, totals: Totals | None) -> str:
+    parts = []
+    if model:
+        plots = int(model.plots["is_plot"].sum())
+        parts.append(counted(plots, "field plot"))
+        if footprints := len(model.plot_ids) - plots:
+            parts.append(counted(footprints, "lidar footprint"))
+        parts.append(f"{family_name(model.family)}, {counted(len(model.features), 'predictor')}")
+    elif totals:
+        parts.append(f"From the map {totals.map.name}")
+        parts += [counted(totals.bias.plots, "field plot")] if totals.bias else []
+    if stack := stack_of(model, totals):
+        parts += dict.fromkeys(sensor_name(one.sensor) for one in stack.series.values())
+    return " · ".join(parts)
 
 
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, int | float | str)
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, list | tuple):
-        return ", ".join(str(_text(item)) for item in value)
-    return None if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+def _notes(totals: Totals, show_plots: bool) -> list[str]:
+    notes = list(totals.notes)
+    if totals.outside and NOTABLY_OUTSIDE < totals.outside.area_share <= MOST_OUTSIDE:
+        notes.append(totals_sections.on_applicability(totals.outside))
+    if show_plots and (far := totals.dates.far_plots):
+        notes.append(f"Plots that are far in time from the imagery: {listing(far, 40)}.")
+    return notes

@@ -12,8 +12,19 @@ from gee_agb.files import PathLike
 from gee_agb.models import variograms
 from gee_agb.models.comparison import EVERY, MEAN_ONLY
 from gee_agb.models.model import Model
-from gee_agb.report.style import GREEN, GREY, ORANGE, new_figure, save_figure, styled
-from gee_agb.text import TARGET_NAMES, with_unit
+from gee_agb.report.digits import decimals_for, fixed
+from gee_agb.report.style import (
+    GREEN,
+    GREY,
+    ORANGE,
+    bar_figure,
+    new_figure,
+    save_figure,
+    styled,
+    wrapped,
+)
+from gee_agb.report.words import feature_label, model_label, variogram_name, with_unit
+from gee_agb.text import TARGET_NAMES
 
 SHOWN_FEATURES = 20
 
@@ -52,14 +63,16 @@ def observed_against_predicted(model: Model) -> Figure:
     axes.fill_between(
         steps, *model.bounds(steps), color=GREY, alpha=0.2, linewidth=0, label="90% interval"
     )
-    _dots(axes, predicted, observed, label="held-out plots")
+    _dots(axes, predicted, observed, label="Held-out plots")
     low, high = min(0, steps[0], observed.min()), 1.03 * max(steps[-1], observed.max())
     axes.plot([low, high], [low, high], color="black", linewidth=0.8, label="1:1")
+    decimals = decimals_for(scores.rmse)
+    rmse, bias = fixed(scores.rmse, decimals), fixed(scores.bias, decimals, is_signed=True)
     r2 = "" if scores.r2 is None else f"R² {scores.r2:.2f}, "
     axes.set(
-        title=f"{model.family}: {r2}RMSE {scores.rmse:.3g}, bias {scores.bias:+.2g}",
-        xlabel=with_unit(f"Predicted {measure}", model.unit),
-        ylabel=with_unit(f"Observed {measure}", model.unit),
+        title=f"{model_label(model.family)}\n{r2}RMSE {rmse}, bias {bias}",
+        xlabel=wrapped(with_unit(f"Predicted {measure}", model.unit), 60),
+        ylabel=wrapped(with_unit(f"Observed {measure}", model.unit), 60),
         xlim=(low, high),
         ylim=(low, high),
         aspect="equal",
@@ -76,10 +89,10 @@ def error_rises(model: Model) -> dict[str, float]:
 
 def importance(model: Model) -> Figure:
     rises = error_rises(model)
-    names = sorted(rises, key=rises.__getitem__)[-SHOWN_FEATURES:]
-    figure, axes = new_figure(size=(5, 1.2 + 0.22 * len(names)))
-    axes.barh(range(len(names)), [rises[name] for name in names], color=GREEN, tick_label=names)
-    axes.set(title="Importance", xlabel="Rise in held-out squared error when shuffled (%)")
+    names = sorted(rises, key=rises.__getitem__, reverse=True)[:SHOWN_FEATURES]
+    figure, axes = bar_figure([feature_label(name, model.stack) for name in names])
+    axes.barh(range(len(names)), [rises[name] for name in names], color=GREEN)
+    axes.set_xlabel("Rise in squared error\nwhen shuffled (%)")
     return figure
 
 
@@ -119,12 +132,18 @@ def residual_plots(model: Model) -> Figure:
     return figure
 
 
+def fitted_name(model: Model) -> str:
+    """The target on the scale that was fitted, as it is written within a sentence."""
+    name = TARGET_NAMES.get(model.target, model.target)
+    return f"transformed {name}" if model.fitted.pooled.transform else name
+
+
 def variogram_plots(model: Model) -> Figure:
     """Each model that was tried, over the target's empirical variogram."""
     lags, tried = model.diagnostics["lags"], model.parameters["variograms"]
     distance, pairs = np.array(lags["distance_m"]), np.array(lags["pairs"])
     steps = np.linspace(0, distance.max(), 300)
-    figure, axes = new_figure(size=(7, 4))
+    figure, axes = new_figure(size=(8, 4))
     for curve in tried:
         fall = variograms.correlation(curve["model"], steps / curve["range_m"])
         is_kept = curve["model"] == model.parameters["variogram"]
@@ -132,12 +151,14 @@ def variogram_plots(model: Model) -> Figure:
             steps / 1000,
             curve["sill"] - (curve["sill"] - curve["nugget"]) * fall,
             linewidth=2.5 if is_kept else 0.9,
-            label=f"{curve['model']} (kept)" if is_kept else curve["model"],
+            label=variogram_name(curve["model"]) + " (used)" * is_kept,
         )
     sizes = 8 + 50 * pairs / pairs.max()
-    axes.scatter(distance / 1000, lags["semivariance"], sizes, "black", zorder=3, label="plots")
+    axes.scatter(distance / 1000, lags["semivariance"], sizes, "black", zorder=3, label="Plots")
     axes.set(
-        title=f"Variogram of {model.fitted_target}", xlabel="Distance (km)", ylabel="Semivariance"
+        title=wrapped(f"Variogram of {fitted_name(model)}", 50),
+        xlabel="Distance (km)",
+        ylabel="Semivariance",
     )
     axes.set(xlim=(0, None), ylim=(0, None))
     figure.legend(loc="outside right upper")
@@ -151,7 +172,7 @@ def bandwidth_search(model: Model) -> Figure:
     axes.plot(bandwidths, values, "o-", color=GREEN, markersize=3)
     axes.axvline(tuned["bandwidth"], color=ORANGE, linewidth=1)
     axes.set(
-        title=f"Bandwidth of the {tuned['kernel']} kernel: {tuned['bandwidth']:,}",
+        title=f"Bandwidth of the {tuned['kernel']} kernel: {tuned['bandwidth']:,.0f}",
         xlabel="Neighbours" if tuned["adaptive"] else "Metres",
         ylabel=tuned["criterion"].upper().replace("AICC", "AICc"),
     )

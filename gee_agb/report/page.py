@@ -3,10 +3,9 @@
 import io
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import jinja2
 import matplotlib
@@ -21,17 +20,13 @@ from gee_agb.errors import OutputError
 from gee_agb.files import STAGING, staged
 from gee_agb.progress import progress
 from gee_agb.report.style import as_plain_text, styled
+from gee_agb.report.table import Table
+from gee_agb.report.words import for_reader
+from gee_agb.report.workbook import write_workbook
 from gee_agb.tables.write import write_table
-from gee_agb.text import number, percent
-
-if TYPE_CHECKING:
-    import geopandas as gpd
-
-
-SHOWN_ROWS = 150
-FOLDED_ROWS = 16  # a longer table starts closed
 
 CONTENTS = "contents.txt"  # lists the folder's files, so that the next report removes only those
+WORKBOOK, METHODS = "tables.xlsx", "methods.txt"
 DPI = 150
 _METADATA = ("Creator", "Date", "Format", "Type")  # left out, so that a page can be made again
 
@@ -45,50 +40,23 @@ class Picture:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """All of `frame` goes to the CSV file. The page shows the columns that have a heading."""
+class Sidecar:
+    """A CSV file or a GeoPackage in the report's folder. The page only names it."""
 
-    name: str
+    name: str  # with its ending
     frame: pd.DataFrame
-    headings: Mapping[str, str]
-    caption: str = ""
-    is_folded: bool = False
-
-    @property
-    def columns(self) -> list[tuple[str, bool]]:
-        """Each heading, and whether its column holds numbers."""
-        is_number = pd.api.types.is_numeric_dtype
-        return [(self.headings[key], is_number(column)) for key, column in self._shown.items()]
-
-    @property
-    def rows(self) -> list[list[str]]:
-        cells = [[_cell(str(key), one) for one in column] for key, column in self._shown.items()]
-        return [list(row) for row in zip(*cells, strict=True)]
-
-    @property
-    def rows_not_shown(self) -> int:
-        return max(len(self.frame) - SHOWN_ROWS, 0)
-
-    @property
-    def starts_closed(self) -> bool:
-        return self.is_folded or len(self.frame) > FOLDED_ROWS
-
-    @property
-    def _shown(self) -> pd.DataFrame:
-        shown = self.frame[[key for key in self.headings if key in self.frame]].head(SHOWN_ROWS)
-        return shown.dropna(axis=1, how="all")
-
-
-@dataclass(frozen=True, eq=False)
-class ZoneLayer:
-    """Polygons for a GeoPackage in the report's folder. The page only names it."""
-
-    name: str
-    frame: "gpd.GeoDataFrame"
     caption: str
 
 
-Block = str | Picture | Table | ZoneLayer
+@dataclass(frozen=True)
+class Paragraph:
+    """A part of the methods, which are also saved as plain text."""
+
+    lead: str
+    text: str
+
+
+Block = str | Paragraph | Picture | Table | Sidecar
 
 
 @dataclass(frozen=True)
@@ -102,42 +70,13 @@ class Headline:
     label: str
     value: str
     unit: str = ""
-    detail: str = ""
-
-
-def pairs_table(
-    name: str, pairs: Mapping[str, Any], caption: str, is_folded: bool = False
-) -> Table:
-    known = [(key, str(value)) for key, value in pairs.items() if value not in (None, "", ())]
-    frame = pd.DataFrame(known, columns=["item", "value"])
-    return Table(name, frame, {"item": "", "value": ""}, caption, is_folded)
-
-
-def _cell(key: str, value: Any) -> str:
-    if pd.isna(value):
-        return "–"
-    if isinstance(value, str):
-        return value
-    if "share" in key:
-        return percent(value)
-    if not isinstance(value, float):
-        return f"{value:,}"
-    if key in ("r2", "shift"):
-        return f"{round(value, 2) + 0.0:.2f}"
-    if key in ("relative_rmse", "error_rise"):
-        return f"{round(value, 1) + 0.0:.1f}"
-    if key in ("lon", "lat"):
-        return f"{value:.5f}"
-    if key == "p":
-        return "<0.001" if value < 0.001 else f"{value:.3f}"
-    if key == "bias":
-        value = round(value, 4) + 0.0  # rounding error in a bias of 0 must show as 0
-    return number(value, 3 if key in ("bias", "rmse", "mae") else 4)
+    details: Sequence[str] = ()  # a line each
 
 
 @dataclass(frozen=True)
 class Page:
-    title: str
+    heading: str  # the quantity, the place and the date
+    title: str | None  # the user's own, which goes above it
     remarks: Sequence[str]
     picture: Picture
     headlines: Sequence[Headline]
@@ -173,12 +112,7 @@ def write_page(page: Page, out: Path) -> list[Path]:
             for picture in pictures:
                 drawn[picture.name] = _draw(picture, contents.parent)
                 advance(1)
-        for table in (block for block in blocks if isinstance(block, Table)):
-            write_table(table.frame, contents.with_name(f"{table.name}.csv"))
-        for layer in (block for block in blocks if isinstance(block, ZoneLayer)):
-            from gee_agb.totals.zone_layer import write_geopackage
-
-            write_geopackage(layer.frame, contents.with_name(f"{layer.name}.gpkg"))
+        _write_data(page, blocks, contents.parent)
         text = _template().render(page=page, drawn=drawn, folder=folder.name, version=__version__)
         html.write_text(text, encoding="utf-8", errors="replace")
         names = sorted(path.name for path in contents.parent.iterdir())
@@ -192,6 +126,33 @@ def write_page(page: Page, out: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
+def _write_data(page: Page, blocks: Sequence[Block | None], folder: Path) -> None:
+    tables = [block for block in blocks if isinstance(block, Table)]
+    for table in tables:
+        write_table(table.frame, folder / f"{table.name}.csv")
+    write_workbook([_summary(page), *tables], page.title or page.heading, folder / WORKBOOK)
+    for sidecar in (block for block in blocks if isinstance(block, Sidecar)):
+        if sidecar.name.endswith(".gpkg"):
+            from gee_agb.totals.zone_layer import write_geopackage
+
+            write_geopackage(sidecar.frame, folder / sidecar.name)
+        else:
+            write_table(sidecar.frame, folder / sidecar.name)
+    methods = [f"{one.lead}. {one.text}\n" for one in blocks if isinstance(one, Paragraph)]
+    (folder / METHODS).write_text("\n".join(methods), encoding="utf-8", errors="replace")
+
+
+def _summary(page: Page) -> Table:
+    """The top of the page, so that the workbook does not travel without its caveats."""
+    rows = [
+        (one.label, ". ".join([f"{one.value} {one.unit}".strip(), *one.details]))
+        for one in page.headlines
+    ]
+    rows += [("Note", note) for note in map(for_reader, [page.verdict, *page.notes]) if note]
+    frame = pd.DataFrame(rows, columns=["item", "value"])
+    return Table("summary", frame, {"item": "", "value": ""}, page.heading)
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gee_agb.report"),
@@ -201,7 +162,10 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.tests["picture"] = lambda block: isinstance(block, Picture)
-    environment.tests["layer"] = lambda block: isinstance(block, ZoneLayer)
+    environment.tests["sidecar"] = lambda block: isinstance(block, Sidecar)
+    environment.tests["paragraph"] = lambda block: isinstance(block, Paragraph)
+    environment.filters["for_reader"] = for_reader
+    environment.globals |= {"workbook": WORKBOOK, "methods": METHODS}
     return environment.get_template("report.html")
 
 

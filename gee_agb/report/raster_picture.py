@@ -6,16 +6,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rasterio
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from gee_agb.features import dates
 from gee_agb.files import PathLike
 from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
-from gee_agb.report.style import BIOMASS_COLOURS, GREY, ORANGE, new_figure, save_figure
-from gee_agb.text import region_name, target_name, unit_text
+from gee_agb.report.map_frame import draw_frame, in_km, size_km
+from gee_agb.report.style import (
+    BIOMASS_COLOURS,
+    CHANGE_COLOURS,
+    GREY,
+    ORANGE,
+    new_figure,
+    save_figure,
+)
+from gee_agb.report.words import is_change_target, sensor_name, unit_name
+from gee_agb.text import region_name, target_name
 
 if TYPE_CHECKING:
     from gee_agb.models.model import Model
@@ -57,7 +67,7 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
     grid = manifest.stack.grid
     if facts := manifest.map:
         figure, axes = new_figure(size=(7.5, 6.5))
-        draw_map(axes, grid, bands, facts.unit, is_masked=bool(facts.mask))
+        draw_map(axes, grid, bands, facts.unit, bool(facts.mask), is_change_target(facts.target))
         title = [target_name(facts.target), region_name(manifest.stack.region)]
         axes.set_title(", ".join(filter(None, title)))
     elif len(bands) == 4 and "n_clear" in bands and manifest.kind == "composite":
@@ -65,7 +75,9 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
         *colours, _ = bands
         series = next(iter(manifest.stack.series.values()))
         show(left, grid, as_rgba(np.dstack([bands[name] for name in colours])))
-        left.set_title(f"{series.sensor}: {', '.join(colours)}\n{dates.describe(series.periods)}")
+        left.set_title(
+            f"{sensor_name(series.sensor)}: {', '.join(colours)}\n{dates.describe(series.periods)}"
+        )
         image = show(right, grid, bands["n_clear"], cmap="cividis", vmin=0)
         figure.colorbar(image, shrink=0.7, ticks=MaxNLocator(integer=True))
         right.set_title("Clear observations")
@@ -82,7 +94,12 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
 
 
 def draw_map(
-    axes: Any, grid: Grid, bands: dict[str, np.ndarray], unit: str | None, is_masked: bool
+    axes: Any,
+    grid: Grid,
+    bands: dict[str, np.ndarray],
+    unit: str | None,
+    is_masked: bool,
+    is_change: bool = False,
 ) -> None:
     """`bands` are the prediction and, if the map has one, the status."""
     others = {
@@ -95,27 +112,37 @@ def draw_map(
         if (here := bands.get("status", np.empty(0)) == status).any():
             show(axes, grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))
             keys.append(Patch(color=colour, label=label))
-    low, high = value_range(bands["prediction"])
-    image = show(axes, grid, bands["prediction"], cmap=BIOMASS_COLOURS, vmin=low, vmax=high)
-    extend = "both" if low > 0 else "max"
-    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=unit_text(unit), extend=extend)
+    colours, norm = colour_scale(bands["prediction"], is_change)
+    image = show(axes, grid, bands["prediction"], cmap=colours, norm=norm)
+    extend = "max" if norm.vmin == 0 else "both"
+    axes.figure.colorbar(image, ax=axes, shrink=0.7, label=unit_name(unit), extend=extend)
     add_key(axes, keys)
 
 
-def add_key(axes: Any, keys: list[Patch]) -> None:
-    """Draw a legend under a map, opposite its scale bar."""
+def colour_scale(
+    values: np.ndarray, is_change: bool, clips: bool = True
+) -> tuple[str | Colormap, Normalize]:
+    """A change has 0 in the middle. With `clips`, a few extreme values lie beyond the ends."""
+    if not is_change:
+        return BIOMASS_COLOURS, Normalize(*value_range(values)) if clips else Normalize()
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    reach = float(np.percentile(sizes, 97 if clips else 100)) if len(sizes) else 1.0
+    return CHANGE_COLOURS, Normalize(-reach, reach)
+
+
+def add_key(axes: Any, keys: list[Any]) -> None:
+    """Draw a legend under a map's longitudes."""
     if keys:
-        axes.legend(
-            handles=keys, loc="upper right", bbox_to_anchor=(1, 0), borderaxespad=0.2, frameon=False
-        )
+        under = offset_copy(axes.transAxes, axes.figure, y=-16, units="points")
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
+        look = {"fontsize": 8, "frameon": False, "borderaxespad": 0, "columnspacing": 1}
+        axes.legend(handles=keys, ncols=len(keys), handlelength=1.2, **place, **look)
 
 
 def mark_plots(axes: Any, grid: Grid, lon: np.ndarray, lat: np.ndarray) -> None:
     """Mark the plots on a picture that `show` drew."""
-    (rows, cols), (width, height) = grid.locate(lon, lat), size_km(grid)
-    axes.autoscale(False)
-    places = cols / grid.width * width, (1 - rows / grid.height) * height
-    axes.scatter(*places, 8, "white", edgecolors="black", linewidths=0.4, rasterized=True)
+    places = in_km(grid, *grid.locate(lon, lat))
+    axes.scatter(*places, 8, "white", edgecolors="black", linewidths=0.4, rasterized=True, zorder=3)
 
 
 def value_range(values: np.ndarray) -> tuple[float, float]:
@@ -132,26 +159,13 @@ def as_rgba(colours: np.ndarray, scaled_as: np.ndarray | None = None) -> np.ndar
     return np.dstack([shown, ~np.isnan(colours).any(axis=2)])
 
 
-def size_km(grid: Grid) -> tuple[float, float]:
-    across, down = grid.ground_size_m()
-    return grid.width * across / 1000, grid.height * down / 1000
-
-
 def show(axes: Any, grid: Grid, values: np.ndarray, **style: Any) -> Any:
-    """Draw in true proportions, in kilometres from the south-west corner."""
+    """Draw a layer of a map. The first also draws the frame."""
     width, height = size_km(grid)
     image = axes.imshow(values, extent=(0, width, 0, height), interpolation="nearest", **style)
-    add_scale_bar(axes, width)
+    if len(axes.images) == 1:
+        draw_frame(axes, grid)
     return image
-
-
-def add_scale_bar(axes: Any, width_km: float) -> None:
-    """Draw a scale bar in place of the axes."""
-    bar = float(f"{width_km / 5:.1g}")
-    axes.set_xticks([0, bar], ["0", f"{bar:g} km"])
-    axes.set_yticks([])
-    axes.spines["left"].set_visible(False)
-    axes.spines["bottom"].set(bounds=(0, bar), position=("outward", 4))
 
 
 def draw_demo(first: Path, folder: Path, model: "Model", truth: np.ndarray, picture: Path) -> None:

@@ -1,6 +1,7 @@
 """The sections of a report on the plots and the model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,9 +11,12 @@ from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
 from gee_agb.models.summary import group_rows
 from gee_agb.report import charts
-from gee_agb.report.model_pictures import error_rises
-from gee_agb.report.page import Block, Headline, Picture, Section, Table
-from gee_agb.text import amount, counted, number, unit_text
+from gee_agb.report.digits import Digits
+from gee_agb.report.model_pictures import error_rises, fitted_name
+from gee_agb.report.page import Block, Headline, Picture, Section
+from gee_agb.report.table import Table
+from gee_agb.report.words import capitalised, feature_label, model_label, variogram_name, with_unit
+from gee_agb.text import counted
 from gee_agb.totals.notes import scores_on_map
 from gee_agb.totals.result import Totals
 
@@ -20,9 +24,26 @@ SCORES = {
     "n": "Plots",
     "r2": "R²",
     "rmse": "RMSE",
-    "relative_rmse": "RMSE %",
+    "relative_rmse": "RMSE (%)",
     "mae": "MAE",
     "bias": "Bias",
+}
+DIAGNOSTICS = {
+    **SCORES,
+    "error": "Standard error",
+    "t": "t",
+    "p": "p",
+    "vif": "Variance inflation",
+    "min": "Minimum",
+    "max": "Maximum",
+    "sd": "Standard deviation",
+    "range_m": "Range (m)",
+    "structural_ratio": "Structural ratio",
+    "member": "Model",
+    "share": "Weight",
+    "features": "Predictors",
+    "RMSE fell by %": "Fall in RMSE (%)",
+    "kept in % of folds": "Folds using it (%)",
 }
 MOST_BREAKDOWNS = 6  # that are drawn
 
@@ -30,23 +51,27 @@ MOST_BREAKDOWNS = 6  # that are drawn
 def accuracy_headline(model: Model, totals: Totals | None) -> Headline:
     on_map = scores_on_map(totals, model) if totals else None
     scores = on_map or model.validation
-    parts = [] if scores.relative_rmse is None else [f"{scores.relative_rmse:.0f}% of the mean"]
+    parts = [] if scores.relative_rmse is None else [f"{scores.relative_rmse:.1f}% of the mean"]
     parts += [] if scores.r2 is None else [f"R² {scores.r2:.2f}"]
-    detail = f"{', '.join(parts)}, on {counted(scores.n, 'held-out plot')}"
-    if on_map:
-        detail += " that lie on the map"
-    return Headline("Error at a plot (RMSE)", number(scores.rmse, 3), unit_text(model.unit), detail)
+    plots = f"On {counted(scores.n, 'held-out plot')}{' that lie on the map' * bool(on_map)}"
+    digits, details = (
+        Digits.of_mean(model.unit, scores.rmse),
+        filter(None, [", ".join(parts), plots]),
+    )
+    return Headline("Error at a plot (RMSE)", digits.number(scores.rmse), digits.unit, [*details])
 
 
 def on_validation(model: Model) -> str:
     scores = model.validation
+    digits = Digits.of_mean(model.unit, scores.rmse)
     text = (
-        f"The {model.family} model was scored by {scores.description}. Each score is of plots "
-        "that took no part in choosing its features or tuning it. Using the plots' mean everywhere "
-        f"would give an RMSE of {amount(scores.baseline.rmse, model.unit)}."
+        f"The model was tested by {scores.description}. Each held-out plot was predicted by a "
+        "model that had not seen it. The root mean square error (RMSE) is "
+        f"{digits.amount(scores.rmse)}. Using the plots' mean everywhere would give "
+        f"{digits.amount(scores.baseline.rmse)}."
     )
     if scores.coverage is not None:
-        text += f" The 90% prediction interval held {scores.coverage:.0%} of the held-out plots."
+        text += f" The 90% prediction interval contained {scores.coverage:.1%} of the plots."
     return text
 
 
@@ -70,7 +95,7 @@ def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Sect
         account |= {f"Not in the interval: {reason}": count for reason, count in left_out.items()}
         account["Plots behind the confidence interval"] = totals.plots or 0
     frame = pd.DataFrame(account.items(), columns=["rows", "count"])
-    caption = "A map is usually narrower than its plots, since a model predicts the average stand."
+    caption = "A map usually varies less than its plots, since a model predicts the average stand."
     return Section(
         "The plots",
         [
@@ -88,15 +113,16 @@ def accuracy_section(model: Model, picture: Picture | None, is_refitted: bool) -
     if is_refitted:
         compared = {"Earth Engine's forest": validation} | compared
     elif sum(one.chosen_share > 0 for one in model.comparison) > 1:
-        compared = {"whichever each fold chose": validation} | compared
-    compared["the plots' mean"] = validation.baseline
+        compared = {"the best model of each fold": validation} | compared
+    compared[charts.MEAN_ONLY] = validation.baseline
     frame = pd.DataFrame([{"model": name} | _scores(one) for name, one in compared.items()])
     blocks: list[Block | None] = [on_validation(model) if picture else None, picture]
     if len(model.comparison) > 1:
         caption = "Every model on the same folds. The dark bar is the one that was kept."
         blocks.append(Picture("comparison", charts.comparison(model), caption))
     headings = {"model": "Model"} | {key: SCORES[key] for key in ("r2", "rmse", "mae", "bias")}
-    blocks.append(Table("comparison", frame, headings, "Held-out scores"))
+    caption = with_unit("Held-out scores", model.unit)
+    blocks.append(Table("comparison", frame, headings, caption, words={"model": model_label}))
     if is_refitted:
         blocks.append(
             "The map comes from a forest that Earth Engine fitted itself, and the scores above "
@@ -119,15 +145,18 @@ def errors_section(model: Model) -> Section:
         Picture(f"errors-{at}", charts.group_errors(model, column, named))
         for at, (column, named) in enumerate(list(groups.items())[:MOST_BREAKDOWNS], 1)
     ]
-    headings = {"by": "By", "group": "Group"} | SCORES
+    headings, caption = {"by": "By", "group": "Group"} | SCORES, "Scores of each group"
+    words = {"by": partial(charts.breakdown_name, model)}
     return Section(
         "Where the errors are",
         [
-            "Bias is predicted less observed, and the number of plots is in brackets. Any model "
-            "puts the poorest plots too high and the richest too low; a large shortfall at the "
-            "top suggests that the imagery saturates.",
+            "Bias is predicted minus observed, and the number of plots is in brackets. Any model "
+            "puts the lowest plots too high and the highest too low. A large negative bias at the "
+            "top suggests that the imagery saturates in dense forest.",
             *pictures,
-            Table("errors", pd.DataFrame(rows), headings, "Scores of each group", is_folded=True),
+            Table(
+                "errors", pd.DataFrame(rows), headings, with_unit(caption, model.unit), True, words
+            ),
         ],
     )
 
@@ -145,41 +174,68 @@ def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
         }
     )
     headings = {
-        "feature": "",
+        "feature": "Predictor",
         "error_rise": "Rise in error (%)",
         "share_of_folds": "Folds using it",
     }
-    caption = "Features that resemble each other share their importance."
+    caption = (
+        "A longer bar is a more important predictor. Similar predictors share their importance."
+    )
+    kept = f"{len(rise):,} of {counted(len(names), 'predictor')} used"
+    words = {"feature": partial(feature_label, stack=model.stack)}
     return Section(
         "What the model relies on",
         [
             Picture("importance", pictures["importance"], caption),
-            Table("importance", frame, headings, f"{len(rise):,} of {len(names):,} features kept"),
+            Table("importance", frame, headings, kept, words=words),
         ],
     )
 
 
 def diagnostics_section(model: Model, pictures: Mapping[str, Figure]) -> Section | None:
-    about, blocks = model.diagnostics, list[Block](model.equations)
+    about, blocks = model.diagnostics, list[Block](_equations(model))
+    weights = model.parameters.get("weights", {})
+    strata = [{"stratum": one.name, "plots": one.submodel.plots} for one in model.fitted.by_stratum]
     tables = {
-        "terms": (about.get("terms"), "Terms"),
+        "terms": (about.get("terms"), "Terms of the regression"),
         "local-coefficients": (about.get("coefficients"), "Local coefficients at the plots"),
         "variograms": (model.parameters.get("variograms"), "Variograms that were tried"),
+        "blend": (
+            [{"member": name, "share": weight} for name, weight in weights.items()],
+            "Weight of each model in the blend",
+        ),
+        "groups": (group_rows(model), "What each group of predictors added"),
+        "strata": (strata, "Strata with a model of their own"),
     }
-    if weights := model.parameters.get("weights"):
-        members = [{"member": name, "share": weight} for name, weight in weights.items()]
-        tables["blend"] = (members, "Weight of each member")
-        tables["groups"] = (group_rows(model), "What each group of features gained")
-    if own := model.fitted.by_stratum:
-        strata = [{"stratum": one.name, "plots": one.submodel.plots} for one in own]
-        tables["strata"] = (strata, "Strata with a model of their own")
+    words: dict[str, Callable[[str], str]] = {
+        "term": partial(feature_label, stack=model.stack),
+        "member": model_label,
+        "model": variogram_name,
+        "group": capitalised,
+    }
     for name, (rows, caption) in tables.items():
         if rows:
-            headings = {key: key.replace("_", " ") for key in rows[0]}
-            blocks.append(Table(name, pd.DataFrame(rows), headings, caption))
+            headings = {key: DIAGNOSTICS.get(key, capitalised(key)) for key in rows[0]}
+            is_mixed = "term" in headings
+            frame = pd.DataFrame(rows)
+            blocks.append(Table(name, frame, headings, caption, False, words, is_mixed))
     common = ("observed-predicted", "importance")
     blocks += [Picture(name, one) for name, one in pictures.items() if name not in common]
-    return Section(f"Inside the {model.family} model", blocks) if blocks else None
+    return Section("Inside the model", blocks) if blocks else None
+
+
+def _equations(model: Model) -> list[str]:
+    """With all their digits, so that they can be used."""
+    own = {f"For {one.name}": one.submodel for one in model.fitted.by_stratum}
+    equations = []
+    for label, submodel in ({"Pooled" if own else "Equation": model.fitted.pooled} | own).items():
+        if terms := submodel.diagnostics.get("terms"):
+            text = f"{label}: {fitted_name(model)} = {terms[0]['estimate']:.7g}"
+            for term in terms[1:]:
+                name, slope = feature_label(term["term"], model.stack), term["estimate"]
+                text += f" {'−' if slope < 0 else '+'} {abs(slope):.7g} × {name}"
+            equations.append(text)
+    return equations
 
 
 def _each_plot(model: Model, show_plots: bool) -> Table:
@@ -196,7 +252,7 @@ def _each_plot(model: Model, show_plots: bool) -> Table:
     headings = {"plot_id": "Plot", "lon": "Longitude", "lat": "Latitude", "observed": "Observed"}
     headings |= {"held_out": "Held-out prediction", "fold": "Fold"}
     caption = "Each plot" if show_plots else "Each plot, without its name or place"
-    return Table("plots", frame, headings, caption, is_folded=True)
+    return Table("plots", frame, headings, with_unit(caption, model.unit), is_folded=True)
 
 
 def _scores(scores: Scores) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What every figure shares: its look, fonts for Chinese labels, and how it is saved."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -9,15 +9,21 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
+from rich.cells import cell_len, chop_cells
 
 from gee_agb.files import SIGNATURE, PathLike, staged
 
 GREEN, GREY, ORANGE, BLUE = "#2e7d4f", "#8a8f94", "#d55e00", "#0072b2"
 PALE_GREEN = "#a9cdb4"
 BIOMASS_COLOURS = "YlGn"
+# Brown and teal stay apart for readers who confuse red and green.
+CHANGE_COLOURS = LinearSegmentedColormap.from_list(
+    "change", ["#8c510a", "#d8a85a", "#fbf8ee", "#5ab4ac", "#01665e"]
+)
 
 _CHINESE_FONTS = (
     *("Microsoft YaHei", "SimHei", "PingFang SC", "Hiragino Sans GB", "Heiti SC"),
@@ -43,6 +49,29 @@ def new_figure(
     with styled():
         figure = Figure(figsize=size or (5 * columns, 4 * rows), layout="constrained")
         return figure, figure.subplots(rows, columns, **subplots)
+
+
+def bar_figure(labels: Sequence[str], row_inches: float = 0.22) -> tuple[Figure, Any]:
+    """Empty axes for a horizontal bar beside each label, from the top down."""
+    labels = [wrapped(label, 32) for label in labels]
+    lines = max((label.count("\n") + 1 for label in labels), default=1)
+    figure, axes = new_figure(size=(5, 0.75 + max(row_inches, 0.15 * lines) * max(len(labels), 3)))
+    axes.set_yticks(range(len(labels)), labels, size=8.5, linespacing=1)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5)
+    return figure, axes
+
+
+def wrapped(label: str, width: int = 28) -> str:
+    """The whole label, in lines of `width` letters. A Chinese character is as wide as two."""
+    lines: list[str] = []
+    for word in label.split():
+        if lines and cell_len(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines += chop_cells(word, width)
+    return "\n".join(lines)
 
 
 def save_figure(figure: Figure, path: PathLike, *, dpi: int = 150) -> None:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gee_agb.report.charts import map_canvas, shortened
-from gee_agb.report.raster_picture import draw_map, size_km
-from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, PALE_GREEN, new_figure
-from gee_agb.text import counted, number, with_unit
+from gee_agb.report.map_frame import in_km, size_km
+from gee_agb.report.maps import map_canvas
+from gee_agb.report.raster_picture import draw_map
+from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, PALE_GREEN, new_figure, wrapped
+from gee_agb.report.words import with_unit
+from gee_agb.text import counted, number
 from gee_agb.totals.planning.plan import SurveyPlan
 from gee_agb.totals.validation import MapValidation, Score
 
@@ -25,7 +27,7 @@ def validation_figure(found: MapValidation) -> Figure:
         scatter.axline((0, 0), slope=1, color=GREY, linewidth=1)
         scatter.scatter(mapped, found.observed, 12, GREEN, alpha=0.6, linewidths=0)
         r2 = "" if one.r2 is None else f", R² {one.r2:.2f}"
-        scatter.set_title(f"{shortened(one.name)}: RMSE {number(one.rmse, 3)}{r2}")
+        scatter.set_title(f"{wrapped(one.name, 40)}\nRMSE {number(one.rmse, 3)}{r2}")
         scatter.set(xlabel=with_unit("Map", found.unit), ylabel=with_unit("Plot", found.unit))
         scatter.set(xlim=limits, ylim=limits, aspect="equal")
         _draw_errors(ranges[0], one.by_map_value, "By the map's value", found)
@@ -48,7 +50,7 @@ def _draw_errors(axes: Any, scores: Sequence[Score], title: str, found: MapValid
     axes.plot(at, [one.bias for one in scores], "o", color=BLUE, label=label)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set_xticks(at, [f"{one.name}\n{counted(one.n, 'plot')}" for one in scores], size=8)
-    axes.set(title=title, ylabel=with_unit("Map less plot", found.unit))
+    axes.set(title=title, ylabel=with_unit("Map minus plot", found.unit))
 
 
 def plan_figure(plan: SurveyPlan) -> Figure:
@@ -58,7 +60,6 @@ def plan_figure(plan: SurveyPlan) -> Figure:
     )
     figure, axes = map_canvas(width, height, inches=7)
     draw_map(axes, grid, bands, plan.unit, is_masked=preview.has_status)
-    axes.autoscale(False)
     size, points = float(np.clip(6000 / plan.count, 3, 26)), []
     for table, name, style in (
         (plan.plots, "plot", {"c": "white", "edgecolors": "black", "linewidths": 0.8, "zorder": 3}),
@@ -68,14 +69,9 @@ def plan_figure(plan: SurveyPlan) -> Figure:
             {"c": ORANGE, "marker": "^", "edgecolors": "white", "linewidths": 0.5},
         ),
     ):
-        rows, cols = grid.locate(table["lon"], table["lat"])
-        east, north = cols / grid.width, 1 - rows / grid.height
-        east, north = (
-            east if grid.affine.a > 0 else 1 - east,
-            north if grid.affine.e < 0 else 1 - north,
-        )
+        places = in_km(grid, *grid.locate(table["lon"], table["lat"]))
         label = counted(len(table), name)
-        points.append(axes.scatter(east * width, north * height, size, label=label, **style))
+        points.append(axes.scatter(*places, size, label=label, **style))
     figure.legend(handles=points, loc="outside upper right", ncols=2)
     axes.set_title(f"Stratified random plots, seed {plan.settings.seed}", loc="left")
     return figure

@@ -1,195 +1,385 @@
 """The parts of a report on the map and its total."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
-from gee_agb.report import charts
-from gee_agb.report.page import Block, Headline, Picture, Section, Table, ZoneLayer
-from gee_agb.text import amount, counted, in_millions, number, percent, unit_text, with_unit
+from gee_agb.features.stack import Stack
+from gee_agb.report import charts, maps
+from gee_agb.report.digits import Digits, fixed, hectares, signed_percent
+from gee_agb.report.heading import years_text
+from gee_agb.report.methods import sample_text
+from gee_agb.report.page import Headline, Picture, Section, Sidecar
+from gee_agb.report.table import Table
+from gee_agb.report.words import (
+    ESTIMATOR_NAMES,
+    capitalised,
+    feature_label,
+    for_reader,
+    joined,
+    mask_name,
+    unit_name,
+    with_unit,
+)
+from gee_agb.tables.units import CARBON, CO2E, quantity_in
+from gee_agb.text import counted, percent
 from gee_agb.totals import summary
-from gee_agb.totals.result import Outside, Totals
+from gee_agb.totals.budget import BudgetRow
+from gee_agb.totals.result import Figures, Outside, Totals
+
+# Why a source is not in the error budget, where the totals say only what flag would give it.
+NOT_GIVEN = {
+    "equation": "No error of the equations was given",
+    "area": "The area is taken as true",
+    "carbon_factors": "No error of the factors was given",
+    "dates": "No growth was added between the dates of the plots and the map",
+}
 
 
-def totals_headlines(totals: Totals) -> list[Headline]:
-    lines = [] if totals.total is None else [_total(totals, totals.total)]
-    lines += [_mean(totals), _area(totals)]
-    if totals.carbon_mg is not None and totals.co2e_mg is not None:
-        (carbon, word), co2 = _in_words(totals.carbon_mg), " ".join(_in_words(totals.co2e_mg))
-        detail = f"{co2} Mg CO₂e"
-        if totals.carbon_lower is not None and totals.carbon_upper is not None:
-            bounds = rounded_interval(
-                totals, totals.carbon_lower, totals.carbon_upper, totals.carbon_mg
-            )
-            detail = f"{bounds.strip()}; {detail}"
-        lines.append(Headline("Carbon", carbon, f"{word} Mg", detail))
+def mean_digits(totals: Totals, of: Figures | None = None, is_change: bool = False) -> Digits:
+    of = of or totals
+    return Digits.of_mean(totals.unit, of.mean, of.mean_lower, of.mean_upper, is_signed=is_change)
+
+
+def total_digits(totals: Totals, is_change: bool = False) -> Digits:
+    ends = (totals.lower, totals.upper) if is_change else ()
+    return Digits.of_total(total_unit(totals), totals.total, *ends, is_signed=is_change)
+
+
+def total_unit(totals: Totals) -> str:
+    return unit_name(totals.total_unit) or "value × ha"
+
+
+def estimate_headline(
+    label: str, totals: Totals, digits: Digits, value: float | None, *bounds: float | None
+) -> Headline:
+    details = []
+    if None not in bounds:
+        lower, upper = map(digits.number, bounds)
+        details.append(f"{summary.level(totals)} confidence interval: {lower} to {upper}")
+    return Headline(label, digits.number(value), digits.unit, details)
+
+
+def totals_headlines(totals: Totals, is_change: bool = False) -> list[Headline]:
+    mean = totals.mean, totals.mean_lower, totals.mean_upper
+    label = "Mean change" if is_change else "Mean"
+    lines = [estimate_headline(label, totals, mean_digits(totals, None, is_change), *mean)]
+    if totals.total is not None:
+        lines.insert(0, _total(totals, totals.total, is_change))
     if (bias := totals.bias) and bias.relative_bias is not None and not totals.inference:
-        label = "Held-out bias" if totals.model else "Bias"
-        detail = f"The map less {counted(bias.plots, 'plot')}. The total is not corrected for it"
-        lines.insert(1, Headline(label, f"{bias.relative_bias:+.1%}", "", detail))
-    return lines
+        details = [f"The map minus {counted(bias.plots, 'plot')}", "No figure is corrected for it"]
+        shown = signed_percent(bias.relative_bias), ""
+        if is_change:  # a share of a change near 0 would say nothing
+            digits = Digits.of_mean(totals.unit, bias.rmse, is_signed=True)
+            shown = digits.number(bias.bias), digits.unit
+        lines.append(Headline("Held-out bias" if totals.model else "Bias", *shown, details))
+    return [*lines, _area(totals), *_carbon(totals, is_change)]
 
 
-def totals_sections(totals: Totals) -> list[Section]:
-    found = [Section("How the total is made", _how_the_total_is_made(totals))]
-    found.append(Section("Error budget", _budget(totals)))
-    if totals.zones:
-        found.append(Section("Zones", _zones(totals)))
-    if totals.outside:
-        found.append(
-            Section("Do the plots represent the map?", _representation(totals, totals.outside))
-        )
-    return found
-
-
-def _total(totals: Totals, total: float) -> Headline:
-    (scale, word), detail = in_millions(total), "The map's own sum, with no confidence interval"
-    if totals.lower is not None and totals.upper is not None:
-        detail = rounded_interval(totals, totals.lower, totals.upper, total)
-        detail += f" (±{percent(totals.upper / total - 1)})" if total > 0 else ""
-    if totals.dates.year:
-        detail += f". For {totals.dates.year:g}"
-    return Headline("Total", rounded(total / scale), f"{word} {_total_unit(totals)}", detail)
-
-
-def rounded_interval(totals: Totals, lower: float, upper: float, size: float) -> str:
-    """An interval, in the millions or billions that suit `size`."""
-    scale, word = in_millions(size)
-    bounds = f"{rounded(lower / scale)} to {rounded(upper / scale)} {word}"
-    return f"{summary.level(totals)} confidence interval {bounds.strip()}"
-
-
-def budget_table(totals: Totals) -> Table:
-    frame = pd.DataFrame(totals.budget).rename(columns={"relative_error": "share_of_total"})
-    frame = frame.astype({"share_of_total": float, "standard_error": float})
-    frame["source"] = frame["source"].map(summary.budget_names(totals))
-    headings = {"source": "", "share_of_total": "Share of the total"}
-    headings |= {"standard_error": _total_unit(totals), "note": "Basis"}
-    return Table("error-budget", frame, headings, "One standard error from each source")
-
-
-def _budget(totals: Totals) -> list[Block]:
-    text = "The interval has the errors that are given below, added in squares, and no others."
-    if not totals.inference:
-        text = "The sampling error is not known, so these errors do not add up to an interval."
-    return [f"{summary.on_dates(totals)} {text}", budget_table(totals)]
-
-
-def _mean(totals: Totals) -> Headline:
-    bounds = f"{number(totals.mean_lower)} to {number(totals.mean_upper)}"
-    detail = f"{summary.level(totals)} confidence interval {bounds}" if totals.inference else ""
-    return Headline("Mean", number(totals.mean), unit_text(totals.unit), detail)
+def _total(totals: Totals, total: float, is_change: bool) -> Headline:
+    label, digits = "Net change" if is_change else "Total", total_digits(totals, is_change)
+    line = estimate_headline(label, totals, digits, total, totals.lower, totals.upper)
+    details = [*line.details] or ["From the map alone, with no confidence interval"]
+    if totals.upper is not None and total > 0 and not is_change:
+        details[0] += f" (±{percent(totals.upper / total - 1)})"
+    return Headline(label, line.value, line.unit, details)
 
 
 def _area(totals: Totals) -> Headline:
-    detail = "All land, forest or not"
+    detail = "All land that the map covers, forest or not"
     if totals.covers == "forest":
         detail = f"{percent(totals.area_ha / totals.ledger.region_ha)} of the region"
-        by = "reference points" if totals.forest_area else totals.mask
-        detail += f", by {by}" if by else ""
-    return Headline(f"{totals.covers.capitalize()} area", number(totals.area_ha), "ha", detail)
+        detail += ", by reference points" * bool(totals.forest_area)
+    value = hectares(totals.area_ha).removesuffix(" ha")
+    return Headline(f"{totals.covers.capitalize()} area", value, "ha", [detail])
 
 
-def _total_unit(totals: Totals) -> str:
-    return unit_text(totals.total_unit) or "value × ha"
+def _carbon(totals: Totals, is_change: bool) -> Iterator[Headline]:
+    """Carbon and CO₂e, but not the one that the map itself is of."""
+    if totals.carbon_mg is None:
+        return
+    target, has_roots = quantity_in(totals.unit).target, bool(totals.settings.root_ratio)
+    both = {
+        CARBON: ("carbon", "t C", totals.carbon_mg, totals.carbon_lower, totals.carbon_upper),
+        CO2E: ("CO₂ equivalent", "t CO₂e", totals.co2e_mg, totals.co2e_lower, totals.co2e_upper),
+    }
+    for key, (name, unit, *figures) in both.items():
+        if key != target or has_roots:
+            label = f"{'Change in ' * is_change}{name}{', with roots' * has_roots}"
+            digits = Digits.of_total(unit, *figures[: 3 if is_change else 1], is_signed=is_change)
+            yield estimate_headline(capitalised(label), totals, digits, *figures)
 
 
-def _in_words(value: float) -> tuple[str, str]:
-    scale, word = in_millions(value)
-    return rounded(value / scale), word
+def verdict(totals: Totals) -> str:
+    """How far the total can be trusted."""
+    if inference := totals.inference:
+        return (
+            f"The figures above combine the map with {counted(totals.plots or 0, 'field plot')}, "
+            f"which are {sample_text(totals)}. {on_plots_alone(totals, inference.plots_only)}"
+        )
+    if totals.survey is None:
+        return "No field plots were used to check this map, so its error is not known."
+    text = (
+        "There is no confidence interval, since the plots are not known to be a probability sample."
+    )
+    if not ((precision := totals.precision) and totals.mean):
+        return text
+    return (
+        f"{text} When the model is refitted to resampled plots ({precision.draws:,} times), the "
+        f"map's mean typically moves by {percent(precision.mean_standard_error / abs(totals.mean))}"
+        ". That shows only how stable the model is. The bias from where the plots were placed can "
+        "be far larger."
+    )
 
 
-def rounded(value: float) -> str:
-    """More than four digits would claim a precision that no survey has."""
-    return number(float(f"{value:.4g}"))
+def on_plots_alone(totals: Totals, alone: Figures, is_change: bool = False) -> str:
+    assert totals.inference
+    digits = mean_digits(totals, None, is_change)
+    text = (
+        f"The plots alone give a mean of {digits.amount(alone.mean)} "
+        f"({digits.number(alone.mean_lower)} to {digits.number(alone.mean_upper)})."
+    )
+    if (gain := totals.inference.efficiency or 0) > 1.05:
+        return (
+            f"{text} Without a map, the same precision would need {gain:.1f} times as many plots."
+        )
+    return f"{text} Mapping does not make that more precise."
 
 
-def _how_the_total_is_made(totals: Totals) -> list[Block | None]:
+def total_section(totals: Totals) -> Section:
     ledger = pd.DataFrame(summary.ledger_rows(totals).items(), columns=["land", "area_ha"])
     ledger.loc[len(ledger)] = ["Region", totals.ledger.region_ha]
     ledger["share"] = ledger["area_ha"] / totals.ledger.region_ha
     parts = {
         "Pixels with a prediction": totals.mapped_total,
-        "Forest with none, at their mean": totals.filled_total or None,
+        "Forest with no prediction, at the mean of the rest": totals.filled_total or None,
         "Correction of the forest's area": totals.area_correction,
         "Correction from the plots": totals.correction,
         "Total": totals.total,
     }
     sums = pd.DataFrame(parts.items(), columns=["part", "amount"]).dropna()
-    headings = {"part": "", "amount": _total_unit(totals)}
-    text = f"Each pixel counts by its true area on the ground. {summary.on_carbon(totals)}"
-    if totals.inference and (half_width := totals.inference.relative_half_width_90) is not None:
-        text += f" The 90% confidence interval is ±{percent(half_width)}."
-    return [
-        text,
-        Table("area-ledger", ledger, {"land": "", "area_ha": "ha", "share": "Share"}, "Area"),
-        Table("total-parts", sums, headings, "Total") if len(sums) > 2 else None,
-        summary.on_bias(totals),
-        summary.on_area(totals),
-        *summary.on_other_masks(totals),
-        summary.on_official(totals),
-        None if totals.zones else _figures_table(totals, "All figures", is_folded=True),
-    ]
+    headings = {"part": "", "amount": total_unit(totals)}
+    return Section(
+        "How the total is made" if totals.total is not None else "How the mean is made",
+        [
+            f"Each pixel counts by its true area on the ground. {_on_dates(totals)}",
+            Table("area-ledger", ledger, {"land": "", "area_ha": "ha", "share": "Share"}, "Area"),
+            Table("total-parts", sums, headings, "Total") if len(sums) > 2 else None,
+            _on_bias(totals) if totals.model else None,
+            *_comparisons(totals),
+            None if totals.zones else figures_table(totals, "All figures", is_folded=True),
+        ],
+    )
 
 
-def _figures_table(totals: Totals, caption: str, is_folded: bool = False) -> Table:
-    headings = {
-        "zone": "",
+def _on_dates(totals: Totals) -> str:
+    dates, said = totals.dates, []
+    if dates.plots_first and dates.plots_last:
+        said.append(
+            f"The plots were measured in {years_text(dates.plots_first, dates.plots_last)}."
+        )
+    if dates.imagery:
+        said.append(f"The map shows {years_text(*dates.imagery)}.")
+    if dates.year:
+        return " ".join([*said, f"The figures are for {dates.year:g}."])
+    whose = "plots" if totals.model or totals.inference else "map"
+    return " ".join([*said, f"The figures are for the date of the {whose}, which is not recorded."])
+
+
+def _on_bias(totals: Totals) -> str:
+    if not (bias := totals.bias):
+        return ""
+    digits = Digits.of_mean(totals.unit, bias.rmse, is_signed=True)
+    share = "" if bias.relative_bias is None else f" ({signed_percent(bias.relative_bias)})"
+    plots = counted(bias.plots, "held-out plot" if totals.model else "plot")
+    text = f"At {plots}, the map's bias (map minus plot) is {digits.amount(bias.bias)}{share}."
+    if bias.lower is None:
+        return text
+    return f"{text} Its {summary.level(totals)} interval is {digits.span(bias.lower, bias.upper)}."
+
+
+def _comparisons(totals: Totals) -> Iterator[str]:
+    """With reference points, with other masks and with an official figure."""
+    digits = total_digits(totals)
+    if area := totals.forest_area:
+        yield (
+            f"By {area.points:,} reference points, the forest is {hectares(area.area_ha)}, with "
+            f"a standard error of {percent(area.standard_error / area.area_ha)}. The forest mask "
+            f"covers {hectares(area.mask_ha)}."
+        )
+    for mask in totals.other_masks:
+        how = "With no forest mask" if mask.name == "none" else f"By {mask_name(mask.name)}"
+        text = f"{how}, the forest would cover about {hectares(mask.area_ha)}."
+        if mask.ratio is not None:
+            text += (
+                f" The map's uncorrected sum would then be {digits.amount(mask.total)} "
+                f"({signed_percent(mask.ratio - 1)}), with a sampling error of "
+                f"{digits.amount(mask.standard_error)}."
+            )
+        yield text
+    if official := totals.official:
+        text = f"The total is {official.ratio:.1%} of the official {digits.amount(official.total)}."
+        if official.area_ratio is not None:
+            text += (
+                f" The area is {official.area_ratio:.1%} of the official area, and the mean is "
+                f"{official.mean_ratio:.1%} of the official mean. Of the difference, "
+                f"{digits.amount(official.area_part)} comes from the area and "
+                f"{digits.amount(official.mean_part)} from the mean."
+            )
+        yield text
+
+
+def budget_section(totals: Totals, more: str = "") -> Section:
+    frame = pd.DataFrame(totals.budget).rename(columns={"relative_error": "share_of_total"})
+    frame = frame.astype({"share_of_total": float, "standard_error": float})
+    frame["source"] = frame["source"].map(summary.budget_names(totals))
+    frame["note"] = [_basis(row) for row in totals.budget]
+    headings = {"source": "Source", "share_of_total": "Share of the total"}
+    headings |= {"standard_error": total_unit(totals), "note": "Basis"}
+    text = "The sampling error is not known, so the errors below do not give an interval."
+    if inference := totals.inference:
+        text = f"The confidence interval includes the errors that have a figure below. {more}"
+        if (half := inference.relative_half_width_90) and not more and totals.confidence != 90:
+            text += f"At 90% confidence, the interval is ±{percent(half)}."
+    caption = "One standard error from each source"
+    return Section(
+        "Error budget", [text, Table("error-budget", frame, headings, caption, is_wide=True)]
+    )
+
+
+def _basis(row: BudgetRow) -> str:
+    note = for_reader(row.note.removeprefix("not included: ")) or NOT_GIVEN.get(row.source, "")
+    return f"{'' if row.included else 'Not included. '}{capitalised(note).rstrip('.')}."
+
+
+def figures_table(
+    totals: Totals, caption: str, is_folded: bool = False, name: str = "totals", **more: str
+) -> Table:
+    """`more` are headings to add or to change."""
+    table, level = totals.table, summary.level(totals)
+    headings = {"zone": "Zone" if totals.zones else ""}
+    if totals.zone_shapes is not None:
+        table["zone_number"] = pd.array([None, *range(1, len(table))], "Int64")
+        headings = {"zone": "Zone", "zone_number": "#"}
+    headings |= {
         "area_ha": f"{totals.covers.capitalize()} (ha)",
         "mean": with_unit("Mean", totals.unit),
         "total": with_unit("Total", totals.total_unit),
-        "lower": f"{summary.level(totals)} from",
-        "upper": "to",
-        "plots": "Plots",
-        "carbon_mg": "Carbon (Mg)",
-        "no_prediction_ha": "No prediction (ha)",
+        "lower": f"Lower {level} limit",
+        "upper": f"Upper {level} limit",
     }
-    if totals.small_areas:
+    if totals.total is None:
+        headings |= {"mean_lower": headings["lower"], "mean_upper": headings["upper"]}
+    if quantity_in(totals.unit).target != CARBON and not more:
+        headings["carbon_mg"] = "Carbon (t)"
+    headings |= more | {"plots": "Plots"}
+    if totals.covers == "forest" and totals.ledger.no_prediction_ha and not more:
+        headings["no_prediction_ha"] = "No prediction (ha)"
+    if len({zone.method for zone in totals.zones if zone.area_ha}) > 1:
         headings["method"] = "Method"
-    if totals.small_areas and not totals.small_areas.ruled_out:
-        headings |= {"design_total": "By own plots", "design_lower": "from", "design_upper": "to"}
-    return Table("totals", totals.table, headings, caption, is_folded)
+    words = {"method": ESTIMATOR_NAMES.__getitem__}
+    return Table(name, table, headings, caption, is_folded, words)
 
 
-def _zones(totals: Totals) -> list[Block]:
-    is_cut = len(totals.zones) > charts.MOST_BARS
-    caption = f"The {charts.MOST_BARS} largest zones. " if is_cut else ""
-    if any(zone.mean_lower is not None for zone in totals.zones):
-        is_modelled = any(zone.method == "small area" for zone in totals.zones)
-        kind = "intervals from a small-area model" if is_modelled else "confidence intervals"
-        caption += f"Lines are {summary.level(totals)} {kind}."
-    blocks: list[Block] = [
-        Picture("zones", charts.zone_bars(totals), caption),
-        _figures_table(totals, f"The region and its {len(totals.zones):,} zones"),
-    ]
+def zones_section(totals: Totals, is_change: bool = False) -> Section | None:
+    if not totals.zones:
+        return None
+    caption = f"The {charts.MOST_BARS} largest zones. " * (len(totals.zones) > charts.MOST_BARS)
+    return Section(
+        "Zones",
+        [
+            *zone_maps(totals, is_change),
+            figures_table(totals, f"The region and its {counted(len(totals.zones), 'zone')}"),
+            Picture("zones", charts.zone_bars(totals), caption + on_zone_intervals(totals)),
+            _by_own_plots(totals),
+            zone_layer(totals),
+        ],
+    )
+
+
+def on_zone_intervals(totals: Totals) -> str:
+    if all(zone.mean_lower is None for zone in totals.zones):
+        return ""
+    is_modelled = any(zone.method == "small area" for zone in totals.zones)
+    kind = "intervals from a small-area model" if is_modelled else "confidence intervals"
+    return f"Lines are {summary.level(totals)} {kind}."
+
+
+def zone_maps(totals: Totals, is_change: bool) -> list[Picture]:
     if totals.zone_shapes is None:
-        return blocks
-    zones = totals.geodataframe
-    captions: dict[charts.Measure, str] = {"mean": f"The mean over each zone's {totals.covers}."}
+        return []
+    zones, change = totals.geodataframe, " change" * is_change
+    captions: dict[maps.Measure, str] = {
+        "mean": f"The mean{change} of each zone's {totals.covers}."
+    }
+    if len(zones) <= maps.MOST_LABELLED:
+        captions["mean"] += " Where a name does not fit, the zone has its number in the table."
     if totals.total is not None:
-        captions["total"] = "Each zone's total, which also grows with its size."
-    maps = [
-        Picture(f"zone-{measure}s", charts.zone_map(totals, zones, measure), text)
+        captions["total"] = f"Each zone's total{change}, which also depends on its size."
+    return [
+        Picture(f"zone-{measure}s", maps.zone_map(totals, zones, measure, is_change), text)
         for measure, text in captions.items()
     ]
-    return [*maps, *blocks, ZoneLayer("zones", zones, "The zones with their figures, for a GIS")]
 
 
-def _representation(totals: Totals, outside: Outside) -> list[Block]:
+def zone_layer(totals: Totals) -> Sidecar | None:
+    if totals.zone_shapes is None:
+        return None
+    return Sidecar("zones.gpkg", totals.geodataframe, "The zones with their figures, for a GIS")
+
+
+def _by_own_plots(totals: Totals) -> Table | None:
+    """A check on the small-area model, for the zones that have enough plots."""
+    zones = totals.table.iloc[1:].query("method == 'small area'").dropna(subset="design_total")
+    headings = {"zone": "Zone", "design_total": with_unit("Total", totals.total_unit)}
+    headings |= {"design_lower": "Lower limit", "design_upper": "Upper limit"}
+    caption = "Zones corrected by their own plots alone"
+    return Table("zones-own-plots", zones[[*headings]], headings, caption) if len(zones) else None
+
+
+def on_applicability(outside: Outside) -> str:
+    total = (
+        ""
+        if outside.total_share is None
+        else f", with {percent(outside.total_share)} of the total,"
+    )
+    return (
+        f"Of the mapped area, {percent(outside.area_share)}{total} is unlike any plot. The model "
+        "extrapolates there, and its errors may be larger than those that were measured."
+    )
+
+
+def representation_section(totals: Totals, stack: Stack | None) -> Section | None:
+    if not totals.balance:
+        return None
     frame = pd.DataFrame(totals.balance).rename(columns={"beyond_plots": "share_beyond_plots"})
-    headings = {"feature": "", "plots_mean": "Plots", "region_mean": "Map", "shift": "Shift"}
-    headings["share_beyond_plots"] = "Beyond plots"
-    return [
-        f"{summary.on_applicability(totals)} {summary.on_balance(totals)}",
-        Picture(
-            "balance",
-            charts.balance(totals),
-            f"From {outside.pixels:,} random pixels of the map. A pixel is outside the area "
-            "of applicability if its dissimilarity to the nearest plot is over "
-            f"{number(outside.threshold)}: the held-out plots' upper quartile plus 1.5 "
-            "interquartile ranges, or their largest if that is less.",
-        ),
-        Table("balance", frame, headings, "Mean of each feature, the most important first"),
+    headings = {"feature": "Predictor", "plots_mean": "Plots", "region_mean": "Map"}
+    headings |= {"shift": "Shift", "share_beyond_plots": "Beyond the plots"}
+    label, limit = partial(feature_label, stack=stack), summary.NOTABLE_SHIFT
+    shifted = [
+        f"{label(one.feature)} ({fixed(one.shift, 2, is_signed=True)})"
+        for one in sorted(totals.balance, key=lambda one: -abs(one.shift))
+        if abs(one.shift) > limit
     ]
+    text = (
+        f"For every predictor, the plots' mean is within {limit} standard deviations of the map's."
+    )
+    if shifted:
+        text = (
+            f"The plots differ most from the map, in standard deviations, in {joined(shifted[:5])}."
+        )
+    picture = charts.balance(totals, [label(one.feature) for one in totals.balance])
+    caption = "Mean of each predictor, the most important first"
+    return Section(
+        "Do the plots represent the map?",
+        [
+            f'{text} "Beyond the plots" is the share of the map outside the range of the plots.',
+            Picture("balance", picture, "Bars within the grey band are small differences."),
+            Table("balance", frame, headings, caption, False, {"feature": label}, True),
+        ],
+    )
 
 
 def map_against_plots(totals: Totals, show_plots: bool) -> Section | None:
@@ -214,12 +404,17 @@ def map_against_plots(totals: Totals, show_plots: bool) -> Section | None:
     picture = charts.plots_against_map(
         frame["observed"].to_numpy(), frame["map"].to_numpy(), totals
     )
+    rmse = Digits.of_mean(totals.unit, bias.rmse).amount(bias.rmse)
+    text = f"{_on_bias(totals)} The root mean square error (RMSE) is {rmse}."
+    if line := totals.inference:
+        start, sign = mean_digits(totals).number(line.intercept), "−" if line.slope < 0 else "+"
+        text += f" The fitted line is: plot = {start} {sign} {abs(line.slope):.3g} × map."
     return Section(
         "The map at the plots",
         [
-            f"{summary.on_bias(totals)} Its RMSE there is {amount(bias.rmse, totals.unit)}.",
+            text,
             Picture("plots-against-map", picture, "Each point is a plot.", is_tall=True),
             Table("plot-account", rows, {"rows": "", "count": ""}, "What became of each row"),
-            Table("plots", frame, headings, "Each plot", is_folded=True),
+            Table("plots", frame, headings, with_unit("Each plot", totals.unit), is_folded=True),
         ],
     )

@@ -22,6 +22,8 @@ STUDY = """\
 
 title = "A simulated forest"
 remark = "Simulated by gee-agb's demo. None of this is real data."
+place = "a simulated landscape"
+credit = "The plots and scenes are simulated. Real scenes would need the credit that follows."
 out = "results"
 
 plots = "simulated/plots.csv"

@@ -28,6 +28,7 @@ from gee_agb.geo.datums import unlinked_datum
 from gee_agb.geo.grid import WGS84, transform_bounds
 from gee_agb.geo.regions import reproject
 from gee_agb.plots.coordinates import OUTSIDE_REGION
+from gee_agb.plots.design import allometry_of
 from gee_agb.plots.plots import Plots, checked_plots, id_names, within_region
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
@@ -184,7 +185,13 @@ def _in_region(field: Plots, stack: Stack) -> Plots:
 
 def _facts(field: Plots) -> PlotFacts:
     quantity = parse_unit(field.unit).target if field.unit else None
-    return PlotFacts(target=field.target, quantity=quantity, unit=field.unit, signed=field.signed)
+    return PlotFacts(
+        target=field.target,
+        quantity=quantity,
+        unit=field.unit,
+        signed=field.signed,
+        allometry=allometry_of(field.frame),
+    )
 
 
 def _cost(stack: Stack, field: Plots) -> Cost | None:

@@ -120,5 +120,9 @@ def carbon_error(target: str | None, settings: CarbonSettings) -> Shared:
     missing = " and ".join(flag for flag, (error, _) in factors.items() if error is None)
     if not shares:
         return Shared(None, f"give {missing}")
-    note = "in carbon and CO₂e only" + (f"; it lacks {missing}" if missing else "")
+    note = "in carbon and CO₂e only"
+    if missing:
+        names = missing.replace("--", "the ").replace("-error", "").replace("-", " ")
+        names = names.replace("bcef", "conversion to biomass")
+        note += f"; it leaves out the error of {names}. Give {missing}"
     return Shared(math.hypot(*shares), note)

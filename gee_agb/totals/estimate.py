@@ -157,9 +157,11 @@ def estimate(
         zone_shapes=None if zones is None or zones.shapes is None else zones.shapes[[*of_zones]],
     )
     if survey and plain_model and region and region.usable.sum() >= FEWEST_PIXELS:
+        outside, sampled_pixels = region.outside(plain_model, source.quantity.adds_up)
         totals = replace(
             totals,
-            outside=region.outside(plain_model, source.quantity.adds_up),
+            outside=outside,
+            sampled_pixels=sampled_pixels,
             balance=region.balance(plain_model, totals.compared_rows),
         )
         if inference is None:

@@ -126,7 +126,8 @@ class PixelSample:
             )
         return tuple(masks)
 
-    def outside(self, model: Model, adds_up: bool) -> Outside:
+    def outside(self, model: Model, adds_up: bool) -> tuple[Outside, pd.DataFrame]:
+        """The shares outside the area of applicability, and whether each pixel is."""
         from gee_agb.models.applicability import Applicability
 
         area = Applicability(model)
@@ -134,12 +135,13 @@ class PixelSample:
         weights = self.weights[self.usable]
         amounts = weights * self.pixels.values[self.usable]
         has_share = adds_up and amounts.min() >= 0 and amounts.any()
-        return Outside(
+        shares = Outside(
             threshold=area.threshold,
             pixels=len(beyond),
             area_share=float(np.average(beyond, weights=weights)),
             total_share=float(np.average(beyond, weights=amounts)) if has_share else None,
         )
+        return shares, self.frame.loc[self.usable, ["lon", "lat"]].assign(is_outside=beyond)
 
     def balance(self, model: Model, compared: Flags) -> tuple[FeatureBalance, ...]:
         """Each feature in the `compared` training rows and on the map, most important first."""

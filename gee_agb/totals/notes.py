@@ -1,4 +1,7 @@
-"""What a reader must know before quoting a total."""
+"""What a reader must know before quoting a total.
+
+A report leaves out each sentence that names a flag, so a fact must not share one with advice.
+"""
 
 from collections.abc import Iterator
 
@@ -48,7 +51,7 @@ def notes_on(
         if model.footprint_factor is None and not model.plots["is_plot"].all():
             notes.append(
                 "This model's footprints were not calibrated to its plots, so they can bias the "
-                "map. Train it again."
+                "map. Train it again, and map with that --model."
             )
         notes += _on_the_scores(totals, model)
         if not model.validation.has_skill:
@@ -99,7 +102,7 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
         yield (
             "The map has no forest mask, so these figures are of all the land that it covers."
             if source.manifest
-            else "The map has no manifest. These figures are of every pixel that has a value, "
+            else "The map has no forest mask. These figures are of every pixel that has a value, "
             "whatever grows there."
         )
     elif gap:

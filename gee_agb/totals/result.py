@@ -219,6 +219,8 @@ class Totals(Figures):
     # The map at those rows, where they were compared; else NaN.
     at_plots: Floats = field(repr=False, compare=False)
     zone_shapes: np.ndarray | None = field(repr=False, compare=False)  # in columns and rows
+    # `lon`, `lat` and `is_outside` of the random pixels that `outside` was found from.
+    sampled_pixels: pd.DataFrame | None = field(default=None, repr=False, compare=False)
 
     @property
     def is_masked(self) -> bool:

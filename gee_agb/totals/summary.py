@@ -1,4 +1,4 @@
-"""Totals in words and plain tables. The report uses the same sentences."""
+"""Totals in words and plain tables."""
 
 from gee_agb.errors import listing
 from gee_agb.plots.years import span_text
@@ -9,7 +9,7 @@ from gee_agb.totals.result import Figures, Totals
 
 SHOWN_ZONES = 40
 NOTABLE_SHIFT = 0.25  # standard deviations
-_DESIGNS = {
+DESIGN_NAMES = {
     "random": "simple random",
     "systematic": "systematic",
     "stratified": "stratified random",
@@ -139,7 +139,7 @@ def on_carbon(totals: Totals) -> str:
 def on_uncertainty(totals: Totals) -> str:
     if inference := totals.inference:
         alone, plots = inference.plots_only, totals.plots or 0
-        sample = f"a {_DESIGNS[totals.settings.design]} sample of {counted(plots, 'plot')}"
+        sample = f"a {DESIGN_NAMES[totals.settings.design]} sample of {counted(plots, 'plot')}"
         if inference.clusters < plots:
             sample += f" in {inference.clusters:,} clusters"
         if inference.strata > 1:

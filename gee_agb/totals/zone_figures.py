@@ -95,7 +95,7 @@ def _ruled_out(
     """Why the model, which takes a zone's plots as independent and equally likely, cannot hold."""
     design = region.sample.design
     if accounting.settings.small_areas == "none":
-        return "small_areas is none"
+        return "it was switched off"
     if design.clusters() < MOSTLY_ALONE * len(owner):
         return "the plots lie in clusters"
     weights = (design.weights[own] for own in members if len(own))

@@ -10,6 +10,7 @@ from gee_agb import make_change, make_totals
 from gee_agb.errors import AgbError
 from gee_agb.mapping.writer import RasterWriter
 from tests import rasters
+from tests.report.pages import codes_in
 from tests.totals.study import CLOUD, box, write_zones
 
 
@@ -236,7 +237,8 @@ def test_the_report_and_the_table(two, here, cli, pictures):
     how = "--plots", "plots.csv", "--design", "random", "--zones", "zones.gpkg"
     assert "In each year" in cli("change", *two.maps, *how, *files).out
     page = (here / "change.html").read_text("utf-8")
-    assert "Change in aboveground biomass, 2018 to 2023" in page and "&lt;West&gt;" in page
+    assert "Change in aboveground biomass near 27.6" in page and ", 2018 to 2023</h1>" in page
+    assert "&lt;West&gt;" in page and not codes_in(here / "change.html")
     assert pd.read_csv("zones.csv")["co2e_mg_per_year"].count() == 3
     assert (here / "change.png").stat().st_size > 10_000
 

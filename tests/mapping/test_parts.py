@@ -53,6 +53,12 @@ def test_each_overview_pixel_is_the_one_at_its_centre(tmp_path_factory, shape, t
     check_overviews(folder / "whole.tif", *shape)
 
 
+def test_a_small_raster_of_many_bands_has_several_blocks_and_no_overview(here):
+    rasters.write("in.tif", {f"x{at}": numbered(300, 9)[0] + at for at in range(9)})
+    gee_agb.make_features(raster="in.tif", picture=False, out="out.tif")
+    np.testing.assert_array_equal(rasters.read("out.tif")["x8"], numbered(300, 9)[0] + 8)
+
+
 @pytest.mark.parametrize(("tile_size", "is_big"), [(333, False), (None, False), (None, True)])
 def test_the_finished_file_is_a_cog_with_those_overviews(here, monkeypatch, tile_size, is_big):
     if is_big:

@@ -2,7 +2,6 @@ import os
 import re
 import shutil
 import subprocess
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import geopandas as gpd
@@ -13,37 +12,23 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gee_agb.errors import AgbError, ModelError, OutputError
 from gee_agb.mapping.manifest import manifest_path
-from gee_agb.report.charts import zone_map
+from gee_agb.report.charts import zone_bars
+from gee_agb.report.map_frame import in_km
+from gee_agb.report.maps import zone_map
 from gee_agb.steps.models import train
 from gee_agb.steps.report import make_report
 from gee_agb.steps.totals import make_totals
+from tests.report.pages import Read, codes_in, read, workbook
 from tests.totals.study import SIDE, box, write_zones
 
 pytestmark = pytest.mark.usefixtures("pictures")
 
 MARKUP = "<b id=x>$a_1$ & co"
 NAMES = ["安化县", MARKUP, "=1+1"]
-
-
-class Read(HTMLParser):
-    """A page's words, its figures' labels, and its tags' attributes."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.words, self.labels, self.attributes, self._tag = [], [], [], None
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self._tag = tag
-        self.attributes += attributes
-
-    def handle_data(self, text):
-        if text.strip() and self._tag != "style":
-            (self.labels if self._tag == "text" else self.words).append(text.strip())
-
-
-def read(path):
-    return Read(path.read_text(encoding="utf-8"))
+LONG_NAMES = [
+    "湖南省湘西土家族苗族自治州永顺县小溪国家级自然保护区",
+    "Forêt domaniale de Saint-Étienne-du-Rouvray",
+]
 
 
 @pytest.fixture(scope="module")
@@ -59,11 +44,11 @@ def test_the_answer_comes_first(made, study):
     words = read(made.path).words
     at = words.index("Total")
     assert float(words[at + 1].replace(",", "")) == pytest.approx(made.totals.total, 1e-3)
-    bounds = re.search(r"interval ([\d,]+) to ([\d,]+)", words[at + 3]).groups()
+    bounds = re.search(r"interval: ([\d,]+) to ([\d,]+)", words[at + 3]).groups()
     shown = [float(bound.replace(",", "")) for bound in bounds]
     assert shown == pytest.approx([made.totals.lower, made.totals.upper], 1e-3)
     assert at < words.index("Error at a plot (RMSE)") < words.index("The plots")
-    assert {"By observed value", "By forest_type", "By elevation"} <= set(read(made.path).labels)
+    assert {"By observed value", "By forest type", "By elevation"} <= set(read(made.path).labels)
     assert study.model.digest() in words
 
 
@@ -73,6 +58,31 @@ def test_users_text_stays_text_in_the_page_its_figures_and_its_tables(made):
     assert ("id", "x") not in page.attributes
     table = pd.read_csv(made.path.with_name("报告_files") / "totals.csv")
     assert table["zone"].tolist()[1:] == ["安化县", MARKUP, "'=1+1"]
+
+
+def test_every_table_is_in_the_workbook_where_text_stays_text(made):
+    book = workbook(made.path)
+    tables = {path.stem for path in made.files if path.suffix == ".csv"} - {"settings"}
+    assert {name.lower().replace(" ", "-") for name in book.sheetnames} == {"summary", *tables}
+    headings, *rows = list(book["Totals"].rows)[2:]
+    assert [(row[0].value, row[0].data_type) for row in rows[1:]] == [(one, "s") for one in NAMES]
+    at = [cell.value for cell in headings].index("Total (t)")
+    assert [row[at].value for row in rows] == pytest.approx(made.totals.table["total"].tolist())
+
+
+def test_no_code_reaches_the_reader(made):
+    assert not codes_in(made.path)
+    assert {"uncertainty.svg", "extrapolation.svg"} <= {path.name for path in made.files}
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_long_names_are_whole_or_else_numbered(study, tmp_path):
+    shapes = [box(0, 0, SIDE, 60), box(0, 60, SIDE, SIDE)]
+    totals = make_totals(study.map, zones=write_zones(tmp_path / "z.gpkg", shapes, name=LONG_NAMES))
+    labels = [label.get_text() for label in zone_bars(totals).axes[0].get_yticklabels()]
+    assert ["".join(one.split()) for one in labels] == ["".join(one.split()) for one in LONG_NAMES]
+    on_map = zone_map(totals, totals.geodataframe, "mean").axes[0].texts[-2:]
+    assert [text.get_text().replace("\n", "") for text in on_map] == [LONG_NAMES[0], "#2"]
 
 
 def test_zones_are_mapped_and_saved_as_a_layer(made):
@@ -91,14 +101,14 @@ def test_each_zone_is_painted_in_its_place_and_holes_stay_empty(study, tmp_path)
     image = np.asarray(canvas.buffer_rgba())
 
     def colour_at(row, col):
-        x, y = axes.transAxes.transform((col / SIDE, 1 - row / SIDE))
+        x, y = axes.transData.transform(in_km(totals.grid, row, col))
         return image[-round(y), round(x)].tolist()
 
-    assert figure.axes[1].get_ylabel() == "Total (thousand Mg)"
-    for zone, place in zip(totals.zones, [(60, 4), (28, 60), (60, 60)], strict=True):
+    assert figure.axes[1].get_ylabel() == "Total (thousand t)"
+    for zone, place in zip(totals.zones, [(60, 4), (28, 60), (58, 58)], strict=True):
         expected = 255 * np.array(axes.collections[0].to_rgba(zone.total / 1000))
         assert colour_at(*place) == pytest.approx(expected, abs=1)
-    assert colour_at(8, 12) == [255] * 4
+    assert min(colour_at(8, 12)) > 240
 
 
 def test_the_page_needs_no_other_file_and_its_figures_are_files_too(made):
@@ -145,7 +155,7 @@ def test_a_model_with_no_map_and_no_unit_shows_its_familys_diagnostics(
     about = {"target": "树高", "unit": "none", "features": [MARKUP, "elevation"], "folds": 2}
     made = make_report(model=train(table, model=family, **about), out=tmp_path / "model.html")
     assert files <= {path.name for path in made.files}
-    assert MARKUP in read(made.path).labels
+    assert MARKUP in read(made.path).labels and not codes_in(made.path)
     assert ("id", "x") not in read(made.path).attributes
 
 
@@ -156,7 +166,7 @@ def test_totals_that_are_given_are_used_if_they_are_the_models(study, tmp_path):
         make_report(model=study.model, totals=make_totals(path), out=tmp_path / "r.html")
     given = make_totals(path, model=study.model, carbon_fraction=0.5)
     made = make_report(path, model=study.model, totals=given, out=tmp_path / "r.html")
-    assert "carbon fraction 0.5" in " ".join(read(made.path).words)
+    assert "dry biomass was 0.5." in " ".join(read(made.path).words)
 
 
 def test_nothing_of_the_users_is_overwritten(study, here):

@@ -51,7 +51,7 @@ def test_a_report_of_carbon_does_not_call_it_biomass():
     totals_of(plots_with("carbono (t/ha)", RAMP.ravel() + 10))
     gee_agb.make_report("map.tif", model="m.agb", out="report.html")
     page = Path("report.html").read_text("utf-8")
-    assert "Mg C/ha" in page
+    assert "t C/ha" in page
     assert "biomass" not in page.lower()
 
 

@@ -55,6 +55,7 @@ class Equation:
     unit: Unit
     correction: float = 1.0
     fit: LogFit | None = field(default=None, compare=False)
+    source: str = field(default="", compare=False)  # of a built-in equation, for a report
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """One tree's Mg or m³. `values` holds the formula's names."""
@@ -100,6 +101,11 @@ def equations_for(species: pd.Series, allometry: Allometry) -> dict[str, Equatio
             "added. Choose equations of one kind with --equation, or --exclude some trees."
         )
     return chosen
+
+
+def described(equations: Iterable[Equation]) -> str:
+    """As the methods of a report cite them."""
+    return " and ".join(sorted({one.source or f"the equation {one.name}" for one in equations}))
 
 
 def variables_of(equations: Iterable[Equation]) -> set[str]:
@@ -217,7 +223,11 @@ def built_in(name: str) -> dict[str, Equation]:
     fit = LogFit(**entry["fit"]) if "fit" in entry else None
     for short, given in entry["equations"].items():
         equation = Equation(
-            f"{name}:{short}", Formula(given["formula"]), parse_unit(entry["unit"]), fit=fit
+            f"{name}:{short}",
+            Formula(given["formula"]),
+            parse_unit(entry["unit"]),
+            fit=fit,
+            source=entry["source"],
         )
         table |= dict.fromkeys([equation.name, *map(plain, given["species"])], equation)
     return table

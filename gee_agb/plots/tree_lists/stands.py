@@ -8,6 +8,7 @@ import shapely
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots import crs as china
+from gee_agb.plots.design import ALLOMETRY
 from gee_agb.plots.plots import Plots, assemble, id_columns_of, plot_ids
 from gee_agb.plots.reading import Reading, unused_columns
 from gee_agb.plots.settings import PlotSettings, TreeSettings
@@ -20,6 +21,7 @@ from gee_agb.plots.targets import (
     unit_note,
 )
 from gee_agb.plots.tree_lists.allometry import (
+    described,
     equations_for,
     read_allometry,
     set_names,
@@ -153,10 +155,11 @@ def sum_trees(
     trees["status"] = tree_status(
         table, trees, columns, given, conditions, unsampled, surveys_in, sites, options
     )
+    allometry = None
     if given:
         unit = _use_given_values(table[given], trees, settings, inventory, reading)
     else:
-        unit = _use_equations(table, trees, sites, settings, options, densities, reading)
+        unit, allometry = _use_equations(table, trees, sites, settings, options, densities, reading)
     design = design_of(
         table, trees, sites, settings, options, inventory, columns.stems, imperial, unit.per_area
     )
@@ -172,6 +175,8 @@ def sum_trees(
         status = first_reason(status, sites.places.status)
     attributes = attributes.drop(columns=[name for name in (*stand, YEAR) if name in attributes])
     attributes = pd.concat([stand, attributes], axis=1)
+    if allometry and ALLOMETRY not in attributes:
+        attributes[ALLOMETRY] = allometry
     frame = assemble(visits.ids, sites.places, target, status, visits.years, attributes)
     is_kept = ~_years_left_out(visits, conditions)
     frame = frame[is_kept].set_axis(pd.RangeIndex(1, is_kept.sum() + 1, name="row"))
@@ -287,10 +292,10 @@ def _use_equations(
     options: TreeSettings,
     densities: Table | None,
     reading: Reading,
-) -> Unit:
+) -> tuple[Unit, str]:
     """Give `trees` the equations' values, and the heights and wood densities that those took.
 
-    Returns the equations' unit.
+    Returns the equations' unit, and what they are in words.
     """
     allometry = read_allometry(options, settings.unit, trees["species"].cat.categories)
     lon, lat = sites.places.lon.dropna(), sites.places.lat.dropna()
@@ -331,7 +336,7 @@ def _use_equations(
     trees["height_estimated"] = computed["height_estimated"].reindex(trees.index, fill_value=False)
     is_usable = (trees["value"] >= 0) & np.isfinite(trees["value"])
     trees["status"] = flag(trees["status"], ~is_usable, "no value from the equation")
-    return next(iter(equations.values())).unit
+    return next(iter(equations.values())).unit, described(equations.values())
 
 
 def _plot_status(

@@ -1,4 +1,4 @@
-"""A change in words and plain tables. The report uses the same sentences."""
+"""A change in words and plain tables."""
 
 from gee_agb.text import aligned, amount, counted, number, unit_text
 from gee_agb.totals import summary as of_totals

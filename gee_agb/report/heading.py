@@ -1,0 +1,65 @@
+"""What a report is of, where and when."""
+
+import re
+
+from gee_agb.features.stack import Stack
+from gee_agb.geo.grid import Grid
+from gee_agb.geo.regions import BUILT_IN
+from gee_agb.report.map_frame import degrees_text
+from gee_agb.report.settings import ReportSettings
+from gee_agb.report.words import capitalised
+from gee_agb.text import region_name
+from gee_agb.totals.dates import map_year
+from gee_agb.totals.result import Totals
+
+# A region is named after its file, and these names of files say nothing of the place.
+_NO_PLACE = re.compile(
+    r"((the|my|study|project|forest) ?)?(whole map|aoi|roi|area|region|site|boundary|boundaries"
+    r"|border|outline|extent|polygons?|shape|mask|clip|研究区|边界|范围)? ?\d*",
+    re.IGNORECASE,
+)
+
+
+def place_name(name: str | None) -> str | None:
+    """A region's name as a title has it, or None if it does not name a place."""
+    text = (name or "").replace("_", " ")
+    if _NO_PLACE.fullmatch(text):
+        return None
+    return text.replace("-", " ").title() if name in BUILT_IN else capitalised(text)
+
+
+def where(settings: ReportSettings, totals: Totals | None, stack: Stack | None) -> str:
+    """A phrase such as "in Hunan". A place with no name is given by its coordinates."""
+    region = totals.name if totals else region_name(stack.region if stack else None)
+    if name := settings.place or place_name(region):
+        return f"in {name}"
+    grid = totals.grid if totals else stack.grid if stack else None
+    return f"near {middle_of(grid)}" if grid else ""
+
+
+def middle_of(grid: Grid) -> str:
+    lon, lat = map(float, grid.lonlat(grid.height / 2, grid.width / 2))
+    return f"{degrees_text(lat, 'NS', 2)} {degrees_text(lon, 'EW', 2)}"
+
+
+def years_text(first: float, last: float) -> str:
+    return " to ".join(dict.fromkeys(f"{round(year, 1):g}" for year in (first, last)))
+
+
+def when(totals: Totals) -> str | None:
+    """The year that a total belongs to, or the years whose mean that is."""
+    dates = totals.dates
+    if dates.year is None:
+        return None
+    if dates.imagery and dates.year == map_year(dates.imagery) and dates.year % 1:
+        return years_text(*dates.imagery)
+    if dates.plots_first and dates.plots_last and dates.year != map_year(dates.imagery):
+        return years_text(dates.plots_first, dates.plots_last)
+    return f"{dates.year:g}"
+
+
+def heading(subject: str, place: str, date: str | None, stack: Stack | None = None) -> str:
+    """Where the date is not known, that of the imagery is the best guide to it."""
+    years = stack.imagery_years if stack else None
+    date = date or (f"from imagery of {years_text(*years)}" if years else "date not recorded")
+    return f"{subject} {place}".strip() + f", {date}"

@@ -1,0 +1,386 @@
+"""The methods section, in words that can be pasted into a paper. It says only what is recorded."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gee_agb import __version__
+from gee_agb.features.stack import RADAR, AssetBand, Stack
+from gee_agb.models.model import Model
+from gee_agb.plots.design import allometry_of, equation_columns
+from gee_agb.plots.years import YEAR
+from gee_agb.report import credits
+from gee_agb.report.digits import Digits
+from gee_agb.report.heading import years_text
+from gee_agb.report.page import Paragraph, Section
+from gee_agb.report.record import (
+    file_name,
+    layer_names,
+    periods_text,
+    pixel_size,
+    system_name,
+)
+from gee_agb.report.settings import ReportSettings
+from gee_agb.report.words import (
+    SELECTION_NAMES,
+    family_name,
+    feature_words,
+    joined,
+    mask_name,
+    sensor_name,
+)
+from gee_agb.tables.units import CARBON, CO2E, quantity_in
+from gee_agb.text import TARGET_NAMES, counted, percent
+from gee_agb.totals.result import Totals
+from gee_agb.totals.summary import DESIGN_NAMES, budget_names, level
+
+MOST_NAMED = 15  # features
+
+CLOUD_MASKS = {
+    "cloud-score": "Cloud Score+",
+    "qa60": "the QA60 band and a test of brightness",
+    "msk-classi": "the scenes' own cloud masks and a test of brightness",
+    "thresholds": "a test of brightness",
+    "scl": "the scene classification layer",
+    "qa-pixel": "the scenes' quality bands",
+    "fmask": "the Fmask band",
+}
+TOPOGRAPHIC = {"cosine": "cosine correction", "c": "C correction", "scs+c": "SCS+C correction"}
+ROUTES = {
+    "trees": "The fitted model was applied to every pixel on Google Earth Engine.",
+    "smile": "The map was made with a random forest that Google Earth Engine fitted to the same "
+    "plots, and the validation scores are those of that forest.",
+    "tiles": "The fitted model was applied to every pixel.",
+}
+
+Sentences = Iterator[str]
+
+
+def methods_section(
+    model: Model | None,
+    totals: Totals | None,
+    settings: ReportSettings,
+    estimator: Sentences | None = None,
+    stacks: Sequence[Stack] = (),
+) -> Section:
+    """A change gives its own `estimator`, and the `stacks` of its two maps."""
+    trained_on = model.stack if model else None
+    if not stacks:
+        of_map = totals.manifest.stack if totals and totals.manifest else None
+        stacks = [one for one in [of_map or trained_on] if one]
+    parts = {
+        "Field plots": _plots(model, totals),
+        "Equations": _equations(model, totals),
+        "Imagery": _imagery(stacks, trained_on),
+        "Model": _model(model) if model else (),
+        "Validation": _validation(model) if model else (),
+        "Map": _map(totals) if totals and not estimator else (),
+        "Estimator": estimator or (_estimator(totals) if totals else ()),
+        "Zones": _zones(totals) if totals else (),
+        "Carbon": _carbon(totals) if totals else (),
+        "Software": _software(stacks),
+        "Data credits": _credits([*stacks, *filter(None, [trained_on])], totals, settings),
+    }
+    paragraphs = [Paragraph(lead, " ".join(sentences)) for lead, sentences in parts.items()]
+    return Section("Methods", [one for one in paragraphs if one.text])
+
+
+def _quantity(model: Model | None, totals: Totals | None) -> str:
+    target = model.target if model else totals.survey.target if totals and totals.survey else ""
+    return TARGET_NAMES.get(target, target)
+
+
+def plot_years(model: Model | None, totals: Totals | None) -> tuple[float, float] | None:
+    """The first and last year in which the plots were measured."""
+    if totals and totals.dates.plots_first and totals.dates.plots_last:
+        return totals.dates.plots_first, totals.dates.plots_last
+    if not (model and model.design and YEAR in model.design.numbers):
+        return None
+    years = model.design.numbers[YEAR][model.plots["is_plot"]]
+    return (np.nanmin(years), np.nanmax(years)) if np.isfinite(years).any() else None
+
+
+def _plots(model: Model | None, totals: Totals | None) -> Sentences:
+    survey = totals.survey if totals else None
+    if model:
+        is_used, values, ids = model.plots["is_plot"], model.plots["y"], np.array(model.plot_ids)
+    elif totals and survey and (is_used := np.isfinite(totals.at_plots)).any():
+        values, ids = survey.observed, survey.frame["plot_id"].to_numpy()
+    else:
+        return
+    values, plots, years = values[is_used], len(set(ids[is_used])), plot_years(model, totals)
+    visits = f" ({len(values):,} measurements)" * (plots < len(values))
+    measured = f", measured in {years_text(*years)}" if years else ""
+    yield f"The study used {counted(plots, 'field plot')}{visits}{measured}."
+    unit = model.unit if model else survey.unit if survey else None
+    digits = Digits.of_mean(unit, np.abs(values).mean())
+    yield (
+        f"Their {_quantity(model, totals)} ranged from {digits.span(values.min(), values.max())}, "
+        f"with an unweighted mean of {digits.amount(values.mean())}."
+    )
+    if totals and totals.inference:
+        used = "all" if totals.plots == plots else f"{totals.plots:,}"
+        yield f"The estimate used {used} of them, as {sample_text(totals)}."
+    elif totals:
+        yield "They were not treated as a probability sample."
+    lost = model.left_out if model else (survey and survey.dropped) or {}
+    if lost:
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in lost.items())
+        yield f"The plot table had {counted(sum(lost.values()), 'more row')}, left out ({reasons})."
+    if model and (footprints := int((~model.plots["is_plot"]).sum())):
+        yield f"The model was also trained on {counted(footprints, 'lidar footprint')}."
+        if factor := model.footprint_factor:
+            yield f"Their values were multiplied by {factor:.2f} to agree with the plots."
+
+
+def sample_text(totals: Totals) -> str:
+    inference = totals.inference
+    assert inference
+    text = f"a {DESIGN_NAMES[totals.settings.design]} sample"
+    text += f" of {'all land' if inference.population == 'land' else 'the mapped area'}"
+    parts = [f"{inference.clusters:,} clusters"] * (inference.clusters < (totals.plots or 0))
+    parts += [f"{inference.strata:,} strata"] * (inference.strata > 1)
+    parts += ["unequal weights"] * inference.is_weighted
+    return f"{text}, with {joined(parts)}" if parts else text
+
+
+def _equations(model: Model | None, totals: Totals | None) -> Sentences:
+    survey = totals.survey if totals else None
+    if not (model or survey):
+        return
+    named = model.stack.plots.allometry if model and model.stack else None
+    if survey and not model:
+        named = allometry_of(survey.frame)
+    if named:
+        yield f"Each tree's value was calculated with {named}."
+        yield "Trees were summed by plot and expanded to one hectare."
+    else:
+        yield (
+            "Plot values were taken as given in the plot table, which does not record how they "
+            "were calculated."
+        )
+    if totals and survey and equation_columns(survey.frame):
+        error = next(row for row in totals.budget if row.source == "equation")
+        if error.included:
+            yield f"The equations' standard error was {percent(error.relative_error)}."
+
+
+def _imagery(stacks: Sequence[Stack], trained_on: Stack | None) -> Sentences:
+    if not stacks:
+        return
+    stack, recipe = stacks[0], stacks[0].recipe
+    for name, series in (item for one in stacks for item in one.series.items()):
+        products = sorted({scene.product for scene in series.scenes or ()}) or [series.sensor]
+        scenes = counted(len(series.scenes or ()), f"{joined([*map(sensor_name, products)])} scene")
+        kind = "radar" if name == RADAR else recipe.composite
+        yield f"A {kind} composite was made from {scenes}, of {periods_text(series.periods)}."
+    if set(stack.series) - {RADAR}:
+        if recipe.max_cloud is not None:
+            yield f"Scenes with more than {recipe.max_cloud:g}% cloud were left out."
+        if recipe.cloud_mask in CLOUD_MASKS:
+            least = f" (at least {recipe.cloud_score:g})" * (recipe.cloud_mask == "cloud-score")
+            yield f"Clouds were masked with {CLOUD_MASKS[recipe.cloud_mask]}{least}."
+        if recipe.topographic in TOPOGRAPHIC:
+            yield f"The shading of slopes was removed by the {TOPOGRAPHIC[recipe.topographic]}."
+    if layers := list(dict.fromkeys(name for one in stacks for name in layer_names(one))):
+        yield f"{'Other predictors' if stack.series else 'Predictors'} came from {joined(layers)}."
+    if recipe.fills.keys() & set(stack.features):
+        yield "Any gaps in the auxiliary layers were filled with their median at the plots."
+    yield f"The pixels measure {pixel_size(stack.grid)}, in {system_name(stack.grid)}."
+    if trained_on:
+        yield from _at_the_plots(trained_on, stack)
+
+
+def _at_the_plots(trained_on: Stack, mapped: Stack) -> Sentences:
+    shape = trained_on.footprint
+    ground = "taken from the pixel at its centre"
+    if shape.radius_m:
+        ground = f"averaged over a circle with a radius of {shape.radius_m:g} m"
+    elif shape.side_m:
+        ground = f"averaged over a square with sides of {shape.side_m:g} m"
+    own = "averaged over its outline or, if it had none, " * shape.polygons
+    yield f"Each plot's predictors were {own}{ground}."
+    if trained_on.matched:
+        yield "Each plot was matched with imagery of the year in which it was measured."
+    elif (years := trained_on.imagery_years) and years != mapped.imagery_years:
+        yield f"The model was trained on imagery of {years_text(*years)}."
+
+
+def _model(model: Model) -> Sentences:
+    names = sorted(model.features, key=lambda name: -model.importance.get(name, 0))
+    labels = [feature_words(name, model.stack) or name for name in names[:MOST_NAMED]]
+    which = "They were" if len(names) <= MOST_NAMED else f"The first {MOST_NAMED} were"
+    method = family_name(model.family)
+    if weights := model.parameters.get("weights"):
+        members = [f"{family_name(name)}, {percent(one)}" for name, one in weights.items() if one]
+        method = f"a weighted mean of {counted(len(members), 'model')} ({'; '.join(members)})"
+    elif trees := model.parameters.get("trees"):
+        method += f", with {counted(trees, 'tree')}"
+    yield f"The method of prediction was {method}."
+    if narrow := model.parameters.get("narrow"):
+        yield (
+            "A second blend, of the first group of predictors alone, had "
+            f"{percent(narrow['share'])} of the final weight."
+        )
+    yield f"The model used {counted(len(names), 'predictor')}."
+    yield f"{which}, in order of importance: {'; '.join(labels)}."
+    chosen_by = model.settings.get("select") or ()
+    chosen_by = chosen_by.split(",") if isinstance(chosen_by, str) else chosen_by
+    if (offered := len(model.selected)) > len(names):
+        steps = [SELECTION_NAMES[name] for name in chosen_by if name in SELECTION_NAMES]
+        steps += ["testing groups of them in inner folds"] * ("groups" in model.diagnostics)
+        how = f" by {', then '.join(steps)}" if steps else ""
+        yield f"These were selected from {offered:,} candidates{how}."
+    rivals = [one.model for one in model.comparison if one.eligible and one.model != model.family]
+    if rivals:
+        others = joined([family_name(name) for name in rivals])
+        yield f"The method was chosen over {others} by its cross-validated error."
+    if transform := model.fitted.pooled.transform:
+        scale = f"Box-Cox scale (λ = {transform.power:g})" if transform.power else "log scale"
+        yield f"The model was fitted on a {scale}."
+        if str(model.settings.get("smearing", True)).lower() != "false":
+            yield "The bias of the back-transformation was corrected by smearing (Duan 1983)."
+    if own := model.fitted.by_stratum:
+        yield f"Separate models were fitted for the strata {joined([one.name for one in own])}."
+    if model.fitted.matching:
+        yield "The map's values were stretched to match the distribution of the plots."
+
+
+def _validation(model: Model) -> Sentences:
+    scores = model.validation
+    digits = Digits.of_mean(model.unit, scores.rmse)
+    yield f"Accuracy was assessed by {scores.description}."
+    yield "Held-out plots took no part in selecting predictors, tuning or fitting."
+    share = "" if scores.relative_rmse is None else f" ({scores.relative_rmse:.1f}% of the mean)"
+    r2 = [] if scores.r2 is None else [f"R² was {scores.r2:.2f}"]
+    figures = [
+        f"the root mean square error (RMSE) was {digits.amount(scores.rmse)}{share}",
+        f"the bias (predicted minus observed) was {digits.amount(scores.bias)}",
+    ]
+    yield f"On {counted(scores.n, 'held-out plot')}, {joined(figures + r2)}."
+    yield f"The plots' mean alone would give an RMSE of {digits.amount(scores.baseline.rmse)}."
+    yield "The 90% prediction intervals were taken from the held-out errors of similar predictions."
+    if scores.coverage is not None:
+        yield f"They contained {percent(scores.coverage)} of the held-out plots."
+
+
+def _map(totals: Totals) -> Sentences:
+    if facts := totals.manifest.map if totals.manifest else None:
+        method = f"The map's method of prediction was {family_name(facts.family)}."
+        yield ROUTES[facts.route] if totals.model else method
+    else:
+        yield f"An existing map, {totals.map.name}, was used."
+        yield f"Its pixels measure {pixel_size(totals.grid)}, in {system_name(totals.grid)}."
+    if totals.mask:
+        yield f"Forest was defined by {mask_name(totals.mask)}."
+    elif not totals.is_masked:
+        yield "No forest mask was applied."
+    if totals.outside:
+        yield (
+            "Extrapolation was assessed by the area of applicability (Meyer and Pebesma 2021), at "
+            f"{totals.outside.pixels:,} random pixels."
+        )
+
+
+def _estimator(totals: Totals) -> Sentences:
+    yield "Each pixel was weighted by its area on the WGS84 ellipsoid."
+    if totals.filled_total:
+        yield "Forest with no prediction was counted at the mean of the rest."
+    if totals.manifest and totals.manifest.map and totals.manifest.map.is_stretched:
+        yield "The stretch of the map's values was removed before they were summed."
+    if area := totals.forest_area:
+        yield (
+            f"The forest area was estimated from {area.points:,} reference points, stratified by "
+            "the mask (Olofsson et al. 2014)."
+        )
+    if not totals.inference:
+        yield "The result is that of the map alone, with no correction and no confidence interval."
+        return
+    if totals.method == "regression":
+        yield (
+            "The model-assisted regression estimator was used: a straight line was fitted from "
+            "the map's values to the plots, and applied to the map's mean. The plots are assumed "
+            "to have taken no part in making the map."
+        )
+    else:
+        yield (
+            "The model-assisted difference estimator was used: the plots' mean residual was added "
+            "to the map's mean. Each residual came from a model that was fitted without that plot."
+        )
+    if (growth := totals.settings.growth) is not None:
+        yield f"Plots were brought to the year of the map at a net growth of {growth:g}% a year."
+    yield from interval(totals)
+
+
+def interval(totals: Totals) -> Sentences:
+    assert totals.inference
+    yield "The sampling variance was calculated from the residuals, following the survey's design."
+    if totals.settings.design == "systematic":
+        yield "The systematic sample was treated as a random one."
+    freedom = totals.inference.freedom
+    degrees = f", with {freedom:,.0f} effective degrees of freedom" if np.isfinite(freedom) else ""
+    yield f"The {level(totals)} confidence interval uses Student's t{degrees}."
+    names = budget_names(totals)
+    rows = [row for row in totals.budget if row.source != "carbon_factors"]
+    included, absent = (
+        joined([names[row.source].lower() for row in rows if row.included == side])
+        for side in (True, False)
+    )
+    yield f"It includes these sources of error: {included}."
+    if absent:
+        yield f"It does not include: {absent}."
+
+
+def _zones(totals: Totals) -> Sentences:
+    if not totals.zones:
+        return
+    given = [feature_words(one, None) or file_name(one) for one in totals.settings.zones]
+    source = "FAO GAUL" if _has_counties(totals) else joined(given)
+    yield f"Results are also given for {counted(len(totals.zones), 'zone')}, from {source}."
+    yield "A pixel belongs to the zone that holds its centre."
+    methods = {zone.method for zone in totals.zones if zone.area_ha}
+    if "small area" in methods:
+        yield (
+            "The zones were estimated with a nested-error small-area model (Battese, Harter and "
+            "Fuller 1988), with the mean squared error of Prasad and Rao (1990)."
+        )
+        if totals.small_areas and totals.small_areas.adds_up:
+            yield "They were adjusted to add up to the region's total."
+    elif totals.inference:
+        yield (
+            f"A zone with at least {totals.settings.min_zone_plots} plots or clusters was "
+            "corrected by its own plots. Any other zone has the value of the map alone."
+        )
+
+
+def _carbon(totals: Totals) -> Sentences:
+    if totals.carbon_mg is None:
+        return
+    settings = totals.settings
+    if totals.total_unit == "m3":
+        yield f"Each m³ of stock was taken to hold {settings.bcef:g} t of aboveground biomass."
+    if quantity_in(totals.unit).target not in (CARBON, CO2E):
+        yield f"The carbon fraction of dry biomass was {settings.carbon_fraction:g}."
+    if settings.root_ratio:
+        yield f"Roots were added with a root-to-shoot ratio of {settings.root_ratio:g}."
+    else:
+        yield "No roots were added."
+    yield "One tonne of carbon is 44/12 tonnes of CO₂ equivalent (CO₂e)."
+
+
+def _software(stacks: Sequence[Stack]) -> Sentences:
+    server = " and Google Earth Engine" * any(one.is_on_server for one in stacks)
+    yield f"The analysis was made with gee-agb {__version__}{server}."
+
+
+def _has_counties(totals: Totals) -> bool:
+    return [one.lower() for one in totals.settings.zones] == ["counties"]
+
+
+def _credits(stacks: Sequence[Stack], totals: Totals | None, settings: ReportSettings) -> Sentences:
+    assets = [credits.COUNTIES] if totals and _has_counties(totals) else []
+    if manifest := totals.manifest if totals else None:
+        masks = [manifest.map.mask] if manifest.map else []
+        masks += manifest.change.masks if manifest.change else ()
+        assets += [one.source.asset for one in masks if one and isinstance(one.source, AssetBand)]
+    yield from filter(None, [settings.credit, *credits.credits_of(stacks, assets)])

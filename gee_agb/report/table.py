@@ -1,0 +1,122 @@
+"""A table of a report, as the page and the workbook show it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from gee_agb.report.digits import decimals_for, fixed
+from gee_agb.text import number, percent
+
+SHOWN_ROWS = 150
+FOLDED_ROWS = 16  # a longer table starts closed
+WIDE_COLUMNS = 5  # a table with more takes the page's whole width
+
+_DECIMALS = {"r2": 2, "shift": 2, "relative_rmse": 1, "error_rise": 1, "lon": 5, "lat": 5}
+_DECIMALS |= {"t": 2, "p": 3, "vif": 1, "structural_ratio": 2, "RMSE fell by %": 1}
+# A column that is compared with another takes its decimals.
+_ROUNDED_LIKE = {
+    **dict.fromkeys(("mae", "bias"), "rmse"),
+    **dict.fromkeys(("lower", "upper", "design_total", "design_lower", "design_upper"), "total"),
+    **dict.fromkeys(("carbon_mg", "co2e_mg", "total_per_year"), "total"),
+    **dict.fromkeys(("held_out", "map"), "observed"),
+    "no_prediction_ha": "area_ha",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """All of `frame` goes to the CSV file, for programs. Readers see the columns with a heading."""
+
+    name: str
+    frame: pd.DataFrame
+    headings: Mapping[str, str]
+    caption: str = ""
+    is_folded: bool = False  # it is for reference, so it starts closed and is not printed
+    # For a column of codes, what turns each into the reader's words.
+    words: Mapping[str, Callable[[str], str]] = field(default_factory=dict)
+    has_mixed_units: bool = False  # each row has its own, and so its own decimals
+    is_wide: bool = False
+
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        keys = [key for key in self.headings if key in self.frame]
+        shown = self.frame[keys].dropna(axis=1, how="all")
+        worded = {key: shown[key].map(say) for key, say in self.words.items() if key in shown}
+        return shown.assign(**worded)
+
+    @property
+    def columns(self) -> list[tuple[str, bool]]:
+        """Each heading, and whether its column holds numbers."""
+        is_number = pd.api.types.is_numeric_dtype
+        return [(self.headings[key], is_number(column)) for key, column in self.shown.items()]
+
+    @cached_property
+    def decimals(self) -> dict[str, int]:
+        """For each column of measurements that are all in one unit."""
+        floats = self.frame.select_dtypes("float")
+
+        def of(key: str) -> int:
+            sizes = floats.get(_ROUNDED_LIKE.get(key), floats[key]).abs()
+            # If the largest has hundreds, whole units beside it need no third digit.
+            return decimals_for(max(sizes[sizes > 0].median(), sizes.max() / 10))
+
+        return {
+            key: _DECIMALS[key] if key in _DECIMALS else of(key)
+            for key in floats
+            if key in self.shown and not is_share(key)
+            if key in _DECIMALS or not self.has_mixed_units
+        }
+
+    @property
+    def rows(self) -> list[list[str]]:
+        records = self.shown.head(SHOWN_ROWS).to_dict("records")
+        return [[self._cell(key, one, row) for key, one in row.items()] for row in records]
+
+    @property
+    def rows_not_shown(self) -> int:
+        return max(len(self.frame) - SHOWN_ROWS, 0)
+
+    @property
+    def starts_closed(self) -> bool:
+        return self.is_folded or len(self.frame) > FOLDED_ROWS
+
+    @property
+    def takes_whole_width(self) -> bool:
+        return self.is_wide or len(self.shown.columns) > WIDE_COLUMNS
+
+    def _cell(self, key: str, value: Any, row: Mapping[str, Any]) -> str:
+        if pd.isna(value):
+            return "–"
+        if isinstance(value, str):
+            return value
+        if is_share(key):
+            return percent(value)
+        if not isinstance(value, float):
+            return f"{value:,}"
+        if key == "p" and value < 0.001:
+            return "<0.001"
+        if key in self.decimals:
+            return fixed(value, self.decimals[key])
+        alike = [
+            abs(one)
+            for name, one in row.items()
+            if isinstance(one, float) and one == one and not (is_share(name) or name in _DECIMALS)
+        ]
+        if 0 < max(alike) < 1e-6:
+            return number(value, 3)
+        return fixed(value, decimals_for(max(alike)))
+
+
+def is_share(key: str) -> bool:
+    return "share" in key
+
+
+def pairs_table(
+    name: str, pairs: Mapping[str, Any], caption: str, is_folded: bool = False
+) -> Table:
+    known = [(key, str(value)) for key, value in pairs.items() if value not in (None, "", ())]
+    frame = pd.DataFrame(known, columns=["item", "value"])
+    return Table(name, frame, {"item": "", "value": ""}, caption, is_folded)

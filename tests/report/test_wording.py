@@ -1,0 +1,120 @@
+"""What the reader is told, and how. Most of these pages have blank pictures."""
+
+import ast
+from datetime import date
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gee_agb
+from gee_agb.features.optical import MASKS
+from gee_agb.features.sensors import DATASETS, DEMS, FOREST_MAPS, PRODUCTS, SENSORS
+from gee_agb.features.settings import Topographic
+from gee_agb.features.stack import Series
+from gee_agb.mapping.manifest import MapFacts
+from gee_agb.models.settings import FamilyName, Method
+from gee_agb.report import methods, words
+from gee_agb.report.credits import credits_of, dataset_of
+from gee_agb.report.digits import Digits
+from gee_agb.report.heading import place_name
+from gee_agb.report.table import Table
+from tests import rasters
+from tests.report.pages import codes_in, read
+
+
+def test_every_code_has_its_words():
+    assert set(get_args(FamilyName)) <= words.FAMILY_NAMES.keys()
+    assert set(get_args(Method)) - {"none"} <= words.SELECTION_NAMES.keys()
+    assert {*SENSORS, *PRODUCTS} <= words.SENSOR_NAMES.keys()
+    assert FOREST_MAPS.keys() <= words.FOREST_MAP_NAMES.keys()
+    assert MASKS.keys() - {"none"} <= methods.CLOUD_MASKS.keys()
+    assert set(get_args(Topographic)) - {"none"} <= methods.TOPOGRAPHIC.keys()
+    assert set(get_args(MapFacts.model_fields["route"].annotation)) <= methods.ROUTES.keys()
+
+
+def test_every_built_in_data_set_has_a_credit(study):
+    lists = [*DATASETS.values(), DEMS.values(), *(one.editions for one in FOREST_MAPS.values())]
+    assert not {one.asset for editions in lists for one in editions if not dataset_of(one.asset)}
+    series = Series(sensor="s2-l2a", periods=[(date(2019, 5, 1), date(2020, 9, 1))])
+    stack = study.model.stack.changed(series={"optical": series})
+    sentinel, cover = credits_of([stack], ["ESA/WorldCover/v200", "users/me/mask"])
+    assert sentinel == "Contains modified Copernicus Sentinel data 2019 to 2020."
+    assert cover.startswith("© ESA WorldCover project 2021")
+
+
+@pytest.mark.parametrize("module", ["totals/notes.py", "totals/change/notes.py"])
+def test_no_note_loses_its_facts_with_its_advice(module):
+    def text(node):
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        return "".join(one.value if isinstance(one, ast.Constant) else "1" for one in parts)
+
+    tree = ast.parse((Path(gee_agb.__file__).parent / module).read_text("utf-8"))
+    said = [node.value for node in ast.walk(tree) if isinstance(node, ast.Yield)]
+    notes = [text(node) for node in said if isinstance(node, ast.Constant | ast.JoinedStr)]
+    assert len(notes) > 5
+    for note in notes:
+        shown = words.for_reader(note)
+        assert shown and note.startswith(shown[:20]) and "--" not in shown, note
+
+
+def test_a_note_is_put_in_the_readers_words_and_names_are_left_alone():
+    note = "It is 3.5 Mg/ha on landsat5 (--design). If so, give --group none. See landsat8.tif."
+    assert words.for_reader(note) == "It is 3.5 t/ha on Landsat 5. See landsat8.tif."
+    assert words.for_reader("Only part of Mg, Nord--ost.") == "Only part of Mg, Nord--ost."
+
+
+def test_a_map_with_many_caveats_has_no_code(study, here):
+    plots = study.plots_in(np.ones_like(study.types, bool), 120)
+    model = study.train(plots.assign(survey_year=2019), model="rf,knn", folds=2, **{"rf.trees": 5})
+    how = {"design": "random", "zones": "forest_type", "small_areas": "none", "root_ratio": 0.2}
+    made = gee_agb.make_report(
+        study.map_of(model, "map.tif"), model=model, carbon_fraction_error=0.02, place="湘西", **how
+    )
+    assert any("--" in note for note in made.totals.notes)
+    assert not codes_in(made.path)
+    page = read(made.path).words
+    assert page[0] == "Aboveground biomass in 湘西, 2019"
+    assert any(text.endswith("plots outside the mask took no part.") for text in page)
+    assert any(text.endswith("leaves out the error of the root ratio.") for text in page)
+    said = Path("report_files/methods.txt").read_text("utf-8")
+    for fact in ("field plots, measured in 2019", "2-fold", "difference estimator", "of 0.2."):
+        assert fact in said
+
+
+def test_a_map_that_says_nothing_of_itself_has_no_code(here):
+    rasters.write("mine.tif", np.float32(np.indices((20, 20))[0] // 3))
+    made = gee_agb.make_report("mine.tif")
+    assert not codes_in(made.path)
+    title = read(made.path).words[0]
+    assert title.startswith("Values of mine.tif near 27.6") and title.endswith("date not recorded")
+
+
+def test_the_equations_of_a_tree_list_reach_the_methods(study, here):
+    plots = study.plots_in(study.types > 0, 30).drop(columns="agb_mg_ha")
+    trees = pd.concat([plots] * 20).assign(species="Quercus", dbh_cm=np.linspace(10, 40, 600))
+    gee_agb.clean_plots(trees, equation="jenkins2003", plot_area="0.1 ha", out="plots.csv")
+    table = gee_agb.sample("plots.csv", raster=study.features)
+    gee_agb.make_report(model=gee_agb.train(table, model="linear", folds=2))
+    assert "equations of Jenkins et al. (2003)" in Path("report_files/methods.txt").read_text(
+        "utf-8"
+    )
+
+
+def test_a_region_names_a_place_unless_its_file_has_a_plain_name():
+    names = ["hunan", "Forêt_d'Écouves", "study_area", "AOI2", "Whole map", None]
+    assert list(map(place_name, names)) == ["Hunan", "Forêt d'Écouves", *[None] * 4]
+
+
+def test_figures_that_are_compared_have_the_same_decimals():
+    assert Digits.of_mean("Mg/ha", 99.96, 103.2).span(96.72, 103.2) == "96.7 to 103.2 t/ha"
+    assert Digits.of_total("m3", 1.02e7).span(9.876e6, 1.0524e7) == "9.88 to 10.52 million m³"
+    assert Digits.of_total("Mg", 258_326).amount(603.4) == "600 t"
+    frame = pd.DataFrame({"rmse": [71.24, 103.0], "bias": [-0.0015, -12.0], "n": [5, 1200]})
+    rows = Table("scores", frame, dict.fromkeys(frame, "")).rows
+    assert rows == [["71.2", "0.0", "5"], ["103.0", "−12.0", "1,200"]]
+    frame = pd.DataFrame({"plots": [0.08123, 391.26], "map": [0.1034, 98.0]})
+    rows = Table("means", frame, dict.fromkeys(frame, ""), has_mixed_units=True).rows
+    assert rows == [["0.081", "0.103"], ["391.3", "98.0"]]
