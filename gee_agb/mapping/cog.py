@@ -2,23 +2,23 @@
 
 A tile is cut along the file's blocks, together with its share of each overview. A piece that fills
 its block is already what the file will hold, so joining the tiles is mostly copying. Only blocks
-that several tiles share are unpacked and packed again. GDAL writes the file's structure.
+that several tiles share are unpacked and packed again. Tifffile writes the structure.
+
+Each band has its own blocks, so that a total or a viewer unpacks only the bands that it needs.
 """
 
 import io
 import json
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, reduce
+from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
-from xml.etree.ElementTree import Element, SubElement, tostring
+from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
-import rasterio.shutil
 import tifffile
 from isal import isal_zlib
 
@@ -29,9 +29,18 @@ from gee_agb.mapping.manifest import Band
 from gee_agb.parallel import on_threads
 from gee_agb.progress import progress
 
+BLOCK = 512
 SMALLEST_OVERVIEW = 512  # pixels along the longer side
 LARGEST_CLASSIC_TIFF = 3 << 30  # bytes of tiles; the format ends at 4 GB
-BLOCKS_AT_ONCE = 32
+BLOCKS_AT_ONCE = 128
+PRIVATE_TAGS, GDAL_NODATA_TAG = 32768, 42113  # GeoTIFF's tags and GDAL's are all private
+
+# By this note at the start of the file, GDAL knows a COG and can save requests when it reads one.
+_PROMISES = (
+    b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
+    b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
+)
+GDAL_LAYOUT = b"GDAL_STRUCTURAL_METADATA_SIZE=%06d bytes\n%b" % (len(_PROMISES), _PROMISES)
 
 
 class Level(NamedTuple):
@@ -64,13 +73,12 @@ class Piece(NamedTuple):
     level: int
     window: Window
     path: Path
-    start: int
-    length: int
+    starts: Sequence[int]  # of each band, and then the end of the last
 
-    def read(self) -> bytes:
+    def read(self, band: int) -> bytes:
         with self.path.open("rb") as file:
-            file.seek(self.start)
-            return file.read(self.length)
+            file.seek(self.starts[band])
+            return file.read(self.starts[band + 1] - self.starts[band])
 
 
 class Part(NamedTuple):
@@ -89,11 +97,6 @@ class CogLayout:
     bands: tuple[Band, ...]
     background: tuple[float, ...]  # each band's value where no tile is made
 
-    @property
-    def block(self) -> int:
-        """A block holds every band, and a reader must unpack it whole."""
-        return 512 if len(self.bands) <= 8 else 256 if len(self.bands) <= 32 else 128
-
     @cached_property
     def levels(self) -> list[Level]:
         return list(_levels(*self.grid.window.shape))
@@ -108,45 +111,47 @@ class CogLayout:
                 place = share.overlap(block)
                 assert place is not None
                 is_final = place == block.overlap(level.window)
-                part = values[:, *place.within(share)]
-                pieces.append(
-                    _deflate(_interleaved(part, block.shape if is_final else place.shape))
-                )
-                index.append([number, place, start, len(pieces[-1])])
-                start += len(pieces[-1])
+                shape = block.shape if is_final else place.shape
+                packed = [_deflate(_padded(one, shape)) for one in values[:, *place.within(share)]]
+                starts = list(accumulate(map(len, packed), initial=start))
+                index.append([number, place, starts])
+                pieces += packed
+                start = starts[-1]
         sample = tile.sample and [one.tolist() for one in tile.sample]
         about = json.dumps([tile.counts, sample, index]).encode()
-        content = b"".join([*pieces, about, len(about).to_bytes(8)])
-        return content + isal_zlib.crc32(content).to_bytes(4)
+        pieces += [about, len(about).to_bytes(8)]
+        checksum = reduce(lambda so_far, piece: isal_zlib.crc32(piece, so_far), pieces, 0)
+        return b"".join([*pieces, checksum.to_bytes(4)])
 
     def join(self, parts: Sequence[Part], path: Path, threads: int) -> None:
         pieces: dict[tuple[int, int, int], list[Piece]] = defaultdict(list)
         for piece in (piece for part in parts for piece in part.pieces):
-            row, col = piece.window.row // self.block, piece.window.col // self.block
-            pieces[piece.level, row * self.block, col * self.block].append(piece)
-        size = sum(piece.length for part in parts for piece in part.pieces)
-        header = self._header(path.parent, is_big=size > LARGEST_CLASSIC_TIFF)
+            row, col = piece.window.row // BLOCK, piece.window.col // BLOCK
+            pieces[piece.level, row * BLOCK, col * BLOCK].append(piece)
+        size = sum(piece.starts[-1] - piece.starts[0] for part in parts for piece in part.pieces)
+        header = self._header(is_big=size > LARGEST_CLASSIC_TIFF)
         # The smallest overview comes first, so that a viewer needs only the start of the file.
         blocks = [
-            (number, block)
+            (number, band, block)
             for number, level in reversed(list(enumerate(self.levels)))
+            for band in range(len(self.bands))
             for block in self._blocks(level.window)
         ]
         places: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
-        def content(item: tuple[int, Window]) -> bytes:
-            number, block = item
-            return self._block_content(number, block, pieces.get((number, *block[:2]), []))
+        def content(item: tuple[int, int, Window]) -> bytes:
+            number, band, block = item
+            return self._block_content(number, band, block, pieces.get((number, *block[:2]), []))
 
         with path.open("wb") as file, progress("Joining the tiles", len(blocks)) as advance:
             file.write(header.getbuffer())
             for first in range(0, len(blocks), BLOCKS_AT_ONCE):
                 batch = blocks[first : first + BLOCKS_AT_ONCE]
-                for (number, _), data in zip(
+                for (number, _, _), data in zip(
                     batch, on_threads(batch, content, threads), strict=True
                 ):
                     places[number].append((file.tell() + 4, len(data)))
-                    # GDAL's header promises a block's size before it, and its last bytes after it.
+                    # GDAL_LAYOUT promises a block's size before it, and its last bytes after it.
                     file.writelines([len(data).to_bytes(4, "little"), data, data[-4:]])
                 advance(len(batch))
             file.seek(0)
@@ -154,64 +159,58 @@ class CogLayout:
 
     def _blocks(self, window: Window) -> list[Window]:
         """The blocks that a window touches, row by row."""
-        side = self.block
-        rows, cols = (range(start // side * side, end, side) for start, end in window.ranges)
-        return [Window(row, col, side, side) for row in rows for col in cols if window.size]
+        rows, cols = (range(start // BLOCK * BLOCK, end, BLOCK) for start, end in window.ranges)
+        return [Window(row, col, BLOCK, BLOCK) for row in rows for col in cols if window.size]
 
-    def _block_content(self, level: int, block: Window, pieces: list[Piece]) -> bytes:
+    def _block_content(self, level: int, band: int, block: Window, pieces: list[Piece]) -> bytes:
         within = block.overlap(self.levels[level].window)
         assert within is not None
         if len(pieces) == 1 and pieces[0].window == within:
-            return pieces[0].read()
-        if not pieces and within == block:
-            return self._empty_block
-        values = self._blank(within)
+            return pieces[0].read(band)
+        if not pieces:
+            return _block_of(self.background[band])
+        values = np.full(block.shape, self.background[band], "<f4")
         for piece in pieces:
-            own = np.frombuffer(isal_zlib.decompress(piece.read()), "<f4")
-            values[piece.window.within(block)] = own.reshape(*piece.window.shape, -1)
+            own = np.frombuffer(isal_zlib.decompress(piece.read(band)), "<f4")
+            values[piece.window.within(block)] = own.reshape(piece.window.shape)
         return _deflate(values)
 
-    def _blank(self, within: Window) -> Pixels:
-        values = np.full((self.block, self.block, len(self.bands)), NODATA, "<f4")
-        for band, value in enumerate(self.background):
-            if value != NODATA:
-                values[: within.height, : within.width, band] = value
-        return values
+    def _header(self, is_big: bool) -> io.BytesIO:
+        """All of the file but its pixels: a directory of empty blocks for each level."""
+        header, tags, count = io.BytesIO(), self._geotiff_tags(), len(self.bands)
+        with tifffile.TiffWriter(header, bigtiff=is_big, byteorder="<") as tiff:
+            tiff.filehandle.write(GDAL_LAYOUT)
+            for number, level in enumerate(self.levels):
+                tiff.write(
+                    iter([b""] * count * len(self._blocks(level.window))),
+                    shape=(count, *level.window.shape)[count == 1 :],
+                    dtype="<f4",
+                    photometric="minisblack",
+                    planarconfig="separate" if count > 1 else None,
+                    tile=(BLOCK, BLOCK),
+                    compression="adobe_deflate",
+                    subfiletype=int(number > 0),  # 1 marks an overview
+                    extratags=[tag for tag in tags if number == 0 or tag[0] == GDAL_NODATA_TAG],
+                    metadata=None,
+                    software=False,
+                )
+        return header
 
-    @cached_property
-    def _empty_block(self) -> bytes:
-        return _deflate(self._blank(Window(0, 0, self.block, self.block)))
-
-    def _header(self, scratch: Path, is_big: bool) -> io.BytesIO:
-        """All of the file but its pixels, which is what GDAL writes for a sparse, empty raster."""
-        with tempfile.TemporaryDirectory(dir=scratch) as folder, rasterio.MemoryFile() as memory:
-            paths = [Path(folder, f"{number}.vrt") for number in range(len(self.levels))]
-            for level, path in zip(self.levels, paths, strict=True):
-                overviews = paths[1:] if path == paths[0] else []
-                path.write_bytes(tostring(self._empty_raster(level, overviews), encoding="utf-8"))
-            options = {"blocksize": self.block, "bigtiff": "yes" if is_big else "no"}
-            # Given no overviews, GDAL would add its own to a raster of more than one block.
-            options["overviews"] = "force_use_existing" if len(paths) > 1 else "none"
-            rasterio.shutil.copy(
-                paths[0], memory.name, driver="COG", compress="deflate", sparse_ok=True, **options
-            )
-            return io.BytesIO(memory.read())
-
-    def _empty_raster(self, level: Level, overviews: Sequence[Path]) -> Element:
-        size = {"rasterXSize": str(len(level.cols)), "rasterYSize": str(len(level.rows))}
-        root = Element("VRTDataset", size)
-        SubElement(root, "SRS").text = self.grid.crs
-        SubElement(root, "GeoTransform").text = ", ".join(map(repr, self.grid.affine.to_gdal()))
-        for index, band in enumerate(self.bands, start=1):
-            element = SubElement(root, "VRTRasterBand", dataType="Float32", band=str(index))
-            SubElement(element, "NoDataValue").text = str(NODATA)
-            SubElement(element, "Description").text = band.name
-            SubElement(element, "UnitType").text = band.unit
-            for path in overviews:
-                overview = SubElement(element, "Overview")
-                SubElement(overview, "SourceFilename", relativeToVRT="1").text = path.name
-                SubElement(overview, "SourceBand").text = str(index)
-        return root
+    def _geotiff_tags(self) -> list[Any]:
+        """The place, band names, units and nodata, as GDAL writes them for one pixel."""
+        size = {"width": 1, "height": 1, "count": len(self.bands), "dtype": "float32"}
+        place = {"crs": self.grid.crs, "transform": self.grid.affine, "endianness": "little"}
+        with rasterio.MemoryFile() as memory:
+            with memory.open(driver="GTiff", nodata=NODATA, **size, **place) as file:
+                file.descriptions = [band.name for band in self.bands]
+                file.units = [band.unit for band in self.bands]
+            with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
+                tags = [tag.astuple() for tag in tiff.pages.first.tags if tag.code >= PRIVATE_TAGS]
+        # GDAL may end a text with a spare null, and warns of that when it reads it.
+        return [
+            (code, kind, count, value.rstrip(b"\0") if kind == tifffile.DATATYPE.ASCII else value)
+            for code, kind, count, value, _ in tags
+        ]
 
 
 def read_part(path: Path, verify: bool = False) -> Part | None:
@@ -229,7 +228,7 @@ def read_part(path: Path, verify: bool = False) -> Part | None:
     except FileNotFoundError:
         return None
     share = sample and (np.array(sample[0], np.int64), np.array(sample[1], np.float32))
-    pieces = [Piece(level, Window(*window), path, *place) for level, window, *place in index]
+    pieces = [Piece(level, Window(*window), path, starts) for level, window, starts in index]
     return Part(counts, share, pieces)
 
 
@@ -242,14 +241,17 @@ def _with_nodata(pixels: Pixels) -> Pixels:
     return pixels
 
 
-def _interleaved(pixels: Pixels, shape: tuple[int, int]) -> Pixels:
-    """With each pixel's bands side by side, padded to a shape."""
-    values = np.empty((*shape, len(pixels)), "<f4")
-    if shape != pixels.shape[1:]:
-        values.fill(NODATA)
-    for band, plane in enumerate(pixels):
-        values[: plane.shape[0], : plane.shape[1], band] = plane
+def _padded(plane: Pixels, shape: tuple[int, int]) -> Pixels:
+    if shape == plane.shape:
+        return np.ascontiguousarray(plane, "<f4")
+    values = np.full(shape, NODATA, "<f4")
+    values[: plane.shape[0], : plane.shape[1]] = plane
     return values
+
+
+@cache
+def _block_of(value: float) -> bytes:
+    return _deflate(np.full((BLOCK, BLOCK), value, "<f4"))
 
 
 def _deflate(values: Pixels) -> bytes:

@@ -117,13 +117,15 @@ class RasterJob:
         return self.access.engine(self.graph.stack, self.graph.inputs, self.graph.classifiers)
 
     def __call__(self, window: Window) -> Tile:
+        if self.manifest.map is None and (wanted := self._region.inside(window)).any():
+            inputs = self.engine.read(window)
+            pixels = inputs[: len(self.manifest.bands)]
+            pixels = pixels if wanted.all() else np.where(wanted, pixels, np.float32(np.nan))
+            return self._tile(pixels, self._share_of_sample(window, inputs))
         pixels, wanted = self._blank(window)
         if not wanted.any():
             return self._tile(pixels)
         inputs = self.engine.read(window)
-        if self.manifest.map is None:
-            np.copyto(pixels, inputs[: len(pixels)], where=wanted)
-            return self._tile(pixels, self._share_of_sample(window, inputs))
         chosen = np.flatnonzero(wanted)
         where = slice(None) if len(chosen) == window.size else chosen
         values = np.ascontiguousarray(inputs.reshape(len(inputs), -1)[:, where])

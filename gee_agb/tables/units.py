@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import TypeVar
-
-import pandas as pd
+from typing import TYPE_CHECKING, TypeVar
 
 from gee_agb.errors import PlotError
-from gee_agb.tables.cells import is_number
 from gee_agb.tables.columns import plain
+
+if TYPE_CHECKING:  # a raster's picture needs units, and no table
+    import pandas as pd
 
 Value = TypeVar("Value")
 
@@ -74,7 +74,7 @@ class Unit:
         name = self.target.replace("_", "_change_", 1) if signed or self.yearly else self.target
         return name + "_yr" * self.yearly
 
-    def convert(self, values: pd.Series) -> pd.Series:
+    def convert(self, values: "pd.Series") -> "pd.Series":
         # Dividing by 1000 gives 208.23676 where multiplying by 0.001 gives 208.23676000000003.
         inverse = round(1 / self.factor)
         return values / inverse if abs(inverse * self.factor - 1) < 1e-12 else values * self.factor
@@ -137,6 +137,8 @@ def is_multiple(name: str) -> bool:
 
 def parse_size(text: str) -> tuple[str, str | None] | None:
     """The number and the unit, if any, of an area such as `0.04 ha`."""
+    from gee_agb.tables.cells import is_number
+
     size = re.fullmatch(rf"([\d.,]+) ?({_AREA})?", _spelling(text))
     return (size[1], size[2]) if size and is_number(size[1]) else None
 

@@ -7,8 +7,10 @@ and its manifest are all counted. The scripts run in this process, with their im
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -43,9 +45,8 @@ def program(*arguments: object) -> None:
 def write(path: Path, bands: dict[str, np.ndarray], **options: object) -> None:
     first = next(iter(bands.values()))
     shape = {"height": first.shape[0], "width": first.shape[1], "count": len(bands)}
-    with rasterio.open(
-        path, "w", dtype=first.dtype, tiled=True, **shape, **PLACE, **options
-    ) as file:
+    layout = {"tiled": True} | options
+    with rasterio.open(path, "w", dtype=first.dtype, **shape, **PLACE, **layout) as file:
         file.write(np.array(list(bands.values())))
         file.descriptions = tuple(bands)
 
@@ -86,25 +87,18 @@ def _map(folder: Path) -> Row:
     fitted = model.fitted.model_copy(update={"pooled": pooled})
     model.model_copy(update={"fitted": fitted}).save(folder / "m.agb")
 
-    def loop() -> None:
-        with rasterio.open(folder / "bands.tif") as source:
-            profile = source.profile | {"count": 1, "blockxsize": 512, "blockysize": 512}
-            with rasterio.open(folder / "loop.tif", "w", **profile) as out:
-                for _, window in out.block_windows():
-                    pixels = source.read(window=window)
-                    out.write(
-                        forest.predict(pixels.reshape(8, -1).T).reshape(pixels.shape[1:]),
-                        1,
-                        window=window,
-                    )
-        as_cog(folder / "loop.tif")
+    def predict() -> np.ndarray:
+        """In pieces that stay in the processor's cache, which is faster than `n_jobs`."""
+        with ThreadPoolExecutor(2) as pool:
+            return np.concatenate([*pool.map(forest.predict, np.array_split(pixels, 256))])
 
-    words = "map", folder / "m.agb", "--raster", folder / "bands.tif", "--bands", "prediction"
-    ours, _ = timed(partial(program, *words, "--threads", 1, "--out", folder / "map.tif"), 2)
-    theirs, _ = timed(loop, 1)
-    answers = agree(read(folder / "map.tif"), read(folder / "loop.tif"), 1e-6)
-    work = f"`map`, {SIDE**2:,} pixels x 8, 257 trees"
-    return Row(work, "rasterio + scikit-learn", theirs, ours, 10, answers)
+    pixels = read(folder / "bands.tif").reshape(8, -1).T.copy()
+    words = "map", folder / "m.agb", "--raster", folder / "bands.tif", "--out", folder / "map.tif"
+    ours, _ = timed(partial(program, *words, "--threads", 2), 2, time.perf_counter)
+    theirs, predicted = timed(predict, 1, time.perf_counter)
+    answers = agree(read(folder / "map.tif")[0].ravel(), predicted, 1e-6)
+    work = f"`map`, {SIDE**2:,} pixels x 8, 257 trees, four bands; wall time on two cores"
+    return Row(work, "scikit-learn's `predict` alone", theirs, ours, 12, answers)
 
 
 def _composite(folder: Path, side: int = 2048, dates: int = 40) -> Iterator[Row]:

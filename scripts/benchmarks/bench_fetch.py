@@ -27,7 +27,7 @@ from harness import Row, agree, peer_module, simulated_fields, timed
 
 import gee_agb
 
-SIDE, BUCKET = 8192, "forest"
+SIDE, BUCKET = 16_384, "forest"  # 168,000 km² at 25 m
 
 
 def run() -> Iterator[Row]:
@@ -52,7 +52,7 @@ def run() -> Iterator[Row]:
 def _export(standin) -> None:
     from tests.standin import Band
 
-    values, place = simulated_fields(1, SIDE, SIDE)[0], PLACE["transform"]
+    values, place = np.tile(simulated_fields(1, 4096, 4096)[0], (4, 4)), PLACE["transform"]
     standin.add_image("projects/any/assets/a", {"b": Band(values, PLACE["crs"], place[:6])})
     write(Path("grid.tif"), {"any": np.ones((16, 16), "uint8")})
     box = shapely.box(*rasterio.transform.array_bounds(SIDE, SIDE, place))

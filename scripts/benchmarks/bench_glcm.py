@@ -9,6 +9,7 @@ import math
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from harness import Row, agree, peer_program, simulated_fields, timed
 
 from gee_agb.kernels.glcm import MEASURES, glcm
 
-SIDE, LEVELS = 512, 64
+LEVELS = 64
 METHODS = "sa,var,idm,contrast,dv,entr,asm,corr"
 # Our measure: the suffix of GRASS's raster, and the factor that turns its unit into ours.
 SHARED = {
@@ -30,48 +31,59 @@ SHARED = {
 
 
 def run() -> Iterator[Row]:
-    program = peer_program("grass", "apt-get install grass-core")
-    field = simulated_fields(1, SIDE, SIDE)[0]
-    grey = np.clip((field + 3) / 6 * LEVELS, 0, LEVELS - 1).astype(np.int16)
-    with tempfile.TemporaryDirectory() as folder:
-        location, file = Path(folder, "location"), Path(folder, "raster.bin")
-        subprocess.run([program, "-c", "XY", location, "-e"], check=True, capture_output=True)
-
-        def grass(*command: str) -> None:
-            session = [program, location / "PERMANENT", "--exec"]
-            subprocess.run([*session, *command], check=True, capture_output=True)
-
-        def read(raster: str) -> np.ndarray:
-            grass("r.out.bin", "-f", f"input={raster}", f"output={file}", "bytes=4", "--overwrite")
-            return np.fromfile(file, np.float32).reshape(grey.shape)
-
-        grey.tofile(file)
-        extent = [f"{key}={SIDE}" for key in ("north", "east", "rows", "cols")]
-        grass("r.in.bin", f"input={file}", "output=grey", "bytes=2", "south=0", "west=0", *extent)
-        grass("g.region", "raster=grey")
-        start_up, _ = timed(partial(grass, "r.texture", "--help"))
-
+    grey = simulated_grey(512)
+    with in_grass(grey) as grass:
         for window, target in [(3, 50), (7, 150), (13, 150)]:
-            options = [
-                "input=grey",
-                "output=t",
-                f"size={window}",
-                f"method={METHODS}",
-                "--overwrite",
-            ]
-            peer_seconds, _ = timed(partial(grass, "r.texture", *options), 3 if window == 3 else 1)
-            our_seconds, textures = timed(partial(glcm, grey, LEVELS, window, MEASURES), 5)
+            theirs = grass.seconds(window, repeats=3 if window == 3 else 1)
+            ours, textures = timed(partial(glcm, grey, LEVELS, window, MEASURES), 5)
+            work = f"8 GLCM measures, {window}x{window}, {grey.size:,} pixels"
+            yield Row(work, "GRASS r.texture", theirs, ours, target, grass.agree(textures, window))
 
-            # GRASS leaves the edges empty. Each measure is compared on its own scale.
-            inner = np.s_[:, window // 2 : -(window // 2), window // 2 : -(window // 2)]
-            theirs = np.array([read(f"t_{name}") * unit for name, unit in SHARED.values()])[inner]
-            ours = textures[[MEASURES.index(name) for name in SHARED]][inner]
-            scale = theirs.max(axis=(1, 2), keepdims=True)
-            yield Row(
-                f"8 GLCM measures, {window}x{window}, {grey.size:,} pixels",
-                "GRASS r.texture",
-                peer_seconds - start_up,
-                our_seconds,
-                target,
-                f"{agree(ours / scale, theirs / scale, 1e-4)} on the 5 shared measures",
-            )
+
+def simulated_grey(side: int) -> np.ndarray:
+    field = simulated_fields(1, side, side)[0]
+    return np.clip((field + 3) / 6 * LEVELS, 0, LEVELS - 1).astype(np.int16)
+
+
+@contextmanager
+def in_grass(grey: np.ndarray) -> Iterator["Grass"]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Grass(Path(folder), grey)
+
+
+class Grass:
+    """A GRASS location that holds one square raster of grey levels."""
+
+    def __init__(self, folder: Path, grey: np.ndarray) -> None:
+        self._program = peer_program("grass", "apt-get install grass-core")
+        self._location, self._file, self._shape = folder / "grass", folder / "raster", grey.shape
+        create = [self._program, "-c", "XY", self._location, "-e"]
+        subprocess.run(create, check=True, capture_output=True)
+        grey.tofile(self._file)
+        extent = [f"{key}={len(grey)}" for key in ("north", "east", "rows", "cols")]
+        extent += ["south=0", "west=0"]
+        self._run("r.in.bin", f"input={self._file}", "output=grey", "bytes=2", *extent)
+        self._run("g.region", "raster=grey")
+
+    def seconds(self, window: int, repeats: int) -> float:
+        """CPU time. `r.texture` uses one core, so that is also the least wall time it can take."""
+        options = "input=grey", "output=t", f"size={window}", f"method={METHODS}", "--overwrite"
+        start_up, _ = timed(partial(self._run, "r.texture", "--help"))
+        return timed(partial(self._run, "r.texture", *options), repeats)[0] - start_up
+
+    def agree(self, textures: np.ndarray, window: int) -> str:
+        """GRASS leaves the edges empty. Each measure is compared on its own scale."""
+        inner = np.s_[:, window // 2 : -(window // 2), window // 2 : -(window // 2)]
+        theirs = np.array([self._read(name) * unit for name, unit in SHARED.values()])[inner]
+        ours = textures[[MEASURES.index(name) for name in SHARED]][inner]
+        scale = theirs.max(axis=(1, 2), keepdims=True)
+        return f"{agree(ours / scale, theirs / scale, 1e-4)} on the 5 shared measures"
+
+    def _read(self, measure: str) -> np.ndarray:
+        files = f"input=t_{measure}", f"output={self._file}"
+        self._run("r.out.bin", "-f", *files, "bytes=4", "--overwrite")
+        return np.fromfile(self._file, np.float32).reshape(self._shape)
+
+    def _run(self, *command: str) -> None:
+        session = [self._program, self._location / "PERMANENT", "--exec"]
+        subprocess.run([*session, *command], check=True, capture_output=True)

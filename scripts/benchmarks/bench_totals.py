@@ -12,7 +12,7 @@ import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
-from harness import COG, Row, agree, peer_module, simulated_fields, timed
+from harness import Row, agree, peer_module, simulated_fields, timed
 
 from gee_agb.geo.bands import NODATA
 from gee_agb.kernels.nearest_distance import Leaves
@@ -30,8 +30,15 @@ def write_map(path: Path, bands: list[str]) -> None:
     layers["status"] = np.where(is_forest, 3, 1)
     place = rasterio.Affine(PIXEL_M, 0, 10_700_000, 0, -PIXEL_M, 3_400_000)
     profile = {"width": SIDE, "height": SIDE, "count": len(bands), "dtype": "float32"}
-    profile |= {"crs": CRS, "transform": place, "nodata": NODATA, "overviews": "none"}
-    with rasterio.open(path, "w", **profile, **COG) as file:
+    profile |= {
+        "crs": CRS,
+        "transform": place,
+        "nodata": NODATA,
+        "compress": "deflate",
+        "zlevel": 1,
+    }
+    layout = {"tiled": True, "blockxsize": 512, "blockysize": 512, "interleave": "band"}
+    with rasterio.open(path, "w", **profile, **layout) as file:
         file.write(np.array([layers[name] for name in bands], np.float32))
         file.descriptions = bands
 
@@ -85,7 +92,7 @@ def zone_row(folder: Path, bands: list[str], count: int) -> Row:
     agreement = agree(ours, np.array(peers["rasterstats"][1]) * PIXEL_M**2 / 1e4, 1e-4)
     fastest = min(peers, key=lambda name: peers[name][0])
     work = f"totals of {count:,} zones, 17M pixels, {len(bands)} band{'s' * (len(bands) > 1)}"
-    return Row(work, fastest, peers[fastest][0], seconds, 2, agreement)
+    return Row(work, fastest, peers[fastest][0], seconds, 3, agreement)
 
 
 def applicability_row(plots: int, features: int) -> Row:

@@ -71,13 +71,15 @@ def cpu_seconds() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
-    """The least CPU time of several runs, which leaves out compiling, and the answer."""
+def timed(
+    work: Callable[[], T], repeats: int = 3, clock: Callable[[], float] = cpu_seconds
+) -> tuple[float, T]:
+    """The least time of several runs, which leaves out compiling, and the answer."""
     seconds = []
     for _ in range(repeats):
-        start = cpu_seconds()
+        start = clock()
         answer = work()
-        seconds.append(cpu_seconds() - start)
+        seconds.append(clock() - start)
     return min(seconds), answer
 
 

@@ -3,12 +3,14 @@
     python scripts/benchmarks/province.py OUTLINE.geojson FOLDER
 
 The outline should be Hunan's. The folder needs about 10 GB. Linux and macOS only.
+With GEE_AGB_RELEASE set to the first release's `gee-agb`, that program makes the same map too.
 """
 
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ from gee_agb.parallel import run_tasks
 FOREST_PIXELS, BLOCK = 143e6, 1024
 TENTH = "111,27,112.5,28.3"  # a box inside Hunan
 NAMES = [f"b{n}" for n in range(8)]
+OURS = sys.executable, "-m", "gee_agb"
 
 
 def simulate(outline_file: str, folder: Path) -> None:
@@ -58,17 +61,22 @@ def simulate(outline_file: str, folder: Path) -> None:
             mask.write(forest[: tile.height, : tile.width].astype("uint8"), 1, window=window)
 
         run_tasks("Simulating", tiles, write, threads=1)
+    train(folder, OURS, "model.agb")
+
+
+def train(folder: Path, program: Sequence[str], out: str) -> None:
     plots, volume = simulated_plots(321, 8)
     table = pd.DataFrame(plots * 1e4, columns=NAMES).assign(volume_m3_ha=volume.clip(0))
-    fixed = {"trees": 257, "min_leaf": 1}
-    gee_agb.train(
-        table, target="volume_m3_ha", features=NAMES, model="rf", rf=fixed, out=folder / "model.agb"
-    )
+    table.to_csv(folder / "table.csv", index=False)
+    forest = "--model", "rf", "--set", "rf.trees=257", "--set", "rf.min_leaf=1"
+    columns = "--target", "volume_m3_ha", "--features", ",".join(NAMES)
+    words = "train", "table.csv", *forest, *columns, "--out", out
+    subprocess.run([*program, *words], cwd=folder, check=True, capture_output=True)
 
 
-def measured(label: str, words: list[str], folder: Path, stop=lambda: False) -> None:
+def measured(label: str, words: list[str], folder: Path, stop=lambda: False, program=OURS) -> None:
     started = time.monotonic()
-    process = subprocess.Popen([sys.executable, "-m", "gee_agb", *words], cwd=folder)
+    process = subprocess.Popen([*program, *words], cwd=folder)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         if stop():
             os.kill(process.pid, 9)
@@ -93,6 +101,10 @@ def main(outline_file: str, scratch: str) -> None:
     tenth = [*command[:4], "--region", TENTH, *command[6:-1], "tenth.tif"]
     measured("map of a tenth of the area", tenth, folder)
     measured("map", command, folder)
+    if release := os.environ.get("GEE_AGB_RELEASE"):
+        train(folder, [release], "release.agb")
+        same = ["map", "release.agb", *command[2:-1], "release.tif"]
+        measured("map by the first release", same, folder, program=[release])
     measured("map, killed halfway", command, folder, is_halfway)
     measured("map, resumed", command, folder)
     measured("totals", ["totals", "map.tif", "--model", "model.agb"], folder)

@@ -1,5 +1,6 @@
-"""Time gee-agb beside its peers, on one thread and the same data, and print a Markdown table.
+"""Time gee-agb beside its peers on the same data, and print a Markdown table.
 
+Times are CPU seconds on one thread, unless a row says that it is wall time on two cores.
 Each benchmark is a module `bench_NAME.py` in this folder, whose `run()` yields `harness.Row`s.
 The exit status is 1 if answers disagree or a peer is missing. A missed target is only marked.
 """
@@ -28,7 +29,7 @@ def main() -> int:
     os.environ.update(ONE_THREAD, NO_GCE_CHECK="true")
     from harness import Disagreement, MissingPeer
 
-    print("| Work | Peer | Peer, CPU s | Ours, CPU s | Ratio | Target | Answers |")
+    print("| Work | Peer | Peer, s | Ours, s | Ratio | Target | Answers |")
     print("|---|---|--:|--:|--:|--:|---|", flush=True)
     failures = []
     for name in names:
@@ -37,7 +38,7 @@ def main() -> int:
                 missed = " (missed)" if row.ratio < row.target else ""
                 print(
                     f"| {row.work} | {row.peer} | {row.peer_seconds:.3g} | {row.our_seconds:.3g} "
-                    f"| {row.ratio:,.1f}x | {row.target:g}x{missed} | {row.agreement} |",
+                    f"| {row.ratio:,.2f}x | {row.target:.3g}x{missed} | {row.agreement} |",
                     flush=True,
                 )
         except (MissingPeer, Disagreement) as error:

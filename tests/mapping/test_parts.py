@@ -60,7 +60,9 @@ def test_a_small_raster_of_many_bands_has_several_blocks_and_no_overview(here):
 
 
 @pytest.mark.parametrize(("tile_size", "is_big"), [(333, False), (None, False), (None, True)])
-def test_the_finished_file_is_a_cog_with_those_overviews(here, monkeypatch, tile_size, is_big):
+def test_the_finished_file_is_a_cog_with_those_overviews(
+    here, monkeypatch, caplog, tile_size, is_big
+):
     if is_big:
         monkeypatch.setattr("gee_agb.mapping.cog.LARGEST_CLASSIC_TIFF", 0)
     rasters.write("in.tif", dict(zip(("row", "col"), numbered(1301, 1100), strict=True)))
@@ -68,9 +70,10 @@ def test_the_finished_file_is_a_cog_with_those_overviews(here, monkeypatch, tile
     check_overviews("out.tif", 1301, 1100)
     with rasterio.open("out.tif") as file:
         assert file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
-        assert file.overviews(2) == [2, 4]
+        assert file.overviews(2) == [2, 4] and file.descriptions == ("row", "col")
+    assert not [record for record in caplog.records if record.name.startswith("rasterio")]
 
     assert cog_validate("out.tif", strict=True, quiet=True) == (True, [], [])
     with tifffile.TiffFile("out.tif") as tiff:  # a reader that is not GDAL, with plain zlib
         assert tiff.is_bigtiff == is_big
-        np.testing.assert_array_equal(np.moveaxis(tiff.asarray(), 2, 0), numbered(1301, 1100))
+        np.testing.assert_array_equal(tiff.asarray(), numbered(1301, 1100))

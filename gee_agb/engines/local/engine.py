@@ -76,7 +76,7 @@ class PatchView:
     plots cost a thousand squares and not the scene between them.
     """
 
-    def __init__(self, rows: Indices, cols: Indices, halo: int) -> None:
+    def __init__(self, rows: Indices, cols: Indices, halo: int, cell: tuple[int, int]) -> None:
         self._halo, side = halo, 2 * halo + 1
         self.extent = Window.around(rows, cols).padded(halo)
         self.shape = side, len(rows) * side
@@ -84,7 +84,7 @@ class PatchView:
         self._rows = rows[None, :, None] + offsets[:, None, None]
         self._cols = cols[None, :, None] + offsets[None, None, :]
         self._cells = []  # each with its window, and where its squares lie in that
-        for members in by_cell(rows, cols):
+        for members in by_cell(rows, cols, cell):
             window = Window.around(rows[members], cols[members]).padded(halo)
             inside = self._rows[:, members] - window.row, self._cols[:, members] - window.col
             self._cells.append((members, window, inside))
@@ -121,9 +121,9 @@ class PatchView:
         return values[self._halo, self._halo :: self.shape[0]]
 
 
-def by_cell(rows: Indices, cols: Indices) -> list[Indices]:
+def by_cell(rows: Indices, cols: Indices, shape: tuple[int, int] = (CELL, CELL)) -> list[Indices]:
     """The indices of the pixels in each cell, with the cells in reading order."""
-    cells = (rows // CELL << 32) + cols // CELL
+    cells = (rows // shape[0] << 32) + cols // shape[1]
     order = np.argsort(cells, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
 
@@ -259,11 +259,11 @@ class _CloudTest:
         self._table = self._worked_out(np.arange(2**16, dtype=np.float32))
 
     def __call__(self, values: Floats) -> Floats:
-        known = np.fmax(values, 0)  # which turns NaN into 0
-        codes = np.minimum(known, 2**16 - 1).astype(np.uint16)
-        if (codes != known).any() or np.fmin.reduce(values, axis=None) < 0:
-            return self._worked_out(values)
-        return self._table.take(codes) + values * 0
+        from gee_agb.kernels.look_up import look_up
+
+        found = np.empty(values.shape, np.float32)
+        is_whole = look_up(self._table, values.ravel(), found.ravel())
+        return found if is_whole else self._worked_out(values)
 
     def _worked_out(self, values: Floats) -> Floats:
         return evaluate([self._test], {self.band: values})[0].astype(np.float32)
@@ -284,7 +284,15 @@ class LocalEngine:
         self.reader = GridReader(stack.grid)
         self.composites = {name: Compositor(of, self.reader) for name, of in statistics.items()}
         self.rasters = [step for step in self.program.steps if isinstance(step, p.Raster)]
-        self.tile_shape = self._tile_shape()
+        # Files that are stored in rows are read in rows. Squares would unpack each many times.
+        strip, width = self._widest_strip(), stack.grid.width
+        side = TILE_SIDE
+        while side > 128 and side * side * 8 * len(self.program.outputs) > TILE_BYTES:
+            side //= 2
+        self.tile_shape = (
+            (max(side**2 // width // 16, 2) * 16, width) if strip > side else (side, side)
+        )
+        self._cell = (max(CELL**2 // width, 4), width) if strip > CELL else (CELL, CELL)
 
     def read(self, window: Window) -> Pixels:
         view = TileView(window, self.halo)
@@ -293,14 +301,14 @@ class LocalEngine:
         return _Pass(self, view).results()
 
     def batches(self, rows: Indices, cols: Indices) -> list[Indices]:
-        cells = self._by_block(rows, cols) or by_cell(rows, cols)
+        cells = self._by_block(rows, cols) or by_cell(rows, cols, self._cell)
         runs = [
             np.concatenate(cells[i : i + BATCH_CELLS]) for i in range(0, len(cells), BATCH_CELLS)
         ]
         return [run[i : i + BATCH_PIXELS] for run in runs for i in range(0, len(run), BATCH_PIXELS)]
 
     def read_pixels(self, rows: Indices, cols: Indices) -> Pixels:
-        view, window = PatchView(rows, cols, self.halo), Window.around(rows, cols)
+        view, window = PatchView(rows, cols, self.halo, self._cell), Window.around(rows, cols)
         if view.extent.size <= view.shape[0] * view.shape[1]:  # so close that one tile is less
             return self.read(window)[:, rows - window.row, cols - window.col]
         if self._too_many_scenes(view) and len(rows) > 1:
@@ -326,8 +334,8 @@ class LocalEngine:
                 file = self.reader.files[self.reader.as_read(band)]
                 x, y = grid.xy(rows[members] + 0.5, cols[members] + 0.5)
                 own = file.grid.rowcol(*transformer(grid.crs, file.grid.crs).transform(x, y))
-                blocks = (np.array(own).T // file.block_shape).astype(np.int64) * CELL
-                groups += [members[one] for one in by_cell(*blocks.T)]
+                blocks = (np.array(own).T // file.block_shape).astype(np.int64)
+                groups += [members[one] for one in by_cell(blocks[:, 0], blocks[:, 1], (1, 1))]
         return groups and [*groups, *([left] if len(left) else [])]
 
     def _too_many_scenes(self, view: View) -> bool:
@@ -336,26 +344,21 @@ class LocalEngine:
         )
         return 4 * max(planes, default=0) * view.shape[0] * view.shape[1] > TILE_BYTES
 
-    def _tile_shape(self) -> tuple[int, int]:
-        side = TILE_SIDE
-        while side > 128 and side * side * 8 * len(self.program.outputs) > TILE_BYTES:
-            side //= 2
+    def _widest_strip(self) -> int:
+        """The width of the first raster or scenes, if they are stored in rows, and else 0."""
         files = [self.stack.rasters[layer.name] for layer in self.rasters[:1]]
         for name in self.composites:
             files += [
                 next(iter(s.files.values())) for s in (self.stack.series[name].scenes or ())[:1]
             ]
-        for file in files:
-            assert isinstance(file, BandFile)
-            if file.is_listed:  # a catalogue's files are in square blocks, and need not be asked
-                continue
-            dataset = self.reader.files[file].dataset
-            if dataset.block_shapes[0][1] == dataset.width > side:
-                # Stored in rows: square tiles would decode each row once for every tile across.
-                return max(
-                    side * side // self.stack.grid.width // 16, 2
-                ) * 16, self.stack.grid.width
-        return side, side
+        # A catalogue's files are in square blocks, and need not be asked.
+        opened = [
+            self.reader.files[f] for f in files if isinstance(f, BandFile) and not f.is_listed
+        ]
+        widths = [
+            file.dataset.width for file in opened if file.block_shape[1] == file.dataset.width
+        ]
+        return max(widths, default=0)
 
 
 class _Pass:
