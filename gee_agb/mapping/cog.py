@@ -112,7 +112,8 @@ class CogLayout:
                 assert place is not None
                 is_final = place == block.overlap(level.window)
                 shape = block.shape if is_final else place.shape
-                packed = [_deflate(_padded(one, shape)) for one in values[:, *place.within(share)]]
+                planes = zip(values[:, *place.within(share)], self.background, strict=True)
+                packed = [_deflate(_padded(plane, shape, fill)) for plane, fill in planes]
                 starts = list(accumulate(map(len, packed), initial=start))
                 index.append([number, place, starts])
                 pieces += packed
@@ -241,10 +242,10 @@ def _with_nodata(pixels: Pixels) -> Pixels:
     return pixels
 
 
-def _padded(plane: Pixels, shape: tuple[int, int]) -> Pixels:
+def _padded(plane: Pixels, shape: tuple[int, int], fill: float) -> Pixels:
     if shape == plane.shape:
         return np.ascontiguousarray(plane, "<f4")
-    values = np.full(shape, NODATA, "<f4")
+    values = np.full(shape, fill, "<f4")
     values[: plane.shape[0], : plane.shape[1]] = plane
     return values
 
