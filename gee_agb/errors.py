@@ -11,6 +11,10 @@ class SettingError(AgbError):
     """A flag or study-file key is unknown, or its value is not allowed."""
 
 
+class ArgumentError(SettingError, TypeError):
+    """A function was called with an unknown keyword, or with a value of the wrong type."""
+
+
 class PlotError(AgbError):
     """A plot file, tree list or table cannot be used as it is."""
 

@@ -7,6 +7,8 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ PathLike = str | os.PathLike[str]
 SIGNATURE = "gee-agb"  # in the metadata of our pictures
 STAGING = ".gee-agb-"
 YEAR_MARK = "{year}"  # in the name of an input that has a file for each year
+
+_CALL = ContextVar("call", default="command")
 
 
 @contextmanager
@@ -121,6 +125,36 @@ def as_json(data: dict[str, Any]) -> str:
 
 def home() -> Path:
     return Path(os.environ.get("GEE_AGB_HOME") or Path.home() / ".config" / "gee-agb")
+
+
+@contextmanager
+def library_call(lasts: bool) -> Iterator[None]:
+    """Keep files that nobody asked for out of the user's folders, unless the work `lasts`."""
+    token = _CALL.set("lasting" if lasts else "passing")
+    try:
+        yield
+    finally:
+        _CALL.reset(token)
+
+
+def pictures_folder() -> Path:
+    """For a picture that has no output to lie beside."""
+    return Path() if _CALL.get() == "command" else scratch_folder()
+
+
+def copies_folder() -> Path:
+    """For the files that stand for a caller's shapes and arrays."""
+    return Path(_scratch().name) if _CALL.get() == "passing" else home()
+
+
+def scratch_folder() -> Path:
+    """A new folder, which is deleted when Python ends."""
+    return Path(tempfile.mkdtemp(dir=_scratch().name))
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="gee-agb-", ignore_cleanup_errors=True)
 
 
 def refuse_others_picture(picture: Path, out: PathLike) -> None:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich import progress as bars
@@ -14,6 +15,9 @@ from rich.prompt import Confirm
 log = logging.getLogger(__name__)
 
 LOG_EVERY_S = 10
+
+# Only the `gee-agb` program sets it. A library must not stop its caller with a question.
+MAY_ASK = ContextVar("may ask", default=False)
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def progress(label: str, total: float, done: float = 0) -> Iterator[Callable[[fl
 def confirm(question: str, unattended: bool = False) -> bool:
     """Ask someone at a terminal. With no one there, the answer is `unattended`."""
     console = Console(stderr=True)
-    is_attended = console.is_terminal and sys.stdin.isatty()
+    is_attended = MAY_ASK.get() and console.is_terminal and sys.stdin.isatty()
     return Confirm.ask(question, console=console) if is_attended else unattended
 
 

@@ -6,17 +6,20 @@ Modules that declare groups are on the path to `--help`, so they import nothing 
 """
 
 import dataclasses
+import functools
+import inspect
 import os
 import re
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 from gee_agb.errors import SettingError, suggest
 
 Group = TypeVar("Group")
+Step = TypeVar("Step", bound=Callable[..., Any])
 # What a setting's value may name on disk. A "file or name" may also be a word such as `hunan`.
 PathKind = Literal["file", "folder", "file or name"]
 
@@ -90,7 +93,7 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
             if hasattr(type(value), "scheduler_info"):
                 CLIENTS[value.scheduler.address] = value
                 yield name, value.scheduler.address
-            elif _are_shapes(value):
+            elif are_shapes(value):
                 from gee_agb.shapes import shapes_file
 
                 # Earth Engine's shapes cost a request, so skip those that no group here takes.
@@ -105,7 +108,7 @@ def flatten(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:
     return dict(items(given, ""))
 
 
-def _are_shapes(value: object) -> bool:
+def are_shapes(value: object) -> bool:
     """Whether it holds shapes of geopandas, shapely or Earth Engine, or GeoJSON."""
     if isinstance(value, Mapping):
         return "type" in value and not value.keys().isdisjoint(_GEOJSON_MEMBERS)
@@ -118,6 +121,29 @@ def check_keys(given: Mapping[str, Any], *groups: type) -> None:
     for key in flatten(given, *groups):
         if key not in known:
             raise SettingError(f"'{key}' is not a setting of this step.{suggest(key, known)}")
+
+
+def takes(*groups: type) -> Callable[[Step], Step]:
+    """Declare and check the settings of a step, where they are not its module's `GROUPS`."""
+
+    def decorate(step: Any) -> Any:
+        own = inspect.signature(step).parameters
+
+        @functools.wraps(step)
+        def checked(*args: Any, **given: Any) -> Any:
+            # Only the keys are looked at: reading shapes may cost a request.
+            names = {
+                key: value if isinstance(value, Mapping | None) and not are_shapes(value) else ""
+                for key, value in given.items()
+                if key not in own
+            }
+            check_keys(names, *groups)
+            return step(*args, **given)
+
+        vars(checked)["groups"] = groups
+        return checked
+
+    return decorate
 
 
 def only(given: Mapping[str, Any], *groups: type) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Shapes given from Python are saved as files, so that every step reads them as it does a file.
 
-A file also outlives the notebook: an export's mask is applied only when the export is fetched.
+For an export the file must outlive the notebook, since its mask is applied only when it is fetched.
 """
 
 import hashlib
@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from gee_agb.errors import SettingError
-from gee_agb.files import home, staged
+from gee_agb.files import copies_folder, staged
 
 
 def shapes_file(shapes: Any, setting: str) -> str:
@@ -35,7 +35,7 @@ def shapes_file(shapes: Any, setting: str) -> str:
     rows = pd.util.hash_pandas_object(shapes.to_wkb(hex=True).astype(str)).to_numpy()
     about = repr((list(shapes.columns), shapes.index.names, shapes.crs.to_wkt()))
     key = hashlib.sha256(rows.tobytes() + about.encode()).hexdigest()[:16]
-    path = home() / "shapes" / key / f"{setting}.gpkg"
+    path = copies_folder() / "shapes" / key / f"{setting}.gpkg"
     if not path.exists():
         with staged(path) as temporary:
             shapes.to_file(temporary, FID="row_in_frame")  # the user's own `fid` may repeat

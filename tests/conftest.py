@@ -9,6 +9,7 @@ import google.auth
 import pytest
 from hypothesis import settings
 
+from gee_agb.api import wording
 from gee_agb.engines.earthengine.graph import ALGORITHMS
 from tests.guard import loopback_only
 
@@ -80,6 +81,21 @@ def _blank_pictures(request, monkeypatch):
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", save_blank)
     monkeypatch.setattr("gee_agb.report.raster_picture.draw_raster", save_blank)
+
+
+@pytest.fixture(autouse=True)
+def _errors_as_written(monkeypatch):
+    """Python's errors have keywords in place of flags, which tests/api checks.
+
+    Other tests quote a message as the source has it. `pytest.raises` finds that in a note.
+    """
+    reword = wording.reword
+
+    def with_note(error, own):
+        error.add_note(str(error))
+        reword(error, own)
+
+    monkeypatch.setattr(wording, "reword", with_note)
 
 
 @pytest.fixture(scope="session")

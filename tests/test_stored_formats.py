@@ -14,6 +14,7 @@ import pytest
 import rasterio
 
 import gee_agb
+from gee_agb.api.results import as_made
 from gee_agb.models import archive
 from gee_agb.models.settings import FamilyName
 from gee_agb.stored import added
@@ -237,8 +238,8 @@ def test_a_stored_model_is_saved_again_as_it_was(path, here):
     assert Path("again.agb").read_bytes() == path.read_bytes()
     # A field that was not declared with `added` would show in a fresh dump.
     stored = json.loads(zipfile.Path(path, "model.json").read_bytes())
-    assert json.loads(archive.dump(model)[0]) == stored
-    assert model.model_copy(update={"target": "other"}).digest() != model.digest()
+    assert json.loads(archive.dump(as_made(model))[0]) == stored
+    assert as_made(model).model_copy(update={"target": "other"}).digest() != model.digest()
 
 
 def test_an_added_field_changes_a_digest_only_where_it_is_used():

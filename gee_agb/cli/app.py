@@ -50,6 +50,10 @@ def program() -> None:
     # collections would take a quarter of a small job's time, so make them rare, with none at exit.
     gc.set_threshold(*gc.get_threshold()[:2], 10_000)
     atexit.register(gc.freeze)
+    if COMMANDS.keys() & sys.argv[1:2] and "--help" not in sys.argv:
+        from gee_agb.progress import MAY_ASK
+
+        MAY_ASK.set(True)
     try:
         main(sys.argv[1:])
     except SystemExit as stop:

@@ -283,5 +283,6 @@ def load_model(path: PathLike) -> Model:
 
 
 def as_model(model: Model | PathLike) -> Model:
-    """Every step takes a model or the path of one."""
+    """Every step takes a model or the path of one, or the public `Model` that holds one."""
+    model = getattr(model, "_as_made", model)
     return model if isinstance(model, Model) else load_model(model)

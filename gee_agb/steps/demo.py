@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gee_agb.display import displayed
 from gee_agb.errors import OutputError
 from gee_agb.files import PathLike, staged
 from gee_agb.models.model import Model, load_model
@@ -47,12 +48,16 @@ years = {list(YEARS)}
 """
 
 
+@displayed("Demo, on simulated data")
 @dataclass(frozen=True)
 class DemoResult:
     study: StudyResult
     model: Model
     picture: Path
     true_total_mg: float  # or the true net change
+
+    def __str__(self) -> str:
+        return f"{self.study}\nThe true figure is {self.true_total_mg:,.0f} Mg."
 
 
 def demo(out: PathLike = "demo", *, seed: int = 0, change: bool = False) -> DemoResult:

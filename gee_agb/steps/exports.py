@@ -34,7 +34,7 @@ from gee_agb.mapping.result import Plan, RasterResult
 from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writer
 from gee_agb.models.model import Model, load_model
 from gee_agb.progress import confirm
-from gee_agb.settings import check_keys, read
+from gee_agb.settings import read, takes
 from gee_agb.sources.changes import check_unchanged
 from gee_agb.steps.deliver import cost_of, draw, picture_path
 from gee_agb.tables.write import write_table
@@ -120,6 +120,7 @@ def _note_cost(status: ExportStatus) -> None:
         Work(status.export.manifest.stack).remember(status.export.id, hours, status.share_paid)
 
 
+@takes(AccountSettings)
 def tasks(
     export: PathLike | None = None,
     *,
@@ -135,7 +136,6 @@ def tasks(
     `cancel` stops them. With no export named, those act on the latest.
     With a Drive folder on this machine, `retry` also starts the blocks that the folder lacks.
     """
-    check_keys(settings, AccountSettings)
     if cancel and (follow or retry):
         raise SettingError("--cancel cannot go with --follow or --retry.")
     given, on_disk = Access(read(RunSettings, settings)), _drive_folder(export, drive)
@@ -163,12 +163,13 @@ def _retry(
     return exporter.start(files=drive_files(on_disk).get(export.id, {}) if on_disk else None)
 
 
+@takes(AccountSettings)
 def delete_trees(**settings: Any) -> list[str]:
     """Delete the assets in which large models were sent to Earth Engine, and give their ids."""
-    check_keys(settings, AccountSettings)
     return delete_tree_assets(Access(read(RunSettings, settings)).session)
 
 
+@takes(WorkSettings)
 def fetch(
     export: PathLike | None = None, *, out: PathLike, drive: PathLike | None = None, **settings: Any
 ) -> RasterResult:
@@ -177,7 +178,6 @@ def fetch(
     It is named by its id, its gs:// folder, its asset, or its Drive folder once that is on this
     machine; else it is the latest. `drive` is that folder, if it holds several exports.
     """
-    check_keys(settings, WorkSettings)
     check_raster_name(out)
     run, on_disk = read(RunSettings, settings), _drive_folder(export, drive)
     found = _find(export, on_disk, Access(run))

@@ -1,6 +1,7 @@
 """The `map` step."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from gee_agb.mapping.manifest import Band, Manifest, MapFacts
 from gee_agb.mapping.plot_marks import marks_of
 from gee_agb.mapping.result import RasterResult
 from gee_agb.mapping.settings import MapSettings
+from gee_agb.models.feature_checks import check_recipe
 from gee_agb.models.model import Model, as_model
 from gee_agb.settings import check_keys, read
 from gee_agb.sources.default import absent_text
@@ -28,14 +30,20 @@ from gee_agb.steps.own_assets import with_own_assets
 log = logging.getLogger(__name__)
 
 GROUPS = (SourceSettings, MapSettings, RasterSettings)
+SAME_PIXEL = 0.02  # a projection changes the size of a pixel on the ground by less
 
 
 def make_map(
-    model: Model | PathLike, *, out: PathLike | None = None, **settings: Any
+    model: Model | PathLike,
+    *,
+    out: PathLike | None = None,
+    stack: Stack | None = None,
+    **settings: Any,
 ) -> RasterResult:
     """Predict every forest pixel, to a file, by an export, or both.
 
-    With no source in the settings, the map is of the source that the model's table came from.
+    With no source in the settings, the map is of the source that the model's table came from,
+    or else of `stack`.
     """
     settings = with_own_assets(settings)
     check_keys(settings, *GROUPS)
@@ -44,15 +52,20 @@ def make_map(
     if not (out or run.destinations or run.dry_run):
         raise SettingError(f"Say where the map goes, with --out FILE.tif, {EXPORT_FLAGS}.")
     refuse_overwrite(out, read(SourceSettings, settings).grid_like)
-    near = Path() if isinstance(model, Model) else Path(model).parent
+    near = Path(model).parent if isinstance(model, str | os.PathLike) else Path()
     model = as_model(model)
     access = open_access(run)
-    manifest = map_manifest(model, read(SourceSettings, settings), how, access, near)
+    manifest = map_manifest(model, read(SourceSettings, settings), how, access, near, stack)
     return deliver(RasterJob(manifest, model, access), out, run)
 
 
 def map_manifest(
-    model: Model, source: SourceSettings, how: MapSettings, access: Access, near: Path = Path()
+    model: Model,
+    source: SourceSettings,
+    how: MapSettings,
+    access: Access,
+    near: Path = Path(),
+    given: Stack | None = None,
 ) -> Manifest:
     """Settle the Stack, the route and the mask, having checked that the model fits the source.
 
@@ -64,7 +77,9 @@ def map_manifest(
             "has. Sample it from a raster of class codes, or classify it with --type-column."
         )
     typical = dict(zip(model.features, np.median(model.values, axis=1).tolist(), strict=True))
-    stack = stack_to_map(model.stack, typical, model.classes, source, access, near)
+    if given:
+        _check_stack(model, given)
+    stack = stack_to_map(given or model.stack, typical, model.classes, source, access, near)
     route = _route(model, stack, how)
     facts = MapFacts(
         model=model.digest(),
@@ -90,6 +105,16 @@ def map_manifest(
 
         facts = with_smile_scores(facts, model, access)
     return Manifest(kind="map", bands=bands, map=facts, stack=stack)
+
+
+def _check_stack(model: Model, stack: Stack) -> None:
+    check_recipe(model, stack, "The Stack")
+    ours, theirs = ((one or stack).grid.ground_size_m()[1] for one in (model.stack, stack))
+    if abs(theirs / ours - 1) > SAME_PIXEL:
+        raise ModelError(
+            f"The model was trained on pixels of {ours:.3g} m, and the Stack has {theirs:.3g} m. "
+            f"Make the Stack with --scale {ours:.3g}."
+        )
 
 
 def _bands(model: Model, how: MapSettings, route: str) -> tuple[Band, ...]:

@@ -25,7 +25,7 @@ from gee_agb.models.training import train_model
 from gee_agb.plots.coordinates import locate
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.sampling.table import TableSource, check_output, open_plots, open_table
-from gee_agb.settings import check_keys, only, read
+from gee_agb.settings import only, read, takes
 from gee_agb.tables.read import find_column, matching_columns
 from gee_agb.tables.status import OK, SUMMARY, rows_text, summary_rows
 from gee_agb.tables.write import check_table_name, write_table
@@ -39,13 +39,13 @@ log = logging.getLogger(__name__)
 ADDED = ("prediction", "lower", "upper", "prediction_status")
 
 
+@takes(TrainSettings, PlotSettings)
 def train(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> Model:
     """Fit and validate a model on a table of plots, and save it if `out` is given.
 
     `table` is a path, a gs:// URL, a DataFrame or a `SampleTable`. The settings are those of
     `gee-agb train`; a family's go in a dict, as in `rf={"trees": 257}`.
     """
-    check_keys(settings, TrainSettings, PlotSettings)
     training, reading = read(TrainSettings, settings), read(PlotSettings, settings)
     check_output(out, table)
     if out is not None:
@@ -87,6 +87,7 @@ def _named_by(training: TrainSettings) -> list[str]:
     return [value for value in vars(training).values() if isinstance(value, str)]
 
 
+@takes(CompareSettings, TrainSettings, PlotSettings)
 def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any) -> pd.DataFrame:
     """Score every source and family on the same folds, pooled and by `strata`.
 
@@ -96,7 +97,6 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
     Beside `out` go a picture of the errors, a test of every pair of scenarios, and each feature's
     correlation with the target.
     """
-    check_keys(settings, CompareSettings, TrainSettings, PlotSettings)
     training, reading = read(TrainSettings, settings), read(PlotSettings, settings)
     sources = dict(map(_source, given := read(CompareSettings, settings).source))
     if len(sources) < len(given):
@@ -130,6 +130,7 @@ def _source(text: str) -> tuple[str, tuple[str, ...]]:
     return name.strip(), features
 
 
+@takes(PlotSettings)
 def predict(
     model: Model | PathLike, table: TableSource, *, out: PathLike | None = None, **settings: Any
 ) -> pd.DataFrame:
@@ -137,7 +138,6 @@ def predict(
 
     Those are empty for a row that lacks a feature, and `prediction_status` says which.
     """
-    check_keys(settings, PlotSettings)
     reading = read(PlotSettings, settings)
     check_output(out, table, model)
     if out is not None:

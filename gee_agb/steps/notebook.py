@@ -31,7 +31,7 @@ from gee_agb.plots.settings import PlotSettings
 from gee_agb.report.raster_picture import pictured_bands, value_range
 from gee_agb.report.style import BIOMASS_COLOURS, ORANGE
 from gee_agb.sampling.table import SampleTable
-from gee_agb.settings import check_keys, only, read
+from gee_agb.settings import only, read, takes
 from gee_agb.sources.request import make_request
 from gee_agb.sources.resolve import resolve
 from gee_agb.steps.map import map_manifest
@@ -60,14 +60,15 @@ class _Shown:
         return clipped(image, stack, stack.grid.window.padded(1))
 
 
+@takes(*GROUPS)
 def ee_image(model: Model | PathLike | None = None, **settings: Any) -> Any:
     """The plain `ee.Image` of a model's map, of the named `features`, or else of the composite."""
     settings = with_own_assets(settings)
-    check_keys(settings, *GROUPS)
     shown = _prepare(model, settings)
     return shown.image(shown.manifest.band_names)
 
 
+@takes(*GROUPS, PlotSettings)
 def preview(
     model: Model | PathLike | None = None,
     *,
@@ -76,7 +77,6 @@ def preview(
 ) -> Any:
     """A `geemap.Map` of what `ee_image` gives, of the plots, or of both."""
     settings = with_own_assets(settings)
-    check_keys(settings, *GROUPS, PlotSettings)
     view = None
     if model is not None or plots is None or only(settings, SourceSettings):
         model = None if model is None else as_model(model)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from gee_agb.display import displayed
 from gee_agb.errors import PlotError, listing
 from gee_agb.features import dates
 from gee_agb.files import PathLike, refuse_overwrite, staged
@@ -55,6 +56,7 @@ _TABLE_KEYS = ("plot_table", "wood_density", "gedi", "glas")  # from Python, the
 CELL_DEGREES, MOST_CELLS = 0.05, 200
 
 
+@displayed("Plots", "statistics", "frame")
 @dataclass(frozen=True)
 class CleanPlots:
     plots: Plots
@@ -68,6 +70,9 @@ class CleanPlots:
     def frame(self) -> pd.DataFrame:
         """A row for every plot, whose `status` is "ok" or why it must not reach a model."""
         return self.plots.frame
+
+    def __str__(self) -> str:
+        return f"{len(self.plots.kept):,} of {len(self.frame):,} plots are usable."
 
     def picture(self) -> "Figure":
         """Where the plots are, and how their values spread."""

@@ -17,11 +17,12 @@ from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.names import composite_bands, default_features, meaning, offered, unit_of
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import Stack
-from gee_agb.files import PathLike, refuse_overwrite
+from gee_agb.files import PathLike, pictures_folder, refuse_overwrite
 from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.manifest import Band, Manifest
 from gee_agb.mapping.result import Plan, RasterResult
-from gee_agb.settings import check_keys, read
+from gee_agb.settings import read, takes
+from gee_agb.sources.given import own_features, reused
 from gee_agb.sources.request import make_request
 from gee_agb.sources.resolve import Choose, resolve, source_for
 from gee_agb.steps.deliver import EXPORT_FLAGS, check_destination, cost_of, deliver
@@ -33,13 +34,15 @@ FEATURE_GROUPS = (SourceSettings, FeatureSettings, RasterSettings)
 QUICK_LOOK_SIDE, QUICK_LOOK_TILE = 600, 200
 
 
-def composite(*, out: PathLike | None = None, **settings: Any) -> RasterResult:
+@takes(*COMPOSITE_GROUPS)
+def composite(
+    *, out: PathLike | None = None, stack: Stack | None = None, **settings: Any
+) -> RasterResult:
     """A cloud-masked median of each band, and `n_clear`, the number of clear observations.
 
     With no `out` and no export, Earth Engine only draws a quick look.
     """
     settings = with_own_assets(settings)
-    check_keys(settings, *COMPOSITE_GROUPS)
 
     def bands(catalogue: Catalogue) -> list[str]:
         if not catalogue.stack.is_on_server and not catalogue.composites:
@@ -48,28 +51,36 @@ def composite(*, out: PathLike | None = None, **settings: Any) -> RasterResult:
             )
         return composite_bands(catalogue, "n_clear")
 
-    return _make("composite", bands, out, settings)
+    return _make("composite", bands, out, settings, stack)
 
 
-def make_features(*, out: PathLike | None = None, **settings: Any) -> RasterResult:
+@takes(*FEATURE_GROUPS)
+def make_features(
+    *, out: PathLike | None = None, stack: Stack | None = None, **settings: Any
+) -> RasterResult:
     """A raster with one band for each of the named features."""
     settings = with_own_assets(settings)
-    check_keys(settings, *FEATURE_GROUPS)
-    return _make("features", default_features, out, settings)
+    return _make("features", default_features, out, settings, stack)
 
 
-def list_features(**settings: Any) -> dict[str, str]:
+@takes(*FEATURE_GROUPS)
+def list_features(*, stack: Stack | None = None, **settings: Any) -> dict[str, str]:
     """The features that a source offers, and what each is. It needs no account."""
     settings = with_own_assets(settings)
-    check_keys(settings, *FEATURE_GROUPS)
     request = make_request(read(SourceSettings, settings), read(FeatureSettings, settings))
     catalogue = Catalogue(
-        source_for(request.settings, Access(read(RunSettings, settings))).offer(request)
+        stack or source_for(request.settings, Access(read(RunSettings, settings))).offer(request)
     )
     return {name: meaning(name, catalogue.stack) for name in offered(catalogue)}
 
 
-def _make(kind: Any, default: Choose, out: PathLike | None, given: dict[str, Any]) -> RasterResult:
+def _make(
+    kind: Any,
+    default: Choose,
+    out: PathLike | None,
+    given: dict[str, Any],
+    stack: Stack | None = None,
+) -> RasterResult:
     settings, source = read(RasterSettings, given), read(SourceSettings, given)
     check_destination(out, settings)
     refuse_overwrite(out, source.grid_like)
@@ -81,7 +92,11 @@ def _make(kind: Any, default: Choose, out: PathLike | None, given: dict[str, Any
     ):
         raise SettingError(f"Say where the result goes, with --out FILE.tif, {EXPORT_FLAGS}.")
     access = open_access(settings)
-    stack = resolve(make_request(source, read(FeatureSettings, given)), access, default)
+    request = make_request(source, read(FeatureSettings, given))
+    if stack:
+        stack = reused(stack, request, access, default if kind == "composite" else own_features)
+    else:
+        stack = resolve(request, access, default)
     bands = tuple(Band(name=name, unit=unit_of(name, stack)) for name in stack.features)
     manifest = Manifest(kind=kind, bands=bands, stack=stack)
     if is_look_only:
@@ -109,7 +124,7 @@ def _quick_look(manifest: Manifest, access: Access) -> Path:
     for tile, part in zip(tiles, parts, strict=True):
         pixels[:, *tile.within(whole)] = np.where(region.inside(tile), part, np.nan)
     name = re.sub(r"\W+", "-", stack.region.name.lower()) if stack.region else "region"
-    path = Path(f"{name}-composite.png")
+    path = pictures_folder() / f"{name}-composite.png"
     draw_pixels(manifest, dict(zip(names, pixels, strict=True)), path)
     return path
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gee_agb.display import displayed
 from gee_agb.errors import ModelError, SettingError, listing
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
 from gee_agb.models.model import Model, as_model
@@ -21,11 +22,15 @@ from gee_agb.totals.settings import TotalsSettings
 GROUPS = (ReportSettings, *summing.GROUPS)
 
 
+@displayed("Report")
 @dataclass(frozen=True)
 class Report:
     path: Path
     files: list[Path]  # its figures and tables
     totals: Totals | None
+
+    def __str__(self) -> str:
+        return f"Open {self.path} in a browser." + (f"\n\n{self.totals}" if self.totals else "")
 
 
 def make_report(

@@ -23,7 +23,15 @@ from gee_agb.features.forest_type import fit_classes
 from gee_agb.features.names import land_bands
 from gee_agb.features.settings import FeatureSettings, SampleSettings, SourceSettings
 from gee_agb.features.stack import Footprint, PlotFacts, Stack
-from gee_agb.files import PathLike, check_writable, home, refuse_overwrite, stack_path, work_folder
+from gee_agb.files import (
+    PathLike,
+    check_writable,
+    copies_folder,
+    home,
+    refuse_overwrite,
+    stack_path,
+    work_folder,
+)
 from gee_agb.geo.datums import unlinked_datum
 from gee_agb.geo.grid import WGS84, transform_bounds
 from gee_agb.geo.regions import reproject
@@ -40,6 +48,7 @@ from gee_agb.sampling.years import values_by_year
 from gee_agb.settings import check_keys, read
 from gee_agb.sources.base import Source
 from gee_agb.sources.default import frozen_for_plots, say_taken, unasked
+from gee_agb.sources.given import reused
 from gee_agb.sources.request import Request, make_request
 from gee_agb.sources.resolve import feature_names, narrowed, source_for
 from gee_agb.sources.years import YearlySource
@@ -57,7 +66,9 @@ log = logging.getLogger(__name__)
 GROUPS = (PlotSettings, SourceSettings, FeatureSettings, SampleSettings, RunSettings)
 
 
-def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> SampleTable:
+def sample(
+    plots: Table, *, out: PathLike | None = None, stack: Stack | None = None, **settings: Any
+) -> SampleTable:
     """Read features at the plots. Every plot keeps its row; `status` says why any has no values.
 
     `plots` is a file, a (Geo)DataFrame, a table on Earth Engine or what `clean_plots` gave. The
@@ -66,7 +77,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     features = read(FeatureSettings, settings)
-    features = replace(features, features=features.features or (DEFAULT,))
+    features = replace(features, features=features.features or (() if stack else (DEFAULT,)))
     request = make_request(read(SourceSettings, settings), features)
     how, access = read(SampleSettings, settings), open_access(read(RunSettings, settings))
     if how.plot_radius and how.plot_side:
@@ -78,16 +89,20 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     if bucket := access.settings.bucket:
         Location.parse(bucket)
     reading = read(PlotSettings, settings)
-    source, whole, field = _offer(access, request, plots, reading, how.match_years)
-    names = feature_names(whole, request)
+    source, whole, field = _offer(access, request, plots, reading, how.match_years, stack)
+    names = list(whole.features) if stack else feature_names(whole, request)
+    if stack and not (how.plot_radius or how.plot_side):
+        how = replace(how, plot_radius=stack.footprint.radius_m, plot_side=stack.footprint.side_m)
     type_column = _type_column(field, how.type_column)
     type_bands = land_bands(Catalogue(whole)) if type_column else []
-    optional = unasked(names, features.features, whole) - set(type_bands)
+    optional = set() if stack else unasked(names, features.features, whole) - set(type_bands)
     needed = [name for name in (*names, *type_bands) if not (type_bands and name == "forest_type")]
     stack = frozen_for_plots(
         list(dict.fromkeys(needed)),
         optional,
-        lambda kept: source.freeze(narrowed(whole, kept), request),
+        lambda kept: (
+            source.freeze(narrowed(whole, kept), request) if source else narrowed(whole, kept)
+        ),
     )
     names = [name for name in names if name in (*stack.features, "forest_type")]
     field = _in_region(field, stack)
@@ -95,8 +110,10 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
     has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
     footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
     stack = stack.changed(footprint=footprint)
-    folder = work_folder(out) if out else home() / "sampling" / stack.digest()[:16]
-    years = field.frame[YEAR].to_numpy(float) if how.match_years else None
+    # Requests to Earth Engine cost quota, so their answers are kept until all have come.
+    kept_in = home() if stack.is_on_server else copies_folder()
+    folder = work_folder(out) if out else kept_in / "sampling" / stack.digest()[:16]
+    years = field.frame[YEAR].to_numpy(float) if stack.matched else None
 
     def values_of(stack: Stack) -> PlotValues:
         if years is not None:
@@ -116,7 +133,7 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
             else np.where(wanted, field.polygons, np.array(None)),
             min_valid=how.min_valid,
             optional=set(filter(may_have_gaps, optional)),
-            work_folder=folder.with_suffix(f".{stack.year}.parts") if how.match_years else folder,
+            work_folder=folder.with_suffix(f".{stack.year}.parts") if years is not None else folder,
         )
 
     cost = _cost(stack, field)
@@ -150,11 +167,26 @@ def sample(plots: Table, *, out: PathLike | None = None, **settings: Any) -> Sam
 
 
 def _offer(
-    access: Access, request: Request, plots: Table, reading: PlotSettings, match_years: bool
-) -> tuple[Source | YearlySource, Stack, Plots]:
-    """The source, all that it has, and the plots, whose axes it helps to put in order."""
-    source = source_for(request.settings, access)
+    access: Access,
+    request: Request,
+    plots: Table,
+    reading: PlotSettings,
+    match_years: bool,
+    given: Stack | None,
+) -> tuple[Source | YearlySource | None, Stack, Plots]:
+    """The source, all that it has, and the plots, whose axes it helps to put in order.
+
+    A Stack that is `given` is frozen already, so it needs no source.
+    """
     table = read_table(plots, reading, text=id_names(reading))
+    if given:
+        if match_years and not given.matched:
+            raise SettingError("This Stack is of one date. Leave it out, or --match-years.")
+        if given.matched:
+            _years(survey_years(table, reading)[0])
+        _check_datum(given, reading)
+        return None, reused(given, request, access), _field_plots(table, reading, _box(given))
+    source = source_for(request.settings, access)
     years = _years(survey_years(table, reading)[0]) if match_years else None
     asked = YearlySource(source, years) if years else source
     whole = asked.offer(request)

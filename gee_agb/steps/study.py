@@ -15,6 +15,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from gee_agb import __version__
+from gee_agb.display import displayed
 from gee_agb.engines.earthengine.asset_ids import is_asset_id, is_image_mask
 from gee_agb.engines.settings import RasterSettings, RunSettings, WorkSettings
 from gee_agb.errors import OutputError, SettingError, listing, suggest
@@ -55,6 +56,7 @@ CHANGE = ("change.tif", "change.csv")
 COMPARISON = ("comparison.csv", *map(str, comparison_tables("comparison.csv").values()))
 
 
+@displayed("Study")
 @dataclass(frozen=True)
 class StudyResult:
     folder: Path
@@ -62,6 +64,9 @@ class StudyResult:
     skipped: list[str]
     totals: dict[str, Any]  # as `gee-agb totals --json` gives them, or with two years `change`
     summary: str
+
+    def __str__(self) -> str:
+        return f"{self.summary}\n\nThe results are in {self.folder}."
 
     @property
     def report(self) -> Path:

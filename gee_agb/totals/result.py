@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
+from gee_agb.display import displayed
 from gee_agb.errors import SettingError
 from gee_agb.geo.grid import Grid
 from gee_agb.mapping.manifest import Manifest
@@ -187,6 +188,7 @@ class Official:
     mean_part: float | None = None
 
 
+@displayed("Totals")
 @dataclass(frozen=True, kw_only=True)
 class Totals(Figures):
     unit: str | None
@@ -262,6 +264,3 @@ class Totals(Figures):
         from gee_agb.totals.summary import summarise
 
         return summarise(self)
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gee_agb.display import displayed
 from gee_agb.errors import PlotError, listing
 from gee_agb.features.stack import Footprint
 from gee_agb.geo.grid import Indices
@@ -68,6 +69,7 @@ class PairedTest:
     p: float | None
 
 
+@displayed("Maps at the plots")
 @dataclass(frozen=True, kw_only=True)
 class MapValidation:
     maps: tuple[MapScore, ...]
@@ -124,9 +126,6 @@ class MapValidation:
             parts.append(table(f"{one.name}, by the plot's", one.by_plot_value))
         parts.append("\n".join(_on_pair(pair, level, self.confidence) for pair in self.pairs))
         return "\n\n".join(filter(None, [*parts, "\n".join(f"Note: {n}" for n in self.notes)]))
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
 
 
 def _span(lower: float | None, upper: float | None) -> str:

@@ -22,6 +22,7 @@ from forests import fitted_forest, simulated_pixels, simulated_plots
 from harness import COG, Row, agree, peer_module, simulated_fields, timed
 
 import gee_agb
+from gee_agb.api.results import as_made
 from gee_agb.kernels.trees import from_sklearn
 from gee_agb.models.predictors import TreeSum
 
@@ -85,7 +86,7 @@ def _map(folder: Path) -> Row:
     # The very trees that the script uses, so that the two maps can be compared.
     pooled = model.fitted.pooled.model_copy(update={"predictor": TreeSum.of(from_sklearn(forest))})
     fitted = model.fitted.model_copy(update={"pooled": pooled})
-    model.model_copy(update={"fitted": fitted}).save(folder / "m.agb")
+    as_made(model).model_copy(update={"fitted": fitted}).save(folder / "m.agb")
 
     def predict() -> np.ndarray:
         """In pieces that stay in the processor's cache, which is faster than `n_jobs`."""

@@ -9,6 +9,7 @@ import shapely
 from sklearn.ensemble import RandomForestRegressor
 
 import gee_agb
+from gee_agb.api.results import as_made
 from gee_agb.errors import ServiceError
 from gee_agb.kernels.trees import from_sklearn
 from gee_agb.models.predictors import TreeSum
@@ -94,7 +95,8 @@ def test_leaf_limited_trees_whose_nodes_are_stored_out_of_order(table):
         columns, model.plots["y"]
     )
     part = part.model_copy(update={"predictor": TreeSum.of(from_sklearn(limited))})
-    model = model.model_copy(update={"fitted": model.fitted.model_copy(update={"pooled": part})})
+    fitted = model.fitted.model_copy(update={"pooled": part})
+    model = as_made(model).model_copy(update={"fitted": fitted})
     np.testing.assert_allclose(model.predict_pixels(model.values), limited.predict(columns), 1e-6)
     by_both_routes(model)
 

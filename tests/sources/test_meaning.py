@@ -319,7 +319,7 @@ def test_one_landscape_stored_in_any_way_gives_one_answer_or_stops(
     try:
         table = gee_agb.sample(PLOTS, features="red,nir,evi", **source).frame
     except AgbError as error:
-        assert told_by == "nothing" and (scale, offset) != (1, 0) and "--reflectance" in str(error)
+        assert told_by == "nothing" and (scale, offset) != (1, 0) and "reflectance_" in str(error)
         return
     is_right(table, **{n: np.where(HOLE, np.nan, v) for n, v in {"nir": NIR, "evi": EVI}.items()})
     made = gee_agb.make_map(model, out=folder / "map.tif", picture=False, **source)

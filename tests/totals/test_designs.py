@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gee_agb import make_totals, sample, train
+from gee_agb.api.results import as_made
 from gee_agb.errors import AgbError, PlotError, SettingError
 from gee_agb.models.design import tracts
 from gee_agb.models.model import load_model
@@ -89,13 +90,13 @@ def test_clusters_that_train_was_not_told_of_get_folds_of_their_own(study, tmp_p
 def test_a_model_keeps_no_text_of_other_columns(study):
     model = study.train(tract_plots(study), model="linear")
     assert "tract" in model.design.labels
-    assert b"Farm" not in model.model_dump_json(context=[]).encode()
+    assert b"Farm" not in as_made(model).model_dump_json(context=[]).encode()
 
 
 def test_blocks_stored_by_the_first_release_are_not_taken_for_clusters(study, tmp_path):
     model = study.train(study.plots_in(study.types > 0, 100), validation="spatial")
     new = make_totals(study.map_of(model, tmp_path / "new.tif"), model=model, design="random")
-    model = model.model_copy(update={"design": None})
+    model = as_made(model).model_copy(update={"design": None})
     old = make_totals(study.map_of(model, tmp_path / "old.tif"), model=model, design="random")
     assert old.inference.clusters == old.plots
     assert (old.total, old.lower) == pytest.approx((new.total, new.lower), rel=0.005)

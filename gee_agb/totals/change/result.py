@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gee_agb.display import displayed
 from gee_agb.totals.result import Figures, Totals
 
 YEARLY_COLUMNS = ("mean", "total", "lower", "upper", "carbon_mg", "co2e_mg")
@@ -35,6 +36,7 @@ class PlotCounts:
     only_after: int
 
 
+@displayed("Change")
 @dataclass(frozen=True, kw_only=True)
 class Change(Totals):
     years: tuple[float, float] | None  # of the plots if they correct it, or else of the maps

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 
+from gee_agb.display import displayed
 from gee_agb.errors import SettingError
 from gee_agb.geo.grid import Grid, Window, pixel_areas_ha
 from gee_agb.mapping.manifest import Status
@@ -46,6 +47,7 @@ class Size:
     without_map: int | None
 
 
+@displayed("Survey plan")
 @dataclass(frozen=True, kw_only=True)
 class SurveyPlan:
     count: int
@@ -100,9 +102,6 @@ class SurveyPlan:
         return "\n\n".join(
             filter(None, ["\n".join(lines), "\n".join(aligned(rows, (0, 1))), notes])
         )
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
 
 
 def survey_size(pilot: size.Pilot | None, forest_share: float, settings: PlanSettings) -> Size:

@@ -1,0 +1,2457 @@
+# Written by scripts/api_stub.py from the declarations of the settings. Do not edit it.
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+from geopandas import GeoDataFrame, GeoSeries
+from pandas import DataFrame
+from pyproj import CRS
+from rasterio.io import DatasetReaderBase
+from shapely import Geometry
+from xarray import DataArray, Dataset
+
+from gee_agb.files import PathLike
+from gee_agb.api.model import Model as Model
+from gee_agb.engines.earthengine.account import Account as Account
+from gee_agb.errors import AgbError as AgbError
+from gee_agb.errors import ArgumentError as ArgumentError
+from gee_agb.errors import ModelError as ModelError
+from gee_agb.errors import NoImagery as NoImagery
+from gee_agb.errors import OutputError as OutputError
+from gee_agb.errors import PlotError as PlotError
+from gee_agb.errors import ServiceError as ServiceError
+from gee_agb.errors import SettingError as SettingError
+from gee_agb.errors import SourceError as SourceError
+from gee_agb.features.stack import Stack as Stack
+from gee_agb.mapping.export import ExportStatus as ExportStatus
+from gee_agb.mapping.result import RasterResult as RasterResult
+from gee_agb.sampling.table import SampleTable as SampleTable
+from gee_agb.steps.demo import DemoResult as DemoResult
+from gee_agb.steps.doctor import Finding as Finding
+from gee_agb.steps.plots import CleanPlots as CleanPlots
+from gee_agb.steps.report import Report as Report
+from gee_agb.steps.study import StudyResult as StudyResult
+from gee_agb.totals.change.result import Change as Change
+from gee_agb.totals.planning.plan import SurveyPlan as SurveyPlan
+from gee_agb.totals.result import Totals as Totals
+from gee_agb.totals.validation import MapValidation as MapValidation
+
+__version__: str
+
+Raster: TypeAlias = DataArray | Dataset | DatasetReaderBase
+Shapes: TypeAlias = GeoDataFrame | GeoSeries | Geometry | Mapping[str, Any] | EarthEngineObject
+
+class EarthEngineObject(Protocol):
+    def getInfo(self) -> Any: ...
+
+class Regressor(Protocol):
+    def fit(self, X: Any, y: Any, /) -> Any: ...
+    def predict(self, X: Any, /) -> Any: ...
+
+class Splitter(Protocol):
+    def split(self, X: Any, y: Any, groups: Any, /) -> Any: ...
+
+def auth(
+    project: str | None = None,
+    *,
+    key: PathLike | None = None,
+) -> Account:
+    """Sign in as yourself, or with a service account's key, and remember the project.
+    """
+
+def clean_plots(
+    source: PathLike | DataFrame | CleanPlots | EarthEngineObject,
+    *,
+    out: PathLike | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    region: PathLike | Shapes | None = None,
+    forest_type: str | None = None,
+    coordinates: bool | None = True,
+    trees_out: PathLike | None = None,
+    tree_list: bool | None = None,
+    equation: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    equations: PathLike | None = None,
+    see: float | None = None,
+    dbh: str | None = None,
+    girth: str | None = None,
+    forks: str | Sequence[str | float] | None = None,
+    dbh_unit: Literal['cm', 'mm', 'm', 'in'] | None = None,
+    height: str | None = None,
+    height_unit: Literal['m', 'dm', 'cm', 'ft'] | None = None,
+    species: str | None = None,
+    wood_density: PathLike | float | DataFrame | None = None,
+    age: str | None = None,
+    dbh_error: str | None = None,
+    height_error: str | None = None,
+    wood_density_error: str | None = None,
+    stems: str | None = None,
+    expansion: str | float | None = None,
+    nested: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    basal_area_factor: float | None = None,
+    exclude: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    min_dbh: float | None = 0.0,
+    max_dbh: float | None = 500.0,
+    max_basal_area: float | None = 150.0,
+    max_stems: float | None = 50000.0,
+    min_stems: float | None = 5.0,
+    subplot: str | None = None,
+    subplots: int | None = None,
+    plot_table: PathLike | DataFrame | None = None,
+    plot_key: str | None = None,
+    plot_sheet: str | None = None,
+    clip_square: float | None = None,
+    tree_x: str | None = None,
+    tree_y: str | None = None,
+    tree_polar: str | Sequence[str] | None = None,
+    plot_centre: float | Sequence[float] | str | None = None,
+    surveyed_radius: float | None = None,
+    gedi: PathLike | DataFrame | None = None,
+    gedi_start: str | None = '2019-04-18',
+    gedi_end: str | None = '2023-03-16',
+    gedi_limit: int | None = 5000,
+    gedi_seed: int | None = 0,
+    gedi_project: str | None = None,
+    gedi_sensitivity: float | None = 0.95,
+    gedi_error: float | None = 0.5,
+    gedi_slope: float | None = 30.0,
+    glas: PathLike | DataFrame | None = None,
+    dem: PathLike | Raster | None = None,
+    canopy_height: str | None = None,
+    glas_diameter: float | None = 55.0,
+    glas_pulse: float | None = 6.0,
+    glas_dem_gap: float | None = 50.0,
+    slope_classes: float | Sequence[float] | str | None = (5, 15, 25, 35),
+    elevation_bands: float | Sequence[float] | str | None = None,
+) -> CleanPlots:
+    """Check and clean a plot file, or sum a tree list to plots, and add any lidar footprints.
+
+    `source` is a path or a (Geo)DataFrame, and `settings` are the flags of `gee-agb plots`.
+
+    Args:
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        region: Leave out plots outside a built-in region, a vector file or W,S,E,N.
+        forest_type: The column to summarise by.
+        coordinates: Whether plots must have coordinates.
+        trees_out: Also write each tree's value and status here.
+        tree_list: Whether the rows are trees. By default, if plots repeat and there is a diameter.
+        equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A; SPECIES=... gives one species a formula or another's equation. May be a list. Write [SPECIES=]WHICH, or give a dict.
+        equations: A table of your own equations: species, formula, unit, see.
+        see: Standard error of a formula fitted on logarithms, for Sprugel's correction.
+        dbh: The column of diameters at breast height, or two to average.
+        girth: Or the column of girths there.
+        forks: The columns of a tree's further stems, measured likewise; or none.
+        dbh_unit: Their unit, if not cm. Choices: cm, mm, m, in.
+        height: The column of tree heights.
+        height_unit: Its unit, if not m. Choices: m, dm, cm, ft.
+        species: The column of species, or GENUS,SPECIES.
+        wood_density: In g/cm3: a column, a number, or a file with the density of each species.
+        age: A column or a number: bamboo age in du.
+        dbh_error: A column or a number: the standard error of a diameter, in cm.
+        height_error: Likewise of a height, in m.
+        wood_density_error: Likewise, in g/cm3.
+        stems: The column of how many trees a row is, or none.
+        expansion: The column of trees a hectare (or acre) that a row stands for, or none.
+        nested: Nested plots: each part's least diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
+        basal_area_factor: Angle-count plots: the m2/ha that each tree stands for.
+        exclude: Trees to leave out, beside those marked dead. Write COL=VALUE, or give a dict.
+        min_dbh: Leave out trees thinner than this many cm.
+        max_dbh: Diameters above this many cm are implausible.
+        max_basal_area: A typical plot with more m2/ha than this stops the run.
+        max_stems: Likewise, for stems a hectare.
+        min_stems: Likewise with fewer, on plots of over 2 ha.
+        subplot: The column of subplots. plot_area= is then a subplot's.
+        subplots: Subplots in every plot, where the list omits treeless ones.
+        plot_table: A file with a row a plot: its place, area and type, treeless too.
+        plot_key: That table's column of plot ids, if the values do not show it.
+        plot_sheet: The sheet that holds that table.
+        clip_square: Count only trees in a north-up square of this side in m; Hunan's is 25.
+        tree_x: The column of tree positions: m east of the centre, or as x=.
+        tree_y: Likewise, north.
+        tree_polar: Or the columns of degrees and m from the centre.
+        plot_centre: The centre's own X,Y, where tree positions start at a corner.
+        surveyed_radius: Radius in m of the circle surveyed, if it misses the square's corners.
+        gedi: Add GEDI L4A footprints: from a table, an HDF5 granule, a folder of them, or earthengine.
+        gedi_start: First day of those from Earth Engine.
+        gedi_end: Their last day.
+        gedi_limit: The most footprints to draw from granules or Earth Engine.
+        gedi_seed: Seed of their random draw.
+        gedi_project: The Cloud project to use for them.
+        gedi_sensitivity: Least beam sensitivity.
+        gedi_error: Largest agbd_se / agbd.
+        gedi_slope: Steepest ground in degrees, with a DEM.
+        glas: Add GLAS footprints, calibrated on the plots that lie in them.
+        dem: Elevations in m, for footprints' slopes and geolocation.
+        canopy_height: The plots' column of measured canopy height in m, for glas=.
+        glas_diameter: Footprint diameter in m.
+        glas_pulse: Pulse width at half maximum in ns.
+        glas_dem_gap: Largest departure from the DEM in m.
+        slope_classes: Slopes in degrees at which GLAS's coefficients change.
+        elevation_bands: Elevations at which the height-to-biomass curve changes. Default: every 1000 m.
+    """
+
+def compare(
+    table: PathLike | DataFrame | SampleTable | CleanPlots,
+    *,
+    out: PathLike | None = None,
+    source: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    features: str | Sequence[str] | None = None,
+    classes: str | Sequence[str] | None = None,
+    model: str | Regressor | Sequence[str | Regressor] | None = None,
+    select: str | Sequence[str] | None = None,
+    transform: Literal['none', 'log', 'boxcox'] | None = 'none',
+    smearing: bool | None = True,
+    match_distribution: bool | None = False,
+    strata: str | None = None,
+    strata_breaks: float | Sequence[float] | str | None = None,
+    min_stratum: int | None = 30,
+    server: bool | None = None,
+    validation: Literal['auto', 'kfold', 'holdout', 'spatial'] | Splitter | None = 'auto',
+    group: str | None = None,
+    survey_folds: bool | None = True,
+    folds: int | None = 5,
+    repeats: int | None = 1,
+    test_share: float | None = 0.3,
+    score_by: str | Sequence[str] | None = None,
+    score_breaks: float | Sequence[float] | str | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    rf: Mapping[str, Any] | None = None,
+    extratrees: Mapping[str, Any] | None = None,
+    lightgbm: Mapping[str, Any] | None = None,
+    xgboost: Mapping[str, Any] | None = None,
+    svr: Mapping[str, Any] | None = None,
+    knn: Mapping[str, Any] | None = None,
+    ann: Mapping[str, Any] | None = None,
+    linear: Mapping[str, Any] | None = None,
+    gwr: Mapping[str, Any] | None = None,
+    cokriging: Mapping[str, Any] | None = None,
+    blend: Mapping[str, Any] | None = None,
+    boxcox: Mapping[str, Any] | None = None,
+    selection: Mapping[str, Any] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+) -> DataFrame:
+    """Score every source and family on the same folds, pooled and by `strata`.
+
+    Each `source` is "NAME=FEATURE,FEATURE"; the other settings are those of `train`. With one
+    source or none, the methods of `select` are compared too: in turn, each alone, and none.
+    There is one row for each scenario over all plots, then one for each of its classes and bands.
+    Beside `out` go a picture of the errors, a test of every pair of scenarios, and each feature's
+    correlation with the target.
+
+    Args:
+        source: A named set of features to compare, such as radar=hh*,hv*. May be a list. Write NAME=LIST, or give a dict.
+        mask: Your raster or polygons of the forest that will be mapped, so that auto validation compares the plots with that forest and not with the whole region.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        features: Columns to predict from; * matches any text. Default: those that were sampled.
+        classes: Columns of class codes to predict from as well.
+        model: The family, or several to choose among. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
+        select: Variable selection; several run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        transform: Scale to fit the target on. Choices: none, log, boxcox.
+        smearing: Correct the bias of the back-transform.
+        match_distribution: Stretch predictions to the spread of the plots, at some cost in RMSE.
+        strata: Fit one model for each class, or band, of this feature.
+        strata_breaks: Limits between the bands of strata=.
+        min_stratum: A stratum with fewer plots uses the pooled model.
+        server: Blend only what runs on Earth Engine. Default: for a table sampled there.
+        validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
+        group: The column of the survey's clusters. Rows that share a value are held out together. Default: tracts that are found from the plots' spacing.
+        survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
+        folds: Folds of the validation.
+        repeats: Times to repeat the validation.
+        test_share: Share of plots in a hold-out.
+        score_by: Columns to break the scores down by, with any limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
+        score_breaks: Limits between the target's ranges in the scores.
+        seed: Seed of every random choice.
+        threads: Threads to use. Default: one a core.
+        rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
+        extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
+        knn: A dict of: "neighbours": Plots averaged. "power": Weights are 1 / distance to this power.
+        ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
+        linear: A dict of: "select": Selection for this family, if it differs. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": What picks the bandwidth. Choices: aicc, aic, bic, cv.
+        cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
+        blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
+        boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
+        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Screening keeps one of a pair above this. "max_r2": A variable is redundant if predicted this well. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        stack: The Stack of a table, model or raster that you made before.
+    """
+
+def composite(
+    *,
+    out: PathLike | None = None,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    project: str | None = None,
+    threads: int | None = None,
+    bucket: str | None = None,
+    scheduler: str | None = None,
+    store: PathLike | None = None,
+    dry_run: bool | None = False,
+    yes: bool | None = False,
+    to_asset: str | None = None,
+    drive: str | None = None,
+    trial: bool | None = False,
+    picture: bool | None = True,
+    tile_size: int | None = None,
+    block_size: int | None = 4096,
+) -> RasterResult:
+    """A cloud-masked median of each band, and `n_clear`, the number of clear observations.
+
+    With no `out` and no export, Earth Engine only draws a quick look.
+
+    Args:
+        stack: The Stack of a table, model or raster that you made before.
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
+        scheduler: Do the work on the Dask cluster with this scheduler.
+        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        dry_run: Show the plan, with no account and no connection.
+        yes: Start a costly job on Earth Engine without asking first.
+        to_asset: Export to this new Earth Engine asset: a name, or a full id.
+        drive: Export to this folder of Google Drive.
+        trial: Export one block only, and estimate the whole job's cost.
+        picture: Draw the raster as a PNG beside it.
+        tile_size: Side of a tile in pixels.
+        block_size: Side of an export block in pixels.
+    """
+
+def delete_trees(
+    *,
+    project: str | None = None,
+) -> list[str]:
+    """Delete the assets in which large models were sent to Earth Engine, and give their ids.
+
+    Args:
+        project: The Cloud project for Earth Engine, if not the remembered one.
+    """
+
+def demo(
+    out: PathLike = 'demo',
+    *,
+    seed: int = 0,
+    change: bool = False,
+) -> DemoResult:
+    """Simulate plots and cloudy scenes in a folder, and run a study of them to its report.
+
+    With `change`, the forest grows and is partly cleared, and the study is of two years.
+    """
+
+def doctor(
+    project: str | None = None,
+    *,
+    bucket: str | None = None,
+    live: bool = False,
+) -> list[Finding]:
+    """Check what a job needs, stopping at a failure that makes the rest pointless.
+
+    `live` adds known-answer checks of the service, and tiny exports to an asset, to Drive and to
+    any `bucket`.
+    """
+
+def ee_image(
+    model: Model | PathLike | None = None,
+    *,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    features: str | Sequence[str] | None = None,
+    formula: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    indices: Literal['composite', 'scene'] | None = None,
+    levels: int | None = None,
+    range: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    lee_window: int | None = None,
+    lee_looks: float | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    via: Literal['auto', 'trees', 'smile', 'tiles'] | None = 'auto',
+    bands: str | Sequence[str] | None = ('prediction', 'lower', 'upper', 'status'),
+    check_source: bool | None = True,
+    project: str | None = None,
+) -> Any:
+    """The plain `ee.Image` of a model's map, of the named `features`, or else of the composite.
+
+    Args:
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
+        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        levels: Grey levels of textures (64).
+        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        lee_window: Window of PALSAR's speckle filter (3); 1 for none.
+        lee_looks: PALSAR's number of looks (4).
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
+        check_source: Compare a new source with the model's plots before mapping.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+    """
+
+def fetch(
+    export: PathLike | RasterResult | None = None,
+    *,
+    out: PathLike,
+    drive: PathLike | None = None,
+    project: str | None = None,
+    threads: int | None = None,
+) -> RasterResult:
+    """Bring an export to this machine as one raster.
+
+    It is named by its id, its gs:// folder, its asset, or its Drive folder once that is on this
+    machine; else it is the latest. `drive` is that folder, if it holds several exports.
+
+    Args:
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+    """
+
+def init(
+    folder: PathLike = '.',
+    *,
+    preset: str = 'default',
+) -> Path:
+    """Write a commented study.toml in a folder.
+    """
+
+def list_features(
+    *,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    features: str | Sequence[str] | None = None,
+    formula: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    indices: Literal['composite', 'scene'] | None = None,
+    levels: int | None = None,
+    range: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    lee_window: int | None = None,
+    lee_looks: float | None = None,
+    project: str | None = None,
+    threads: int | None = None,
+    bucket: str | None = None,
+    scheduler: str | None = None,
+    store: PathLike | None = None,
+    dry_run: bool | None = False,
+    yes: bool | None = False,
+    to_asset: str | None = None,
+    drive: str | None = None,
+    trial: bool | None = False,
+    picture: bool | None = True,
+    tile_size: int | None = None,
+    block_size: int | None = 4096,
+) -> dict[str, str]:
+    """The features that a source offers, and what each is. It needs no account.
+
+    Args:
+        stack: The Stack of a table, model or raster that you made before.
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
+        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        levels: Grey levels of textures (64).
+        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        lee_window: Window of PALSAR's speckle filter (3); 1 for none.
+        lee_looks: PALSAR's number of looks (4).
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
+        scheduler: Do the work on the Dask cluster with this scheduler.
+        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        dry_run: Show the plan, with no account and no connection.
+        yes: Start a costly job on Earth Engine without asking first.
+        to_asset: Export to this new Earth Engine asset: a name, or a full id.
+        drive: Export to this folder of Google Drive.
+        trial: Export one block only, and estimate the whole job's cost.
+        picture: Draw the raster as a PNG beside it.
+        tile_size: Side of a tile in pixels.
+        block_size: Side of an export block in pixels.
+    """
+
+def load_model(
+    path: PathLike,
+) -> Model:
+    """Open a model file. No code in it is run.
+    """
+
+def make_change(
+    before: PathLike | Sequence[PathLike | Raster] | Raster,
+    after: PathLike | Sequence[PathLike | Raster] | Raster,
+    *,
+    model: Model | PathLike | Sequence[Model | PathLike] | None = None,
+    plots: PathLike | DataFrame | SampleTable | Sequence[PathLike | DataFrame | SampleTable] | CleanPlots | EarthEngineObject | None = None,
+    out: PathLike | None = None,
+    table: PathLike | None = None,
+    report: PathLike | None = None,
+    years: int | Sequence[int] | str | None = None,
+    blank: Literal['zero', 'gap'] | None = None,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    design: Literal['purposive', 'random', 'systematic', 'stratified'] | None = 'purposive',
+    design_strata: PathLike | Raster | Shapes | None = None,
+    design_strata_column: str | None = None,
+    population: Literal['forest', 'land'] | None = 'forest',
+    group: str | None = None,
+    confidence: float | None = 95.0,
+    zones: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    zone_column: str | None = None,
+    zone_names: str | Sequence[str] | None = None,
+    min_zone_plots: int | None = 10,
+    small_areas: Literal['adjusted', 'reml', 'none'] | None = 'adjusted',
+    carbon_fraction: float | None = 0.47,
+    root_ratio: float | None = 0.0,
+    bcef: float | None = None,
+    carbon_fraction_error: float | None = None,
+    root_ratio_error: float | None = None,
+    bcef_error: float | None = None,
+    map_unit: str | None = None,
+    map_band: int | None = None,
+    map_nodata: str | float | Sequence[str | float] | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    title: str | None = None,
+    remark: str | None = None,
+    show_plots: bool | None = False,
+    project: str | None = None,
+    threads: int | None = None,
+) -> Change:
+    """The later map less the earlier, over one fixed area, whole and by zone.
+
+    `out` gets the raster of the change, with a picture beside it; `table` the figures, as .csv or
+    .gpkg; and `report` a web page. The plots of both dates are `plots`, or those of the maps'
+    `model`. Either may be a list with one item for each date. If `design` says that they are a
+    probability sample, the change is corrected by them and gets a confidence interval.
+
+    Args:
+        years: The years of the two maps. Default: those of their imagery, or of the plots. In a study, these years are mapped and compared.
+        blank: What a pixel is where only one of two maps from elsewhere has a value: land with no forest, or a gap such as a cloud. Choices: zero, gap.
+        plot_radius: Average the map over a circle of this radius.
+        plot_side: Average the map over a square of this side.
+        design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
+        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
+        design_strata_column: The column that names those strata.
+        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
+        confidence: The level of the intervals.
+        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
+        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
+        carbon_fraction: Carbon in a unit of dry biomass.
+        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
+        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
+        root_ratio_error: That of the root ratio.
+        bcef_error: That of bcef=.
+        map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
+        map_band: The band to sum, in a map from elsewhere that has several.
+        map_nodata: The values that mark no data in a map from elsewhere, or none.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        title: The report's title.
+        remark: A line under the title, such as the authors or the data's credit.
+        show_plots: Put the plots' locations and ids in the report. They are often confidential.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+    """
+
+def make_features(
+    *,
+    out: PathLike | None = None,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    features: str | Sequence[str] | None = None,
+    formula: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    indices: Literal['composite', 'scene'] | None = None,
+    levels: int | None = None,
+    range: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    lee_window: int | None = None,
+    lee_looks: float | None = None,
+    project: str | None = None,
+    threads: int | None = None,
+    bucket: str | None = None,
+    scheduler: str | None = None,
+    store: PathLike | None = None,
+    dry_run: bool | None = False,
+    yes: bool | None = False,
+    to_asset: str | None = None,
+    drive: str | None = None,
+    trial: bool | None = False,
+    picture: bool | None = True,
+    tile_size: int | None = None,
+    block_size: int | None = 4096,
+) -> RasterResult:
+    """A raster with one band for each of the named features.
+
+    Args:
+        stack: The Stack of a table, model or raster that you made before.
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
+        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        levels: Grey levels of textures (64).
+        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        lee_window: Window of PALSAR's speckle filter (3); 1 for none.
+        lee_looks: PALSAR's number of looks (4).
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
+        scheduler: Do the work on the Dask cluster with this scheduler.
+        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        dry_run: Show the plan, with no account and no connection.
+        yes: Start a costly job on Earth Engine without asking first.
+        to_asset: Export to this new Earth Engine asset: a name, or a full id.
+        drive: Export to this folder of Google Drive.
+        trial: Export one block only, and estimate the whole job's cost.
+        picture: Draw the raster as a PNG beside it.
+        tile_size: Side of a tile in pixels.
+        block_size: Side of an export block in pixels.
+    """
+
+def make_map(
+    model: Model | PathLike,
+    *,
+    out: PathLike | None = None,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    via: Literal['auto', 'trees', 'smile', 'tiles'] | None = 'auto',
+    bands: str | Sequence[str] | None = ('prediction', 'lower', 'upper', 'status'),
+    check_source: bool | None = True,
+    project: str | None = None,
+    threads: int | None = None,
+    bucket: str | None = None,
+    scheduler: str | None = None,
+    store: PathLike | None = None,
+    dry_run: bool | None = False,
+    yes: bool | None = False,
+    to_asset: str | None = None,
+    drive: str | None = None,
+    trial: bool | None = False,
+    picture: bool | None = True,
+    tile_size: int | None = None,
+    block_size: int | None = 4096,
+) -> RasterResult:
+    """Predict every forest pixel, to a file, by an export, or both.
+
+    With no source in the settings, the map is of the source that the model's table came from,
+    or else of `stack`.
+
+    Args:
+        stack: The Stack of a table, model or raster that you made before.
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
+        check_source: Compare a new source with the model's plots before mapping.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
+        scheduler: Do the work on the Dask cluster with this scheduler.
+        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        dry_run: Show the plan, with no account and no connection.
+        yes: Start a costly job on Earth Engine without asking first.
+        to_asset: Export to this new Earth Engine asset: a name, or a full id.
+        drive: Export to this folder of Google Drive.
+        trial: Export one block only, and estimate the whole job's cost.
+        picture: Draw the raster as a PNG beside it.
+        tile_size: Side of a tile in pixels.
+        block_size: Side of an export block in pixels.
+    """
+
+def make_report(
+    map: PathLike | Raster | None = None,
+    *,
+    model: Model | PathLike | None = None,
+    plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject | None = None,
+    out: PathLike = 'report.html',
+    totals: Totals | None = None,
+    title: str | None = None,
+    remark: str | None = None,
+    show_plots: bool | None = False,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    design: Literal['purposive', 'random', 'systematic', 'stratified'] | None = 'purposive',
+    design_strata: PathLike | Raster | Shapes | None = None,
+    design_strata_column: str | None = None,
+    population: Literal['forest', 'land'] | None = 'forest',
+    group: str | None = None,
+    confidence: float | None = 95.0,
+    carbon_fraction: float | None = 0.47,
+    root_ratio: float | None = 0.0,
+    bcef: float | None = None,
+    carbon_fraction_error: float | None = None,
+    root_ratio_error: float | None = None,
+    bcef_error: float | None = None,
+    zones: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    zone_column: str | None = None,
+    zone_names: str | Sequence[str] | None = None,
+    min_zone_plots: int | None = 10,
+    small_areas: Literal['adjusted', 'reml', 'none'] | None = 'adjusted',
+    map_unit: str | None = None,
+    map_band: int | None = None,
+    map_nodata: str | float | Sequence[str | float] | None = None,
+    bootstrap: int | None = None,
+    official_total: float | None = None,
+    official_area_ha: float | None = None,
+    second_mask: PathLike | Raster | Shapes | None = None,
+    second_mask_values: int | Sequence[int] | str | None = None,
+    area_points: PathLike | None = None,
+    area_column: str | None = 'forest',
+    area_crs: str | float | CRS | None = None,
+    map_year: int | None = None,
+    growth: float | None = None,
+    growth_error: float | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    project: str | None = None,
+    threads: int | None = None,
+) -> Report:
+    """Write one HTML page on a map, a model or both, and beside it its figures and tables.
+
+    The map is summed with the settings of `totals`, unless its `totals` are given.
+
+    Args:
+        title: The report's title.
+        remark: A line under the title, such as the authors or the data's credit.
+        show_plots: Put the plots' locations and ids in the report. They are often confidential.
+        plot_radius: Average the map over a circle of this radius.
+        plot_side: Average the map over a square of this side.
+        design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
+        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
+        design_strata_column: The column that names those strata.
+        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
+        confidence: The level of the intervals.
+        carbon_fraction: Carbon in a unit of dry biomass.
+        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
+        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
+        root_ratio_error: That of the root ratio.
+        bcef_error: That of bcef=.
+        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
+        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
+        map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
+        map_band: The band to sum, in a map from elsewhere that has several.
+        map_nodata: The values that mark no data in a map from elsewhere, or none.
+        bootstrap: Refits that show how stable the model of purposive plots is; 0 for none. Default: 200, or 50 for a model of over 2,000 rows.
+        official_total: A published total to compare with, in Mg or m3.
+        official_area_ha: The forest area that it is for.
+        second_mask: Estimate the total under this forest mask too; as for mask=.
+        second_mask_values: The classes of that mask that are forest.
+        area_points: Random reference points that say where the forest truly is. They correct its area, and give that area's error.
+        area_column: Their column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
+        area_crs: Their coordinate system, if the file does not say.
+        map_year: The year that the map shows. Default: that of its imagery.
+        growth: The stock's net change in a year, to bring the plots to the map's year.
+        growth_error: The standard error of that rate, in points.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+    """
+
+def make_totals(
+    map: PathLike | Sequence[PathLike | Raster] | Raster,
+    *,
+    model: Model | PathLike | None = None,
+    plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject | None = None,
+    out: PathLike | None = None,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    design: Literal['purposive', 'random', 'systematic', 'stratified'] | None = 'purposive',
+    design_strata: PathLike | Raster | Shapes | None = None,
+    design_strata_column: str | None = None,
+    population: Literal['forest', 'land'] | None = 'forest',
+    group: str | None = None,
+    confidence: float | None = 95.0,
+    carbon_fraction: float | None = 0.47,
+    root_ratio: float | None = 0.0,
+    bcef: float | None = None,
+    carbon_fraction_error: float | None = None,
+    root_ratio_error: float | None = None,
+    bcef_error: float | None = None,
+    zones: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    zone_column: str | None = None,
+    zone_names: str | Sequence[str] | None = None,
+    min_zone_plots: int | None = 10,
+    small_areas: Literal['adjusted', 'reml', 'none'] | None = 'adjusted',
+    map_unit: str | None = None,
+    map_band: int | None = None,
+    map_nodata: str | float | Sequence[str | float] | None = None,
+    bootstrap: int | None = None,
+    official_total: float | None = None,
+    official_area_ha: float | None = None,
+    second_mask: PathLike | Raster | Shapes | None = None,
+    second_mask_values: int | Sequence[int] | str | None = None,
+    area_points: PathLike | None = None,
+    area_column: str | None = 'forest',
+    area_crs: str | float | CRS | None = None,
+    map_year: int | None = None,
+    growth: float | None = None,
+    growth_error: float | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    project: str | None = None,
+    threads: int | None = None,
+) -> Totals:
+    """Sum a map over true ground areas, for its region and any zones.
+
+    `out` gets the figures: a .csv file, or a .gpkg file of the zones' polygons with theirs.
+    The total is set beside the plots of the map's `model`, or beside `plots` that did not train
+    the map. If `design` says that they are a probability sample, it is corrected by them and gets
+    a confidence interval.
+
+    Args:
+        plot_radius: Average the map over a circle of this radius.
+        plot_side: Average the map over a square of this side.
+        design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
+        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
+        design_strata_column: The column that names those strata.
+        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
+        confidence: The level of the intervals.
+        carbon_fraction: Carbon in a unit of dry biomass.
+        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
+        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
+        root_ratio_error: That of the root ratio.
+        bcef_error: That of bcef=.
+        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
+        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
+        map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
+        map_band: The band to sum, in a map from elsewhere that has several.
+        map_nodata: The values that mark no data in a map from elsewhere, or none.
+        bootstrap: Refits that show how stable the model of purposive plots is; 0 for none. Default: 200, or 50 for a model of over 2,000 rows.
+        official_total: A published total to compare with, in Mg or m3.
+        official_area_ha: The forest area that it is for.
+        second_mask: Estimate the total under this forest mask too; as for mask=.
+        second_mask_values: The classes of that mask that are forest.
+        area_points: Random reference points that say where the forest truly is. They correct its area, and give that area's error.
+        area_column: Their column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
+        area_crs: Their coordinate system, if the file does not say.
+        map_year: The year that the map shows. Default: that of its imagery.
+        growth: The stock's net change in a year, to bring the plots to the map's year.
+        growth_error: The standard error of that rate, in points.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+    """
+
+def plan_survey(
+    map: PathLike | Sequence[PathLike | Raster] | Raster,
+    *,
+    model: Model | PathLike | None = None,
+    plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject | None = None,
+    out: PathLike | None = None,
+    precision: float | None = None,
+    count: int | None = None,
+    confidence: float | None = 95.0,
+    assurance: float | None = 80.0,
+    rmse: float | None = None,
+    population: Literal['forest', 'land'] | None = 'forest',
+    map_strata: int | None = 4,
+    breaks: float | Sequence[float] | str | None = None,
+    allocation: Literal['proportional', 'optimal'] | None = 'proportional',
+    reserves: float | None = 20.0,
+    seed: int | None = 0,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    map_unit: str | None = None,
+    map_band: int | None = None,
+    map_nodata: str | float | Sequence[str | float] | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    project: str | None = None,
+    threads: int | None = None,
+) -> SurveyPlan:
+    """Say how many plots a `precision` needs, or take their `count`, and draw them from a map.
+
+    The map's error comes from earlier `plots`, from its `model`, from `rmse`, or else from the
+    manifest of one of our maps. `out` is a .csv, .gpkg or .gpx file. The reserves and a picture go
+    beside it.
+
+    Args:
+        precision: The wanted half-width of the total's interval.
+        count: Or the number of plots to draw.
+        confidence: The level of that interval.
+        assurance: The chance that the survey reaches that precision.
+        rmse: The map's error at a plot, if there is no plots= or model= to show it.
+        population: Draw plots in the mask's forest, or in all land, to count what the mask misses. Choices: forest, land.
+        map_strata: Strata of equal area, by the map's value.
+        breaks: Or the map's values at which the strata part.
+        allocation: Share the plots among the strata by their areas, or also by the map's error in each. Choices: proportional, optimal.
+        reserves: Spare plots for each stratum, as a share of its plots.
+        seed: The same seed draws the same plots.
+        plot_radius: Average the map over a circle of this radius.
+        plot_side: Average the map over a square of this side.
+        map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
+        map_band: The band to sum, in a map from elsewhere that has several.
+        map_nodata: The values that mark no data in a map from elsewhere, or none.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+    """
+
+def predict(
+    model: Model | PathLike,
+    table: PathLike | DataFrame | SampleTable | CleanPlots,
+    *,
+    out: PathLike | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+) -> DataFrame:
+    """The table's rows, with `prediction` and its 90% interval, `lower` to `upper`.
+
+    Those are empty for a row that lacks a feature, and `prediction_status` says which.
+
+    Args:
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        stack: The Stack of a table, model or raster that you made before.
+    """
+
+def preview(
+    model: Model | PathLike | None = None,
+    *,
+    plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    features: str | Sequence[str] | None = None,
+    formula: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    indices: Literal['composite', 'scene'] | None = None,
+    levels: int | None = None,
+    range: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    lee_window: int | None = None,
+    lee_looks: float | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    via: Literal['auto', 'trees', 'smile', 'tiles'] | None = 'auto',
+    bands: str | Sequence[str] | None = ('prediction', 'lower', 'upper', 'status'),
+    check_source: bool | None = True,
+    project: str | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+) -> Any:
+    """A `geemap.Map` of what `ee_image` gives, of the plots, or of both.
+
+    Args:
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
+        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        levels: Grey levels of textures (64).
+        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        lee_window: Window of PALSAR's speckle filter (3); 1 for none.
+        lee_looks: PALSAR's number of looks (4).
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
+        check_source: Compare a new source with the model's plots before mapping.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+    """
+
+def run(
+    study: PathLike,
+    *,
+    plots: PathLike | None = None,
+    out: str | None = 'results',
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    tree_list: bool | None = None,
+    equation: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    equations: PathLike | None = None,
+    see: float | None = None,
+    dbh: str | None = None,
+    girth: str | None = None,
+    forks: str | Sequence[str | float] | None = None,
+    dbh_unit: Literal['cm', 'mm', 'm', 'in'] | None = None,
+    height: str | None = None,
+    height_unit: Literal['m', 'dm', 'cm', 'ft'] | None = None,
+    species: str | None = None,
+    wood_density: PathLike | float | DataFrame | None = None,
+    age: str | None = None,
+    dbh_error: str | None = None,
+    height_error: str | None = None,
+    wood_density_error: str | None = None,
+    stems: str | None = None,
+    expansion: str | float | None = None,
+    nested: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    basal_area_factor: float | None = None,
+    exclude: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    min_dbh: float | None = 0.0,
+    max_dbh: float | None = 500.0,
+    max_basal_area: float | None = 150.0,
+    max_stems: float | None = 50000.0,
+    min_stems: float | None = 5.0,
+    subplot: str | None = None,
+    subplots: int | None = None,
+    plot_table: PathLike | DataFrame | None = None,
+    plot_key: str | None = None,
+    plot_sheet: str | None = None,
+    clip_square: float | None = None,
+    tree_x: str | None = None,
+    tree_y: str | None = None,
+    tree_polar: str | Sequence[str] | None = None,
+    plot_centre: float | Sequence[float] | str | None = None,
+    surveyed_radius: float | None = None,
+    gedi: PathLike | DataFrame | None = None,
+    gedi_start: str | None = '2019-04-18',
+    gedi_end: str | None = '2023-03-16',
+    gedi_limit: int | None = 5000,
+    gedi_seed: int | None = 0,
+    gedi_project: str | None = None,
+    gedi_sensitivity: float | None = 0.95,
+    gedi_error: float | None = 0.5,
+    gedi_slope: float | None = 30.0,
+    glas: PathLike | DataFrame | None = None,
+    dem: PathLike | Raster | None = None,
+    canopy_height: str | None = None,
+    glas_diameter: float | None = 55.0,
+    glas_pulse: float | None = 6.0,
+    glas_dem_gap: float | None = 50.0,
+    slope_classes: float | Sequence[float] | str | None = (5, 15, 25, 35),
+    elevation_bands: float | Sequence[float] | str | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    forest_type: str | None = None,
+    coordinates: bool | None = True,
+    trees_out: PathLike | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    features: str | Sequence[str] | None = None,
+    formula: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    indices: Literal['composite', 'scene'] | None = None,
+    levels: int | None = None,
+    range: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    lee_window: int | None = None,
+    lee_looks: float | None = None,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    min_valid: float | None = 0.5,
+    match_years: bool | None = False,
+    type_column: str | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    model: str | Regressor | Sequence[str | Regressor] | None = None,
+    select: str | Sequence[str] | None = None,
+    transform: Literal['none', 'log', 'boxcox'] | None = 'none',
+    smearing: bool | None = True,
+    match_distribution: bool | None = False,
+    strata: str | None = None,
+    strata_breaks: float | Sequence[float] | str | None = None,
+    min_stratum: int | None = 30,
+    server: bool | None = None,
+    validation: Literal['auto', 'kfold', 'holdout', 'spatial'] | Splitter | None = 'auto',
+    group: str | None = None,
+    survey_folds: bool | None = True,
+    folds: int | None = 5,
+    repeats: int | None = 1,
+    test_share: float | None = 0.3,
+    score_by: str | Sequence[str] | None = None,
+    score_breaks: float | Sequence[float] | str | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    rf: Mapping[str, Any] | None = None,
+    extratrees: Mapping[str, Any] | None = None,
+    lightgbm: Mapping[str, Any] | None = None,
+    xgboost: Mapping[str, Any] | None = None,
+    svr: Mapping[str, Any] | None = None,
+    knn: Mapping[str, Any] | None = None,
+    ann: Mapping[str, Any] | None = None,
+    linear: Mapping[str, Any] | None = None,
+    gwr: Mapping[str, Any] | None = None,
+    cokriging: Mapping[str, Any] | None = None,
+    blend: Mapping[str, Any] | None = None,
+    boxcox: Mapping[str, Any] | None = None,
+    selection: Mapping[str, Any] | None = None,
+    source: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    via: Literal['auto', 'trees', 'smile', 'tiles'] | None = 'auto',
+    bands: str | Sequence[str] | None = ('prediction', 'lower', 'upper', 'status'),
+    check_source: bool | None = True,
+    design: Literal['purposive', 'random', 'systematic', 'stratified'] | None = 'purposive',
+    design_strata: PathLike | Raster | Shapes | None = None,
+    design_strata_column: str | None = None,
+    population: Literal['forest', 'land'] | None = 'forest',
+    confidence: float | None = 95.0,
+    carbon_fraction: float | None = 0.47,
+    root_ratio: float | None = 0.0,
+    bcef: float | None = None,
+    carbon_fraction_error: float | None = None,
+    root_ratio_error: float | None = None,
+    bcef_error: float | None = None,
+    zones: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    zone_column: str | None = None,
+    zone_names: str | Sequence[str] | None = None,
+    min_zone_plots: int | None = 10,
+    small_areas: Literal['adjusted', 'reml', 'none'] | None = 'adjusted',
+    map_unit: str | None = None,
+    map_band: int | None = None,
+    map_nodata: str | float | Sequence[str | float] | None = None,
+    bootstrap: int | None = None,
+    official_total: float | None = None,
+    official_area_ha: float | None = None,
+    second_mask: PathLike | Raster | Shapes | None = None,
+    second_mask_values: int | Sequence[int] | str | None = None,
+    area_points: PathLike | None = None,
+    area_column: str | None = 'forest',
+    area_crs: str | float | CRS | None = None,
+    map_year: int | None = None,
+    growth: float | None = None,
+    growth_error: float | None = None,
+    years: int | Sequence[int] | str | None = None,
+    blank: Literal['zero', 'gap'] | None = None,
+    title: str | None = None,
+    remark: str | None = None,
+    show_plots: bool | None = False,
+    project: str | None = None,
+    bucket: str | None = None,
+    scheduler: str | None = None,
+    store: PathLike | None = None,
+    dry_run: bool | None = False,
+    yes: bool | None = False,
+    to_asset: str | None = None,
+    drive: str | None = None,
+    trial: bool | None = False,
+    picture: bool | None = True,
+    tile_size: int | None = None,
+    block_size: int | None = 4096,
+) -> StudyResult:
+    """Every step from plots to report, skipping those that no edit has affected.
+
+    Keywords win over the file's keys, and "" takes one away.
+
+    Args:
+        plots: The study's plots or tree list.
+        out: The folder for the study's results.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        tree_list: Whether the rows are trees. By default, if plots repeat and there is a diameter.
+        equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A; SPECIES=... gives one species a formula or another's equation. May be a list. Write [SPECIES=]WHICH, or give a dict.
+        equations: A table of your own equations: species, formula, unit, see.
+        see: Standard error of a formula fitted on logarithms, for Sprugel's correction.
+        dbh: The column of diameters at breast height, or two to average.
+        girth: Or the column of girths there.
+        forks: The columns of a tree's further stems, measured likewise; or none.
+        dbh_unit: Their unit, if not cm. Choices: cm, mm, m, in.
+        height: The column of tree heights.
+        height_unit: Its unit, if not m. Choices: m, dm, cm, ft.
+        species: The column of species, or GENUS,SPECIES.
+        wood_density: In g/cm3: a column, a number, or a file with the density of each species.
+        age: A column or a number: bamboo age in du.
+        dbh_error: A column or a number: the standard error of a diameter, in cm.
+        height_error: Likewise of a height, in m.
+        wood_density_error: Likewise, in g/cm3.
+        stems: The column of how many trees a row is, or none.
+        expansion: The column of trees a hectare (or acre) that a row stands for, or none.
+        nested: Nested plots: each part's least diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
+        basal_area_factor: Angle-count plots: the m2/ha that each tree stands for.
+        exclude: Trees to leave out, beside those marked dead. Write COL=VALUE, or give a dict.
+        min_dbh: Leave out trees thinner than this many cm.
+        max_dbh: Diameters above this many cm are implausible.
+        max_basal_area: A typical plot with more m2/ha than this stops the run.
+        max_stems: Likewise, for stems a hectare.
+        min_stems: Likewise with fewer, on plots of over 2 ha.
+        subplot: The column of subplots. plot_area= is then a subplot's.
+        subplots: Subplots in every plot, where the list omits treeless ones.
+        plot_table: A file with a row a plot: its place, area and type, treeless too.
+        plot_key: That table's column of plot ids, if the values do not show it.
+        plot_sheet: The sheet that holds that table.
+        clip_square: Count only trees in a north-up square of this side in m; Hunan's is 25.
+        tree_x: The column of tree positions: m east of the centre, or as x=.
+        tree_y: Likewise, north.
+        tree_polar: Or the columns of degrees and m from the centre.
+        plot_centre: The centre's own X,Y, where tree positions start at a corner.
+        surveyed_radius: Radius in m of the circle surveyed, if it misses the square's corners.
+        gedi: Add GEDI L4A footprints: from a table, an HDF5 granule, a folder of them, or earthengine.
+        gedi_start: First day of those from Earth Engine.
+        gedi_end: Their last day.
+        gedi_limit: The most footprints to draw from granules or Earth Engine.
+        gedi_seed: Seed of their random draw.
+        gedi_project: The Cloud project to use for them.
+        gedi_sensitivity: Least beam sensitivity.
+        gedi_error: Largest agbd_se / agbd.
+        gedi_slope: Steepest ground in degrees, with a DEM.
+        glas: Add GLAS footprints, calibrated on the plots that lie in them.
+        dem: Elevations in m, for footprints' slopes and geolocation.
+        canopy_height: The plots' column of measured canopy height in m, for glas=.
+        glas_diameter: Footprint diameter in m.
+        glas_pulse: Pulse width at half maximum in ns.
+        glas_dem_gap: Largest departure from the DEM in m.
+        slope_classes: Slopes in degrees at which GLAS's coefficients change.
+        elevation_bands: Elevations at which the height-to-biomass curve changes. Default: every 1000 m.
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        forest_type: The column to summarise by.
+        coordinates: Whether plots must have coordinates.
+        trees_out: Also write each tree's value and status here.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Columns of class codes to predict from as well.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        features: Columns to predict from; * matches any text. Default: those that were sampled.
+        formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
+        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        levels: Grey levels of textures (64).
+        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        lee_window: Window of PALSAR's speckle filter (3); 1 for none.
+        lee_looks: PALSAR's number of looks (4).
+        plot_radius: Average the map over a circle of this radius.
+        plot_side: Average the map over a square of this side.
+        min_valid: Least share of a plot's footprint that must have data.
+        match_years: Read each plot from the imagery and layers of the year in which it was measured.
+        type_column: Classify the feature forest_type from this column of the plots; auto takes one that is named so, if there is one.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        model: The family, or several to choose among. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
+        select: Variable selection; several run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        transform: Scale to fit the target on. Choices: none, log, boxcox.
+        smearing: Correct the bias of the back-transform.
+        match_distribution: Stretch predictions to the spread of the plots, at some cost in RMSE.
+        strata: Fit one model for each class, or band, of this feature.
+        strata_breaks: Limits between the bands of strata=.
+        min_stratum: A stratum with fewer plots uses the pooled model.
+        server: Blend only what runs on Earth Engine. Default: for a table sampled there.
+        validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
+        survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
+        folds: Folds of the validation.
+        repeats: Times to repeat the validation.
+        test_share: Share of plots in a hold-out.
+        score_by: Columns to break the scores down by, with any limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
+        score_breaks: Limits between the target's ranges in the scores.
+        seed: Seed of every random choice.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
+        extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
+        knn: A dict of: "neighbours": Plots averaged. "power": Weights are 1 / distance to this power.
+        ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
+        linear: A dict of: "select": Selection for this family, if it differs. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": What picks the bandwidth. Choices: aicc, aic, bic, cv.
+        cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
+        blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
+        boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
+        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Screening keeps one of a pair above this. "max_r2": A variable is redundant if predicted this well. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        source: A named set of features to compare, such as radar=hh*,hv*. May be a list. Write NAME=LIST, or give a dict.
+        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
+        check_source: Compare a new source with the model's plots before mapping.
+        design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
+        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
+        design_strata_column: The column that names those strata.
+        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
+        confidence: The level of the intervals.
+        carbon_fraction: Carbon in a unit of dry biomass.
+        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
+        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
+        root_ratio_error: That of the root ratio.
+        bcef_error: That of bcef=.
+        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
+        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
+        map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
+        map_band: The band to sum, in a map from elsewhere that has several.
+        map_nodata: The values that mark no data in a map from elsewhere, or none.
+        bootstrap: Refits that show how stable the model of purposive plots is; 0 for none. Default: 200, or 50 for a model of over 2,000 rows.
+        official_total: A published total to compare with, in Mg or m3.
+        official_area_ha: The forest area that it is for.
+        second_mask: Estimate the total under this forest mask too; as for mask=.
+        second_mask_values: The classes of that mask that are forest.
+        area_points: Random reference points that say where the forest truly is. They correct its area, and give that area's error.
+        area_column: Their column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
+        area_crs: Their coordinate system, if the file does not say.
+        map_year: The year that the map shows. Default: that of its imagery.
+        growth: The stock's net change in a year, to bring the plots to the map's year.
+        growth_error: The standard error of that rate, in points.
+        years: The years of the two maps. Default: those of their imagery, or of the plots. In a study, these years are mapped and compared.
+        blank: What a pixel is where only one of two maps from elsewhere has a value: land with no forest, or a gap such as a cloud. Choices: zero, gap.
+        title: The report's title.
+        remark: A line under the title, such as the authors or the data's credit.
+        show_plots: Put the plots' locations and ids in the report. They are often confidential.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
+        scheduler: Do the work on the Dask cluster with this scheduler.
+        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        dry_run: Show the plan, with no account and no connection.
+        yes: Start a costly job on Earth Engine without asking first.
+        to_asset: Export to this new Earth Engine asset: a name, or a full id.
+        drive: Export to this folder of Google Drive.
+        trial: Export one block only, and estimate the whole job's cost.
+        picture: Draw the raster as a PNG beside it.
+        tile_size: Side of a tile in pixels.
+        block_size: Side of an export block in pixels.
+    """
+
+def sample(
+    plots: PathLike | DataFrame | CleanPlots | EarthEngineObject,
+    *,
+    out: PathLike | None = None,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
+    scenes: PathLike | Raster | None = None,
+    sensor: str | None = None,
+    start: str | float | None = None,
+    end: str | float | None = None,
+    months: str | float | Sequence[str | float] | None = None,
+    season: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    year: int | None = None,
+    scale: float | None = None,
+    grid_crs: PathLike | float | CRS | None = None,
+    grid_like: PathLike | Raster | None = None,
+    cloud_mask: Literal['cloud-score', 'qa60', 'scl', 'qa-pixel', 'fmask', 'msk-classi', 'thresholds', 'none'] | None = None,
+    cloud_score: float | None = None,
+    max_cloud: float | None = None,
+    composite: Literal['median', 'medoid'] | None = None,
+    topographic: Literal['none', 'cosine', 'c', 'scs+c'] | None = None,
+    elevation_model: Literal['nasadem', 'glo30', 'srtm'] | None = None,
+    asset: str | EarthEngineObject | Sequence[str | EarthEngineObject] | Mapping[Any, Any] | None = None,
+    classes: str | Sequence[str] | None = None,
+    nodata: str | float | Sequence[str | float] | Mapping[Any, Any] | None = None,
+    reflectance_scale: float | None = None,
+    reflectance_offset: float | None = None,
+    raster_unit: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    refresh: bool | None = False,
+    features: str | Sequence[str] | None = None,
+    formula: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    indices: Literal['composite', 'scene'] | None = None,
+    levels: int | None = None,
+    range: str | Sequence[str] | Mapping[Any, Any] | None = None,
+    lee_window: int | None = None,
+    lee_looks: float | None = None,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    min_valid: float | None = 0.5,
+    match_years: bool | None = False,
+    type_column: str | None = None,
+    project: str | None = None,
+    threads: int | None = None,
+    bucket: str | None = None,
+    scheduler: str | None = None,
+    store: PathLike | None = None,
+    dry_run: bool | None = False,
+    yes: bool | None = False,
+) -> SampleTable:
+    """Read features at the plots. Every plot keeps its row; `status` says why any has no values.
+
+    `plots` is a file, a (Geo)DataFrame, a table on Earth Engine or what `clean_plots` gave. The
+    settings are those of `gee-agb sample`.
+
+    Args:
+        stack: The Stack of a table, model or raster that you made before.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        start: First year, month or day of imagery.
+        end: Last year, month or day, itself included.
+        months: Keep only these months of each year, such as 5-10.
+        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        year: Year of the annual layers and forest mask, if not the imagery's.
+        scale: Pixel size in metres.
+        grid_crs: CRS of the output grid.
+        grid_like: Take the pixel grid of this raster.
+        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
+        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Rasters or assets that hold class codes.
+        nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
+        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
+        reflectance_offset: What to add to the scaled values, such as -0.1.
+        raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
+        refresh: Ask Earth Engine for its scene list again.
+        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
+        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        levels: Grey levels of textures (64).
+        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        lee_window: Window of PALSAR's speckle filter (3); 1 for none.
+        lee_looks: PALSAR's number of looks (4).
+        plot_radius: Average over a circle of this radius.
+        plot_side: Average over a square of this side.
+        min_valid: Least share of a plot's footprint that must have data.
+        match_years: Read each plot from the imagery and layers of the year in which it was measured.
+        type_column: Classify the feature forest_type from this column of the plots; auto takes one that is named so, if there is one.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
+        scheduler: Do the work on the Dask cluster with this scheduler.
+        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        dry_run: Show the plan, with no account and no connection.
+        yes: Start a costly job on Earth Engine without asking first.
+    """
+
+def tasks(
+    export: PathLike | RasterResult | None = None,
+    *,
+    follow: bool = False,
+    retry: bool = False,
+    cancel: bool = False,
+    drive: PathLike | None = None,
+    project: str | None = None,
+) -> list[ExportStatus]:
+    """How exports stand: the one named as for `fetch`, else the recent ones.
+
+    `retry` starts every block that is not done or under way, `follow` waits for them, and
+    `cancel` stops them. With no export named, those act on the latest.
+    With a Drive folder on this machine, `retry` also starts the blocks that the folder lacks.
+
+    Args:
+        project: The Cloud project for Earth Engine, if not the remembered one.
+    """
+
+def train(
+    table: PathLike | DataFrame | SampleTable | CleanPlots,
+    *,
+    out: PathLike | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    features: str | Sequence[str] | None = None,
+    classes: str | Sequence[str] | None = None,
+    model: str | Regressor | Sequence[str | Regressor] | None = None,
+    select: str | Sequence[str] | None = None,
+    transform: Literal['none', 'log', 'boxcox'] | None = 'none',
+    smearing: bool | None = True,
+    match_distribution: bool | None = False,
+    strata: str | None = None,
+    strata_breaks: float | Sequence[float] | str | None = None,
+    min_stratum: int | None = 30,
+    server: bool | None = None,
+    validation: Literal['auto', 'kfold', 'holdout', 'spatial'] | Splitter | None = 'auto',
+    group: str | None = None,
+    survey_folds: bool | None = True,
+    folds: int | None = 5,
+    repeats: int | None = 1,
+    test_share: float | None = 0.3,
+    score_by: str | Sequence[str] | None = None,
+    score_breaks: float | Sequence[float] | str | None = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    rf: Mapping[str, Any] | None = None,
+    extratrees: Mapping[str, Any] | None = None,
+    lightgbm: Mapping[str, Any] | None = None,
+    xgboost: Mapping[str, Any] | None = None,
+    svr: Mapping[str, Any] | None = None,
+    knn: Mapping[str, Any] | None = None,
+    ann: Mapping[str, Any] | None = None,
+    linear: Mapping[str, Any] | None = None,
+    gwr: Mapping[str, Any] | None = None,
+    cokriging: Mapping[str, Any] | None = None,
+    blend: Mapping[str, Any] | None = None,
+    boxcox: Mapping[str, Any] | None = None,
+    selection: Mapping[str, Any] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    stack: Stack | SampleTable | Model | RasterResult | None = None,
+) -> Model:
+    """Fit and validate a model on a table of plots, and save it if `out` is given.
+
+    `table` is a path, a gs:// URL, a DataFrame or a `SampleTable`. The settings are those of
+    `gee-agb train`; a family's go in a dict, as in `rf={"trees": 257}`.
+
+    Args:
+        mask: Your raster or polygons of the forest that will be mapped, so that auto validation compares the plots with that forest and not with the whole region.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        features: Columns to predict from; * matches any text. Default: those that were sampled.
+        classes: Columns of class codes to predict from as well.
+        model: The family, or several to choose among. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
+        select: Variable selection; several run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        transform: Scale to fit the target on. Choices: none, log, boxcox.
+        smearing: Correct the bias of the back-transform.
+        match_distribution: Stretch predictions to the spread of the plots, at some cost in RMSE.
+        strata: Fit one model for each class, or band, of this feature.
+        strata_breaks: Limits between the bands of strata=.
+        min_stratum: A stratum with fewer plots uses the pooled model.
+        server: Blend only what runs on Earth Engine. Default: for a table sampled there.
+        validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
+        group: The column of the survey's clusters. Rows that share a value are held out together. Default: tracts that are found from the plots' spacing.
+        survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
+        folds: Folds of the validation.
+        repeats: Times to repeat the validation.
+        test_share: Share of plots in a hold-out.
+        score_by: Columns to break the scores down by, with any limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
+        score_breaks: Limits between the target's ranges in the scores.
+        seed: Seed of every random choice.
+        threads: Threads to use. Default: one a core.
+        rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
+        extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
+        knn: A dict of: "neighbours": Plots averaged. "power": Weights are 1 / distance to this power.
+        ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
+        linear: A dict of: "select": Selection for this family, if it differs. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": What picks the bandwidth. Choices: aicc, aic, bic, cv.
+        cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
+        blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
+        boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
+        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Screening keeps one of a pair above this. "max_r2": A variable is redundant if predicted this well. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        stack: The Stack of a table, model or raster that you made before.
+    """
+
+def validate(
+    maps: PathLike | Sequence[PathLike | Raster] | Raster,
+    plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject,
+    *,
+    model: Model | PathLike | Sequence[Model | PathLike] | None = None,
+    out: PathLike | None = None,
+    plot_radius: float | None = None,
+    plot_side: float | None = None,
+    design: Literal['purposive', 'random', 'systematic', 'stratified'] | None = 'purposive',
+    design_strata: PathLike | Raster | Shapes | None = None,
+    design_strata_column: str | None = None,
+    population: Literal['forest', 'land'] | None = 'forest',
+    group: str | None = None,
+    confidence: float | None = 95.0,
+    map_unit: str | None = None,
+    map_band: int | None = None,
+    map_nodata: str | float | Sequence[str | float] | None = None,
+    mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
+    mask_values: str | float | Sequence[str | float] | None = None,
+    mask_column: str | None = None,
+    region: PathLike | Shapes | Sequence[str | float] | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+    project: str | None = None,
+    threads: int | None = None,
+) -> MapValidation:
+    """Score one or several maps at plots that did not train them, over each plot's ground.
+
+    The plots of each `model` are left out. A map's own model is also sought in its folder.
+    `out` gets a table of the scores. Beside it go a picture, and each map's value at each plot.
+
+    Args:
+        plot_radius: Average the map over a circle of this radius.
+        plot_side: Average the map over a square of this side.
+        design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
+        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
+        design_strata_column: The column that names those strata.
+        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
+        confidence: The level of the intervals.
+        map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
+        map_band: The band to sum, in a map from elsewhere that has several.
+        map_nodata: The values that mark no data in a map from elsewhere, or none.
+        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask_values: The classes of the mask that are forest.
+        mask_column: The column that holds those classes, in a mask of polygons.
+        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        project: The Cloud project for Earth Engine, if not the remembered one.
+        threads: Tiles worked on at once. By default your cores, or 8 requests.
+    """
