@@ -6,7 +6,7 @@ then the file's own metadata, then the usual fill values. No pixel is looked at.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -104,14 +104,7 @@ def read_header(path: str) -> Header:
         if dataset.dtypes[0].startswith("complex"):
             raise SourceError(f"{path} holds complex numbers, which cannot be used.")
         tags = dataset.tags() | dataset.tags(1)
-        own = dataset.scales, dataset.offsets, dataset.units, dataset.nodatavals
-        scales, offsets, units, fills = zip(
-            *(
-                _with_cf_tags(*facts, _band_tags(dataset, index), dataset.dtypes[0])
-                for index, *facts in zip(dataset.indexes, *own, strict=True)
-            ),
-            strict=True,
-        )
+        scales, offsets, units, fills = zip(*_meanings(dataset), strict=True)
         return Header(
             path=path,
             grid=grid,
@@ -128,35 +121,29 @@ def read_header(path: str) -> Header:
         )
 
 
-def _band_tags(dataset: Any, index: int) -> dict[str, str]:
-    """The tags of a whole file may be left from any one of the files that were stacked into it."""
-    return dict((dataset.tags() if dataset.count == 1 else {}) | dataset.tags(index))
-
-
-def _with_cf_tags(
-    scale: float,
-    offset: float,
-    unit: str | None,
-    declared: float | None,
-    tags: dict[str, str],
-    dtype: str,
-) -> tuple[float, float, str, tuple[float, ...]]:
-    """A band's scale, offset, unit and fill values. A GeoTIFF that was made from NetCDF or HDF
+def _meanings(dataset: Any) -> Iterator[tuple[float, float, str, tuple[float, ...]]]:
+    """Each band's scale, offset, unit and fill values. A GeoTIFF that was made from NetCDF or HDF
     often has them only as text, under the names of the CF conventions."""
+    # The tags of a whole file may be left from any one of the files that were stacked into it.
+    shared = dataset.tags() if dataset.count == 1 else {}
+    is_float = dataset.dtypes[0].startswith("float")
+    own = zip(dataset.scales, dataset.offsets, dataset.units, dataset.nodatavals, strict=True)
+    for index, (scale, offset, unit, declared) in enumerate(own, start=1):
+        tags = shared | dataset.tags(index)
+        scale, factor = scale or 1.0, _number(tags, "scale_factor") or 1.0
+        # Unpacking to floats leaves these tags behind, and MODIS divides by a factor above 1.
+        if (scale, offset) == (1, 0) and not is_float and 0 < factor < 1:
+            scale, offset = factor, _number(tags, "add_offset") or 0.0
+        fills = {_number(tags, key) for key in ("_FillValue", "missing_value") if declared is None}
+        text = unit or tags.get("units") or tags.get("unit") or ""
+        yield scale, offset, text.strip(), tuple(sorted(one for one in fills if one is not None))
 
-    def number(name: str) -> float | None:
-        try:
-            return value if math.isfinite(value := float(tags.get(name, ""))) else None
-        except ValueError:
-            return None
 
-    scale, factor = scale or 1.0, number("scale_factor") or 1.0
-    # Unpacking to floats leaves these tags behind, and MODIS divides by a factor above 1.
-    if (scale, offset) == (1, 0) and not dtype.startswith("float") and 0 < factor < 1:
-        scale, offset = factor, number("add_offset") or 0.0
-    fills = {number(name) for name in ("_FillValue", "missing_value") if declared is None}
-    text = unit or tags.get("units") or tags.get("unit") or ""
-    return scale, offset, text.strip(), tuple(sorted(one for one in fills if one is not None))
+def _number(tags: dict[str, str], key: str) -> float | None:
+    try:
+        return value if math.isfinite(value := float(tags.get(key, ""))) else None
+    except ValueError:
+        return None
 
 
 def read_headers(paths: Sequence[str]) -> list[Header]:

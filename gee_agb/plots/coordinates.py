@@ -301,16 +301,16 @@ def _marked_negative(table: pd.DataFrame, name: str) -> pd.Series:
     """The rows that a column of hemisphere letters, right after the axis's own, puts W or S."""
     is_longitude = re.search(LONGITUDE, words(name))
     axis, pair = (LONGITUDE, "ew") if is_longitude else (LATITUDE, "ns")
-    form = rf"{axis} ?(hem\w*|dir\w*|ref|{pair})|{pair[0]} ?{pair[1]}" + "|e ?o" * bool(
-        is_longitude
-    )
+    letters = "e ?[wo]" if is_longitude else "n ?s"
+    form = rf"{axis} ?(hem\w*|dir\w*|ref|{pair})|{letters}"
+    side = rf"(?i){pair[1]}.*|{vocabulary()['hemispheres'][pair[1].upper()]}"
+
+    def is_negative(text: str) -> bool:
+        return bool(re.fullmatch(side, _with_plain_o(text, name)))
+
     for other in table:
         if re.fullmatch(form, words(other)) and re.search(axis, words(name)):
-            side = rf"(?i){pair[1]}.*|{vocabulary()['hemispheres'][pair[1].upper()]}"
-            texts = cells.as_text(table[other])
-            return cells.passes(
-                texts, lambda t, s=side: bool(re.fullmatch(s, _with_plain_o(t, name)))
-            )  # type: ignore[misc]
+            return cells.passes(cells.as_text(table[other]), is_negative)
     return pd.Series(False, index=table.index)
 
 

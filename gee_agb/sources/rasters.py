@@ -278,20 +278,22 @@ def _spared_from_offset(
     """The tiles that do not hold ESA's offset, where others do."""
     stated = request.settings.reflectance_offset
     unstated = replace(request.settings, reflectance_offset=None)
-    found = {}
-    for band in bands:
-        role, whole = optical[band.name], rasters[band.name]
-        if role in ("red", "nir") and whole.more_tiles and stated in (None, ESA_OFFSET):
-            convention = _convention(band.name, product, request) or TIMES_10000
-            scalings = {h.path: scaling_of(h, n, unstated, convention) for h, n in band.tiles}
-            scales = {path: one[0] for path, one in scalings.items() if one and not one[1]}
-            if len(scales) == len(scalings):
-                found[role] = whole.with_each(lambda t, s=scales: {"scale": s[t.path]})  # type: ignore[misc]
-    return (
-        tiles_without_esa_offset(found["red"], found.get("nir"), stated)
-        if "red" in found
-        else set()
-    )
+
+    def tiles_of(role: str) -> BandFile | None:
+        """As reflectance, if there are several and none states an offset."""
+        band = next((one for one in bands if optical[one.name] == role and one.tiles[1:]), None)
+        if band is None:
+            return None
+        convention = _convention(band.name, product, request) or TIMES_10000
+        scalings = {h.path: scaling_of(h, n, unstated, convention) for h, n in band.tiles}
+        scales = {path: one[0] for path, one in scalings.items() if one and not one[1]}
+        if len(scales) < len(scalings):
+            return None
+        return rasters[band.name].with_each(lambda tile: {"scale": scales[tile.path]})
+
+    if stated in (None, ESA_OFFSET) and (red := tiles_of("red")):
+        return tiles_without_esa_offset(red, tiles_of("nir"), stated)
+    return set()
 
 
 def _as_reflectance(
