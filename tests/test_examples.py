@@ -78,7 +78,9 @@ def mapped(world):
 def test_the_jobs_on_earth_engine(follow, service):
     province = commands_in("docs/earth-engine.md")
     ran = follow(province)
-    assert any("EECU-hours" in one.out for one in ran) and "Mg" in ran[-1].out
+    assert any("EECU-hours" in one.out for one in ran)
+    assert "Mg" in ran[[words[0] for words in province].index("totals")].out
+    assert json.loads(Path("stored.stack.json").read_text())["stored"]
     assert json.loads(Path("map.manifest.json").read_text())["map"]["route"] == "trees"
 
     # Training is slow, so no command runs twice. The Python page's example runs the demo.

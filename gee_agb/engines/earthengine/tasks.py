@@ -236,7 +236,7 @@ def start_block(
         "shardSize": sizes.server_tile(sizes.widest_image(layers.values())) >> splits,
     }
     options = {"cloudOptimized": True, "noData": NODATA}
-    files = where | {"fileDimensions": shard_side, "formatOptions": options}
+    files: dict[str, Any] = where | {"fileDimensions": shard_side, "formatOptions": options}
     exports = ee.batch.Export.image
     if isinstance(to, ToAsset):
         policy = {".default": "mean"} | dict.fromkeys(to.classes, "sample")
