@@ -157,7 +157,7 @@ def grid_of(dataset: Any) -> Grid:
     if crs is None or dataset.transform.is_identity:
         raise SourceError(
             f"{dataset.name} has no coordinate system. Assign it one in your GIS, "
-            "or with `rio edit-info --crs`."
+            "or with the command `rio edit-info`."
         )
     try:
         return Grid.from_affine(crs, dataset.transform, dataset.height, dataset.width)
