@@ -65,3 +65,11 @@ def _logged(label: str, total: float, done_before: float) -> Callable[[float], N
             log.info("%s: %.0f%%, about %s left", label, 100 * done / total, left)
 
     return advance
+
+
+def in_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"

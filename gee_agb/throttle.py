@@ -115,4 +115,6 @@ def unreachable(service: str, error: Exception) -> TransientError:
     return TransientError(
         f"Cannot reach {service} ({type(error).__name__}). Check the connection, set HTTPS_PROXY "
         "if you need a proxy, and run the same command again; `gee-agb doctor` tests each step."
+        + " Where it is blocked, try --catalog planetary."
+        * (service == "Earth Engine")
     )

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -91,6 +92,23 @@ def address(typed: str) -> str:
     if plain != whole.geturl():
         _signed[plain] = whole.geturl()
     return plain
+
+
+def beside(url: str, suffix: str) -> str:
+    """The address of a file that differs from another only in its ending."""
+
+    def changed(one: str) -> str:
+        parts = urlsplit(one)
+        return parts._replace(path=re.sub(r"\.[^./]*$", "", parts.path) + suffix).geturl()
+
+    return address(changed(_signed.get(url, url)))
+
+
+class UrlPath(type(Path())):  # type: ignore[misc]
+    """A URL where a file's path is expected, for its name and for messages."""
+
+    def __str__(self) -> str:
+        return re.sub("^(https?):/", r"\1://", super().__str__().replace("\\", "/"))
 
 
 def was_signed(url: str) -> bool:

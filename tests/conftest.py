@@ -10,7 +10,9 @@ import pytest
 from hypothesis import settings
 
 from gee_agb.api import wording
+from gee_agb import web
 from gee_agb.engines.earthengine.graph import ALGORITHMS
+from gee_agb.geo import remote_files
 from tests.guard import loopback_only
 
 _scratch = tempfile.TemporaryDirectory(prefix="gee-agb-tests-")
@@ -25,6 +27,8 @@ os.environ["NO_GCE_CHECK"] = "true"  # for child processes; `own_home` guards th
 os.environ[loopback_only.LOG_VARIABLE] = str(NETWORK_LOG)
 os.environ["PYTHONPATH"] = str(Path(loopback_only.__file__).parent)
 loopback_only.install()
+# Nothing listens there, so a service that a test has not started is out of reach.
+os.environ.update(dict.fromkeys(web.ENDPOINTS, "http://127.0.0.1:1"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -44,6 +48,9 @@ def own_home(tmp_path_factory, monkeypatch):
     """Keep tests away from the developer's credentials, settings and cached work."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("GEE_AGB_HOME", str(home))
+    monkeypatch.setenv("GEE_AGB_CACHE", str(home / "cache"))
+    monkeypatch.delenv("GEE_AGB_CACHE_GB", raising=False)
+    remote_files.forget()
     for name in ("HOME", "USERPROFILE", "APPDATA"):
         monkeypatch.setenv(name, str(home))
     for name in (
@@ -163,6 +170,32 @@ def service(_servers, monkeypatch):
     monkeypatch.setattr("gee_agb.engines.earthengine.tasks.LONGEST_POLL_S", 0.01)
     yield standin
     assert standin.algorithms_used <= ALGORITHMS, "list it in engines/earthengine/graph.py"
+
+
+@pytest.fixture(scope="session")
+def _open_services():
+    from tests.catalog_standin import CatalogStandIn
+
+    with CatalogStandIn() as standin:
+        yield standin
+
+
+@pytest.fixture
+def open_web(_open_services, monkeypatch):
+    """Empty stand-ins for the open catalogues, their storage and geoBoundaries."""
+    standin = _open_services
+    standin.reset(everything=True)
+    for name, url in {
+        "PLANETARY": standin.planetary_url,
+        "PLANETARY_TOKEN": f"{standin.sas_url}/token",
+        "EARTH_SEARCH": standin.earth_search_url,
+        "BOUNDARIES": standin.boundaries_url,
+        "S3": standin.s3_url,
+    }.items():
+        monkeypatch.setenv(f"GEE_AGB_{name}_URL", url)
+    monkeypatch.setattr("gee_agb.throttle.FIRST_WAIT_S", 0.001)
+    monkeypatch.setattr("gee_agb.throttle.LONGEST_WAIT_S", 0.01)
+    return standin
 
 
 @pytest.fixture

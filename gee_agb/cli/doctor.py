@@ -17,11 +17,15 @@ def run(
         bool,
         typer.Option("--live", help="Also check each behaviour and asset that gee-agb relies on."),
     ] = False,
+    catalog: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|URL", help="Check this catalogue in place of Earth Engine."),
+    ] = None,
 ) -> Output:
-    """Check the network, credentials, registration and bucket, as a table for a bug report."""
+    """Check your access to Earth Engine or to a catalogue, as a table for a bug report."""
     from gee_agb.steps.doctor import doctor
 
-    findings = doctor(project, bucket=bucket, live=live)
+    findings = doctor(project, bucket=bucket, live=live, catalog=catalog)
     width = max(len(finding.check) for finding in findings)
     lines = [f"| {'Check':{width}} | Result | Detail |", f"|{'-' * (width + 2)}|--------|--------|"]
     for check, passed, detail in findings:

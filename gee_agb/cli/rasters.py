@@ -71,7 +71,7 @@ def dry_run_output(
     import json
     from collections import Counter
 
-    from gee_agb.mapping.result import in_bytes
+    from gee_agb.progress import in_bytes
 
     lines = [plan]
     if requests:
@@ -87,4 +87,6 @@ def dry_run_output(
         )
     marked = [request | {"provisional": provisional} for request in requests]
     data = data | {"dry_run": True, "provisional": provisional, "requests": marked}
-    return Output(data, "\n".join([*lines, "This was a dry run: nothing was sent or written."]))
+    is_from_urls = data.get("download_bytes") and not requests
+    did = "only lists and headers were read" if is_from_urls else "nothing was sent or written"
+    return Output(data, "\n".join([*lines, f"This was a dry run: {did}."]))

@@ -17,6 +17,7 @@ def run(
     out: Annotated[str, typer.Option(metavar="FILE", help="The table to write.")] = "table.csv",
 ) -> Output:
     """Read features at the plots. Every plot keeps its row, and any without values says why."""
+    from gee_agb.engines.local.downloads import to_download
     from gee_agb.errors import listing
     from gee_agb.steps.sample import sample
     from gee_agb.text import aligned
@@ -28,6 +29,9 @@ def run(
     about = f"{len(features)} feature{'s' * (len(features) > 1)}: {listing(features)}."
     if read(RunSettings, settings).dry_run:
         plan = f"{len(frame):,} plots, {about}" + (f"\n{table.cost}" if table.cost else "")
+        if table.download_bytes:
+            data["download_bytes"] = table.download_bytes
+            plan += f"\nWork: {to_download(table.download_bytes)}."
         return dry_run_output(data, plan, table.requests, table.stack.provisional)
     # Plots lost to cloud or edges bias a model if they are unlike the rest, so show their mean.
     target = frame.columns[3]

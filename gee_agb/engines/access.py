@@ -14,6 +14,7 @@ import numpy as np
 
 from gee_agb.engines.base import Engine, NoReply
 from gee_agb.engines.earthengine.storage import Storage
+from gee_agb.engines.local.downloads import WORTH_SAYING, download_bytes, ground_under, to_download
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.engines.settings import RunSettings
 from gee_agb.errors import OutputError, SettingError
@@ -39,6 +40,7 @@ def open_access(settings: RunSettings) -> Access:
 class Access:
     def __init__(self, settings: RunSettings) -> None:
         self.settings = settings
+        self.planned_bytes = 0  # in a dry run, what its reads of pixels would take from URLs
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the settings, and opens its own connections."""
@@ -92,8 +94,16 @@ class Access:
     def checkpoint(
         self, stack: Stack, folder: Path | None, job: str
     ) -> AbstractContextManager[Path | None]:
-        """A folder for finished work that cost quota. Local files are simply read again."""
-        return checkpoint(folder, job) if folder and stack.is_on_server else nullcontext()
+        """A folder for finished work that cost quota or downloads. Local files are read again."""
+        is_costly = stack.is_on_server or stack.is_remote
+        return checkpoint(folder, job) if folder and is_costly else nullcontext()
+
+    def download_bytes(self, engine: Engine, pixels: tuple[Indices, Indices] | None = None) -> int:
+        """Roughly what an engine would take from URLs, for its whole region or for some pixels."""
+        if not (isinstance(engine, LocalEngine) and engine.stack.is_remote):
+            return 0
+        ground = ground_under(*pixels) if pixels else engine.stack.region_mask().in_pixels
+        return download_bytes(engine, ground)
 
     def note_plots_sent(self, stack: Stack, count: int) -> None:
         """The locations of plots are often confidential, so the user is told where they go."""
@@ -116,7 +126,7 @@ class Access:
     ) -> Pixels:
         """Layers at scattered pixels.
 
-        An interrupted read from Earth Engine resumes from `work_folder`, or else from our own.
+        An interrupted read over the network resumes from `work_folder`, or else from our own.
         """
         rows, cols = pixels
         values = np.full((len(layers), len(rows)), np.nan, dtype=np.float32)
@@ -128,7 +138,9 @@ class Access:
             read_batch = cluster.caller(_PixelReader(stack, layers), stack.files())
             threads = cluster.tasks_at_once
         job = ""
-        if stack.is_on_server:
+        if (size := self.download_bytes(engine, pixels)) > WORTH_SAYING:
+            log.info("%s: %s.", label, to_download(size))
+        if stack.is_on_server or stack.is_remote:
             job = digest(stack.digest(), outline(layers), rows.tobytes(), cols.tobytes())
         # A batch spans many tiles, so GDAL may keep more than it does for one.
         with gdal_cache(threads=4), ExitStack() as held:
@@ -193,4 +205,6 @@ class DryRun(Access):
     def read_pixels(self, label: str, stack: Stack, *what: Any, **how: Any) -> Pixels:
         if stack.is_on_server:
             super().read_pixels(label, stack, *what, **how)
+        elif stack.is_remote and len(what[1][0]):
+            self.planned_bytes += self.download_bytes(self.engine(stack, what[0]), what[1])
         raise NoReply

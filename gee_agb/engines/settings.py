@@ -35,7 +35,9 @@ class RunSettings(WorkSettings):
         metavar="FOLDER|URL",
         path="file or name",
     )
-    dry_run: bool = setting(False, "Show the plan, with no account and no connection.")
+    dry_run: bool = setting(
+        False, "Show the plan, with no account. Only a catalogue or a URL needs a connection."
+    )
     yes: bool = setting(False, "Start a costly job on Earth Engine without asking first.")
 
 

@@ -24,6 +24,8 @@ from gee_agb.features.layers import (
 )
 from gee_agb.features.optical import Composite, lacking_bands, over_time
 from gee_agb.features.published import check_date, without_codes, years_since_loss
+from gee_agb.features.open_data import lacking_layer, open_band, open_layer
+from gee_agb.features.optical import Composite, lacking_bands
 from gee_agb.features.radar import palsar_db
 from gee_agb.features.sensors import (
     CLASS_DATASETS,
@@ -160,6 +162,8 @@ class Catalogue:
             return Stored(name)
         if name in self.stack.rasters or (on_server and name in DATASETS):
             return self._raster(name)
+        if open_layer(name, self.stack) and name not in recipe.formulas:
+            return self._raster(name)
         if name in recipe.formulas:
             return self._index(name, OPTICAL)
         if texture := TEXTURE.fullmatch(name):
@@ -175,7 +179,9 @@ class Catalogue:
         if name in TERRAIN_FEATURES:
             layer: Layer = getattr(self.terrain, name)
             return layer
-        if name in ("hh", "hv") and (on_server or self.has(f"{name}_dn")):
+        if name in ("hh", "hv") and (
+            on_server or open_layer(f"{name}_dn", self.stack) or self.has(f"{name}_dn")
+        ):
             quality = self.layer("palsar_qa") if self.has("palsar_qa") else None
             return palsar_db(self.layer(f"{name}_dn"), quality, recipe.lee_window, recipe.lee_looks)
         if name in ("vv", "vh") and RADAR in self.stack.series:
@@ -186,7 +192,8 @@ class Catalogue:
         return self._optical(name, OPTICAL)
 
     def _raster(self, name: str) -> Layer:
-        source = self.stack.rasters.get(name) or dataset_band(name, self.stack.year)
+        source = self.stack.rasters.get(name) or open_band(name, self.stack)
+        source = source or dataset_band(name, self.stack.year)
         check_date(name, self.stack.year)
         self.rasters[name] = source
         if self.is_class(name) or is_direction(name):
@@ -356,13 +363,24 @@ class Catalogue:
 
     def _unknown(self, name: str) -> UnknownFeature:
         on_server = self.stack.is_on_server
-        if on_server and not self.composites and name in (*OPTICAL_BANDS, "n_clear", "vv", "vh"):
+        catalog = self.stack.catalog
+        if catalog and name in (*DATASETS, "hh", "hv", "vv", "vh"):
+            return UnknownFeature(
+                f"There is no layer '{name}'. {lacking_layer(name, catalog.name)}"
+            )
+        if (
+            (on_server or catalog)
+            and not self.composites
+            and name in (*OPTICAL_BANDS, "n_clear", "vv", "vh")
+        ):
             return UnknownFeature(f"'{name}' needs imagery: give its dates with --start and --end.")
         bands = [band for composite in self.composites.values() for band in composite.bands]
         sensor = on_server and self.stack.recipe.sensor
         has = listing(dict.fromkeys([*bands, *self.stack.rasters]), most=20)
         if name not in self.plain_names():
             advice = suggest(name, self.plain_names()) or suggest(name, self._awesome)
+        elif catalog and name in OPTICAL_BANDS:
+            advice = " Not every scene of the catalogue has that band."
         elif lacking := lacking_bands(self._scenes).get(name):
             advice = (
                 f" The scene(s) {listing(lacking, 3)} lack it: add the file, or move them away."

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from gee_agb.errors import SettingError
 from gee_agb.features.catalogue import (
@@ -18,9 +17,12 @@ from gee_agb.features.default import DEFAULT, added_layers
 from gee_agb.features.indices import DEFAULT_INDICES, INDICES
 from gee_agb.features.layers import GLCM_MEASURES
 from gee_agb.features.published import NO_LOSS_YEARS, PUBLISHED
+from gee_agb.features.published import NO_LOSS_YEARS
+from gee_agb.features.open_data import open_band
 from gee_agb.features.sensors import ATMOSPHERE_BANDS, DATASETS, OPTICAL_BANDS
 from gee_agb.features.stack import OPTICAL, Stack
 from gee_agb.geo.bands import BandFile
+from gee_agb.web import file_name
 
 MAX_FEATURES = 1000  # Earth Engine sends 1,024 bands at most
 
@@ -146,9 +148,9 @@ def _of_land(names: list[str]) -> list[str]:
 
 
 def meaning(name: str, stack: Stack) -> str:
-    if source := stack.rasters.get(name):
+    if source := stack.rasters.get(name) or open_band(name, stack):
         if isinstance(source, BandFile):
-            return f"band {source.index} of {Path(source.path).name}"
+            return f"band {source.index} of {file_name(source.path)}"
         return f"{source.asset} {source.band}".strip()
     if stack.stored and name in stack.stored.bands:
         return f"stored in {stack.stored.asset}"
@@ -163,7 +165,7 @@ def meaning(name: str, stack: Stack) -> str:
 
 
 def unit_of(name: str, stack: Stack) -> str:
-    if isinstance(stack.rasters.get(name), BandFile):
+    if isinstance(band := stack.rasters.get(name), BandFile) and not band.is_listed:
         return ""
     name = WINDOW_MEAN.sub(r"\1", name)
     name = found[1] if (found := OVER_TIME.fullmatch(name)) else name

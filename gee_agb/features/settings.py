@@ -27,10 +27,25 @@ class SourceSettings:
         metavar="NAME|FILE|W,S,E,N",
         path="file or name",
     )
+    catalog: str | None = setting(
+        None,
+        "Read the region from an open STAC catalogue, with no account: planetary, earth-search "
+        "or its address.",
+        metavar="NAME|URL",
+    )
+    collection: tuple[str, ...] = setting(
+        (), "The catalogue's collections of scenes, if not those of the sensor.", metavar="ID"
+    )
+    max_scenes: int | None = setting(
+        None, "From a catalogue, read only so many of each tile's clearest scenes.", ge=1
+    )
+    overviews: bool | None = setting(
+        None, "Read a catalogue's overviews where they hold the same means (true).", flag=False
+    )
     raster: tuple[str, ...] = setting(
         (),
-        "A local raster whose bands are features: "
-        "a file, or a pattern or folder of tiles. {year} in it is the year. May be repeated.",
+        "A raster whose bands are features: "
+        "a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be repeated.",
         metavar="[NAME=]FILE",
         path="file",
         repeat=True,
@@ -43,7 +58,8 @@ class SourceSettings:
     )
     sensor: str | None = setting(
         None,
-        "s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.",
+        "s2-l1c, s2-l2a, landsat, "
+        "one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).",
     )
     start: str | None = setting(None, "First year, month or day of imagery.", metavar="DATE")
     end: str | None = setting(None, "Last year, month or day, itself included.", metavar="DATE")
@@ -79,7 +95,7 @@ class SourceSettings:
         None, "Correct each scene for the sun's angle on slopes."
     )
     elevation_model: Literal["nasadem", "glo30", "srtm"] | None = setting(
-        None, "Heights on Earth Engine (nasadem).", flag=False
+        None, "Heights on Earth Engine or in a catalogue (nasadem).", flag=False
     )
     asset: tuple[str, ...] = _many(
         "A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads "
@@ -103,7 +119,14 @@ class SourceSettings:
         "The unit of length of a --raster that states none, such as dem=ft.",
         metavar="NAME=UNIT",
     )
-    refresh: bool = setting(False, "Ask Earth Engine for its scene list again.", flag=False)
+    refresh: bool = setting(
+        False, "Ask Earth Engine or the catalogue for its scenes again.", flag=False
+    )
+
+    @property
+    def has_catalog(self) -> bool:
+        """`--catalog none` takes back the one that a model or a study file names."""
+        return (self.catalog or "none").strip().lower() != "none"
 
 
 @dataclass(frozen=True)

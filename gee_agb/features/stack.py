@@ -51,6 +51,7 @@ class Scene(Frozen):
     values: dict[str, float] = {}  # sun angles and correction coefficients
     files: dict[str, BandFile] = {}  # for local scenes
     part_of: str = added("")  # the id of another scene of the same pass and tile, if there is one
+    filled: float = added(1.0)  # the share of its bounds that has data, where a catalogue says
 
 
 class Series(Frozen):
@@ -120,6 +121,17 @@ class PlotFacts(Frozen):
     allometry: str | None = added(None)  # the equations behind the target, in words
 
 
+class Catalog(Frozen):
+    """The STAC catalogue that a Stack's files are from, and how to ask it for more like them."""
+
+    name: str  # a key of `open_data.PROVIDERS`, or an address
+    collections: tuple[str, ...] = ()  # of scenes, if the user chose them
+    layers: tuple[str, ...] = ()  # its collections of other datasets that we know
+    heights: str = ""  # a key of `open_data.OPEN_DEMS`
+    max_scenes: int | None = None
+    overviews: bool = True
+
+
 class YearData(Frozen):
     """The part of a Stack that may differ from year to year."""
 
@@ -155,6 +167,7 @@ class Stack(Frozen):
     rasters: dict[str, BandFile | AssetBand] = {}
     plots: PlotFacts = added(PlotFacts())
     provisional: bool = False  # made for a dry run, with placeholders
+    catalog: Catalog | None = added(None)
     stored: StoredFeatures | None = added(None)  # the rest of the Stack says how they were made
     matched: MatchedYears | None = added(None)  # the rest of the Stack is the year to map
     absent: tuple[str, ...] = added(())  # default layers that this year lacks, and so are all gap
@@ -163,6 +176,11 @@ class Stack(Frozen):
     def is_on_server(self) -> bool:
         """Whether Earth Engine computes the pixels, and not this machine."""
         return self.engine == "earthengine"
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether this machine downloads any of the pixels from URLs."""
+        return any(band.is_remote for band in self.files())
 
     @property
     def imagery_years(self) -> tuple[int, int] | None:

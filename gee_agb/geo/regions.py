@@ -15,7 +15,7 @@ from pydantic import Field
 from gee_agb.errors import SettingError, SourceError
 from gee_agb.geo.grid import WGS84, WGS84_ELLIPSOID, Bounds, Grid, Window
 from gee_agb.geo.vectors import VECTOR_SUFFIXES, onto_grid, read_vector, reproject
-from gee_agb.stored import Frozen
+from gee_agb.stored import Frozen, added
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class BuiltIn:
     start: str
     end: str
     months: tuple[str, ...] = ()
-    province: str | None = None  # whose outline Earth Engine has; else the box is the region
+    province: str | None = None  # whose outline is looked up; else the box is the region
 
 
 BUILT_IN = {
@@ -60,7 +60,7 @@ BUILT_IN = {
     ),
 }
 
-_CHINESE_NAMES = dict(
+CHINESE_NAMES = dict(
     pair.split("=")
     for pair in """北京=Beijing 天津=Tianjin 河北=Hebei 山西=Shanxi 内蒙古=Nei 辽宁=Liaoning
     吉林=Jilin 黑龙江=Heilongjiang 上海=Shanghai 江苏=Jiangsu 浙江=Zhejiang 安徽=Anhui 福建=Fujian
@@ -77,6 +77,7 @@ class Region(Frozen):
 
     name: str
     outline: str  # well-known text; "" for a province that has not been looked up
+    credit: str = added("")  # whose outline it is, where that must be said
     crs: str | None = Field(default=None, exclude=True)  # None for the grid's
     province: str | None = Field(
         default=None, exclude=True
@@ -96,7 +97,7 @@ class Region(Frozen):
         shape = shapely.from_wkt(self.outline) if self.outline else shapely.box(*grid.bounds())
         if self.outline:
             shape = onto_grid(shape, self.crs or grid.crs, grid, f"The region '{self.name}'")
-        return Region.of(self.name, shape)
+        return Region.of(self.name, shape, credit=self.credit)
 
 
 def find_region(region: str) -> Region:
@@ -106,23 +107,13 @@ def find_region(region: str) -> Region:
     path = Path(region).expanduser()
     if path.is_file() or path.suffix.lower() in VECTOR_SUFFIXES or "/" in text or "\\" in text:
         return _from_file(path)
-    text = _CHINESE_NAMES.get(re.sub(_PROVINCE_ENDING, "", text), text)
+    text = CHINESE_NAMES.get(re.sub(_PROVINCE_ENDING, "", text), text)
     key = re.sub(r"[ _]+", "-", re.sub(r" (province|sheng)$", "", text.lower()))
     if study := BUILT_IN.get(key):
         return Region.of(
             key, shapely.box(*study.box), crs=WGS84, province=study.province, study=study
         )
     return Region(name=text, outline="", crs=WGS84, province=text)
-
-
-def region_outline(region: str) -> shapely.Geometry:
-    """A region's outline in WGS84, for uses that must work with no account."""
-    area = find_region(region)
-    if not area.outline:
-        raise SourceError(
-            f"Only Earth Engine knows where '{region}' is. Give --region a vector file or a box."
-        )
-    return area.shape_in(WGS84)
 
 
 def _box(text: str) -> Bounds:

@@ -1,5 +1,6 @@
 """The bytes of a file at a URL: fetched in the background, once, and kept in the disk cache."""
 
+import hashlib
 import os
 import re
 import threading
@@ -12,12 +13,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from gee_agb import web
 from gee_agb.errors import ServiceError, SourceError
+from gee_agb.files import staged
 from gee_agb.geo.bands import LISTED
-from gee_agb.geo.disk_cache import DiskCache, Span
+from gee_agb.geo.disk_cache import DiskCache, Span, cache_folder
 from gee_agb.parallel import digest
 
 HEAD = 1 << 14  # holds the header of most Cloud Optimized GeoTIFFs
@@ -143,7 +146,7 @@ class RemoteFile:
                 self.url, headers=headers, token_url=self._token_url, most_bytes=WHOLE_FILE
             )
         except web.Refused as error:
-            raise self._refused(error.status) from None
+            raise refusal(self.url, error.status, self._stamp, self._token_url) from None
         part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))
         start, size = map(int, part.groups()) if part else (0, len(reply.body))
         if not part and (reply.status == 206 or not reply.body):
@@ -172,26 +175,25 @@ class RemoteFile:
             )
         self.size, self.version = size, version
 
-    def _refused(self, status: int) -> SourceError:
-        is_listed = self._stamp.startswith(LISTED)
-        if status in (404, 410):
-            gone = "no longer exists" if self._stamp else "does not exist"
-            return Missing(f"{self.url} {gone}.{f' {LIST_AGAIN}' * is_listed}")
-        if status == 416:
-            return SourceError(f"{self.url} is empty, or has become shorter. Give it again.")
+
+def refusal(url: str, status: int, stamp: str = "", token_url: str = "") -> SourceError:
+    is_listed = stamp.startswith(LISTED)
+    if status in (404, 410):
+        gone = "no longer exists" if stamp else "does not exist"
+        return SourceError(f"{url} {gone}.{f' {LIST_AGAIN}' * is_listed}")
+    if status == 416:
+        return SourceError(f"{url} is empty, or has become shorter.{f' {LIST_AGAIN}' * is_listed}")
+    advice = (
+        "It must be public or signed. A signature is never stored, so give the signed address to "
+        "each command."
+    )
+    if is_listed:
         advice = (
-            "The catalogue's files seem to need an account. Try --catalog planetary."
-            if is_listed and not self._token_url
-            else "Run the command again later."
-            if is_listed
-            else "It must be public or signed. A signature is never stored, so give the signed "
-            "address to each command."
+            "Run the command again later."
+            if token_url
+            else "The catalogue's files seem to need an account. Try --catalog planetary."
         )
-        return SourceError(f"{self.url} may not be read (status {status}). {advice}")
-
-
-class Missing(SourceError):
-    """The server has no file at that address."""
+    return SourceError(f"{url} may not be read (status {status}). {advice}")
 
 
 class _Process:
@@ -246,6 +248,20 @@ def remote_file(url: str, stamp: str = "", token_url: str = "") -> RemoteFile:
         process = _process = _process or _Process()
         file = process.files.get((url, stamp)) or RemoteFile(url, stamp, token_url, process)
         return process.files.setdefault((url, stamp), file) if stamp else file
+
+
+def local_copy(url: str) -> Path:
+    """A small file, whole. The copy is written again only when the file has changed."""
+    try:
+        content = web.request(url).body
+    except web.Refused as error:
+        raise refusal(url, error.status) from None
+    version = hashlib.sha256(content).hexdigest()
+    name = re.sub(r"[^\w. -]", "_", web.file_name(url))
+    if not (path := cache_folder() / "copies" / digest(version) / name).exists():
+        with staged(path) as temporary:
+            temporary.write_bytes(content)
+    return path
 
 
 def forget() -> None:

@@ -15,6 +15,8 @@ from gee_agb.files import PathLike, matching
 from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import WGS84, Grid, is_in_degrees, transformer
 from gee_agb.geo.rasters import RASTER_SUFFIXES, files_below
+from gee_agb.geo.remote_files import local_copy
+from gee_agb.web import address, file_name, is_url
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -25,6 +27,7 @@ LONGEST_EDGE_M, LONGEST_EDGE_DEGREES = 2000, 0.02  # which bend by under a metre
 
 def vector_paths(typed: Sequence[str]) -> list[Path]:
     """The vector files that names, patterns or folders stand for; none if they are rasters."""
+    typed = [_downloaded(item) for item in typed]
     found = [path for item in typed for path in matching(item) or [Path(item)]]
     files = [file for path in found for file in (files_below(path) if path.is_dir() else [path])]
     kinds = [(file, file.suffix.lower()) for file in files]
@@ -34,6 +37,16 @@ def vector_paths(typed: Sequence[str]) -> list[Path]:
     if any(path.resolve() in vectors for path in map(Path, typed)):
         raise SourceError(f"{listing(typed)} are both polygons and rasters. Give only one kind.")
     return []
+
+
+def _downloaded(item: str) -> str:
+    """Polygons at a URL are read from a copy. A raster there is not, and keeps only its name."""
+    if not is_url(item):
+        return item
+    url, suffix = address(item), Path(file_name(item)).suffix.lower()
+    if suffix == ".shp":
+        raise SourceError(f"A shapefile is several files, so give a .zip in place of {url}.")
+    return str(local_copy(url)) if suffix in VECTOR_SUFFIXES else f"{url.partition('?')[0]}.tif"
 
 
 def read_vectors(paths: Sequence[PathLike]) -> gpd.GeoDataFrame:

@@ -1,5 +1,8 @@
 """What a raster is and how it was made. It is stored beside the raster as JSON."""
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import Literal
@@ -7,11 +10,13 @@ from typing import Literal
 from pydantic import ValidationError
 
 from gee_agb import __version__
-from gee_agb.errors import OutputError
+from gee_agb.errors import OutputError, SourceError
 from gee_agb.features.stack import ForestMask, Stack
 from gee_agb.files import PathLike
+from gee_agb.geo.remote_files import local_copy
 from gee_agb.parallel import digest
 from gee_agb.stored import Frozen, added
+from gee_agb.web import beside, is_url
 
 SAMPLE_PIXELS = 2000  # in the .sample.csv beside a map
 
@@ -100,8 +105,16 @@ def sample_path(raster: PathLike) -> Path:
     return Path(raster).with_suffix(".sample.csv")
 
 
+def to_read(raster: PathLike, sidecar: Callable[[PathLike], Path]) -> Path:
+    """A raster's sidecar, which need not exist. For a raster at a URL, a copy of it."""
+    if is_url(url := os.fspath(raster)):
+        with suppress(SourceError):
+            return local_copy(beside(url, sidecar("_.tif").name.removeprefix("_")))
+    return sidecar(raster)
+
+
 def manifest_beside(raster: PathLike) -> Manifest | None:
-    path = manifest_path(raster)
+    path = to_read(raster, manifest_path)
     try:
         return Manifest.model_validate_json(path.read_bytes()) if path.exists() else None
     except ValidationError as error:

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from gee_agb.engines.earthengine.cost import Cost
+from gee_agb.engines.local.downloads import to_download
 from gee_agb.errors import OutputError
 from gee_agb.features import dates
 from gee_agb.features.stack import Stack
 from gee_agb.mapping.manifest import Manifest
+from gee_agb.progress import in_bytes
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Plan:
             lines.append(f"Imagery: {self.imagery}; {count}")
         if self.blocks:
             lines.append(f"Work:    {self.blocks:,} export task(s)")
+        elif self.download_bytes and not self.cost:
+            lines.append(f"Work:    {self.tiles:,} tile(s), {to_download(self.download_bytes)}")
         elif self.download_bytes:
             lines.append(
                 f"Work:    {self.tiles:,} request(s), {in_bytes(self.download_bytes)} to download"
@@ -100,11 +104,3 @@ class RasterResult:
 
     def _repr_png_(self) -> bytes | None:
         return self.picture.read_bytes() if self.picture and self.picture.exists() else None
-
-
-def in_bytes(count: float) -> str:
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} TB"

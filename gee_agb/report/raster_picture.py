@@ -1,12 +1,14 @@
 """Pictures of rasters: a composite, features, a map, and the demo's results."""
 
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import rasterio
 from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
@@ -14,6 +16,7 @@ from matplotlib.transforms import offset_copy
 from gee_agb.features import dates
 from gee_agb.files import PathLike
 from gee_agb.geo.grid import Grid
+from gee_agb.geo.rasters import open_raster
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
 from gee_agb.report.map_frame import draw_frame, in_km, size_km
 from gee_agb.report.style import (
@@ -49,7 +52,7 @@ def pictured_bands(manifest: Manifest) -> list[str]:
 
 def overview(raster: PathLike, names: list[str], side: int = SIDE) -> dict[str, np.ndarray]:
     """Bands at a size to look at, NaN where there is no data."""
-    with rasterio.open(raster) as dataset:
+    with open_raster(os.fspath(raster)) as dataset:
         step = math.ceil(max(dataset.shape) / side)
         shape = [len(names), *(math.ceil(length / step) for length in dataset.shape)]
         indexes = [dataset.descriptions.index(name) + 1 for name in names]

@@ -36,6 +36,7 @@ class SampleTable:
     url: str | None = None  # of its copy in Cloud Storage
     requests: list[dict[str, Any]] = field(default_factory=list)  # those of a dry run
     cost: Cost | None = None  # of sampling on Earth Engine, roughly
+    download_bytes: int = 0  # that a dry run would take from URLs, roughly
 
     def __post_init__(self) -> None:
         self.frame.attrs[_STACK_ATTRIBUTE] = self.stack.model_dump_json()

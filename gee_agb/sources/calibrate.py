@@ -13,7 +13,7 @@ from gee_agb.features.layers import SceneValue, walk
 from gee_agb.features.stack import RADAR, Scene, Series, Stack
 from gee_agb.features.terrain import NO_CORRECTION
 from gee_agb.files import home
-from gee_agb.geo.grid import Indices
+from gee_agb.geo.grid import Bounds, Indices
 from gee_agb.parallel import checkpointed, run_tasks
 from gee_agb.sources.request import Request
 
@@ -51,7 +51,10 @@ def _with_grey_limits(stack: Stack, given: dict[str, tuple[float, float]], acces
         if chosen := given.get(name.casefold(), given.get("")):
             limits[name] = chosen
     if unknown := {n: layer for n, layer in catalogue.textured.items() if n not in limits}:
-        pixels = stack.region_mask().sample(LIMIT_PIXELS)
+        # In a catalogue each place costs a block of every scene, so a large region gets clusters.
+        is_costly = stack.is_remote and stack.grid.window.size > PATCHES * 1024**2
+        whole = stack.grid.bounds()
+        pixels = _patches(stack, whole) if is_costly else stack.region_mask().sample(LIMIT_PIXELS)
         with suppress(NoReply):
             found = access.read_pixels("Finding grey levels", stack, [*unknown.values()], pixels)
             limits |= {name: _span(name, one) for name, one in zip(unknown, found, strict=True)}
@@ -130,7 +133,7 @@ def _fit(stack: Stack, season: str, scene: Scene, bands: list[str], access: Acce
     if stack.recipe.topographic == "scs+c":
         light = light.only_where((terrain.slope >= GENTLEST_SLOPE) & (light >= 0))
     layers = [composite.median(layer) for layer in (light, *map(composite.uncorrected, bands))]
-    rows, cols = _patches(stack, scene)
+    rows, cols = _patches(stack, scene.bounds)
     values = np.full((len(layers), len(rows)), np.nan)
     engine = access.engine(stack, layers)
     for batch in engine.batches(rows, cols) if len(rows) else ():
@@ -138,9 +141,9 @@ def _fit(stack: Stack, season: str, scene: Scene, bands: list[str], access: Acce
     return np.array([_c_of(values[0], reflectance) for reflectance in values[1:]])
 
 
-def _patches(stack: Stack, scene: Scene) -> tuple[Indices, Indices]:
+def _patches(stack: Stack, bounds: Bounds) -> tuple[Indices, Indices]:
     """Pixels in clusters, since the server's cost goes by the places that it must open."""
-    rows, cols = stack.region_mask().sample(PATCHES, within=stack.grid.covering(scene.bounds))
+    rows, cols = stack.region_mask().sample(PATCHES, within=stack.grid.covering(bounds))
     rows = (rows[:, None, None] + PATCH_OFFSETS[:, None]).clip(0, stack.grid.height - 1)
     cols = (cols[:, None, None] + PATCH_OFFSETS).clip(0, stack.grid.width - 1)
     return np.divmod(np.unique(rows * stack.grid.width + cols), stack.grid.width)

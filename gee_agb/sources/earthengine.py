@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import shapely
 from pydantic import ValidationError
 
 from gee_agb.engines.access import Access
@@ -38,15 +37,8 @@ from gee_agb.files import home, staged
 from gee_agb.geo.grid import (
     WGS84,
     Grid,
-    lattice,
-    named_crs,
-    overlap,
     same_crs,
-    spanning,
-    transform_bounds,
-    utm_crs,
 )
-from gee_agb.geo.rasters import grid_at
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.parallel import digest
 from gee_agb.sources.base import has_same_layers
@@ -65,11 +57,10 @@ from gee_agb.sources.request import (
     Request,
     assignments,
     check_pixel_size,
-    check_scale,
     class_rasters,
     cloud_limit,
+    grid_over,
     periods_by_season,
-    pixel_size,
     recipe_for,
 )
 
@@ -80,8 +71,6 @@ log = logging.getLogger(__name__)
 
 # Longer than a task can live, so that running a command again finds the same job.
 CACHE_DAYS = 14
-# Stands in for a province that Earth Engine has not yet been asked about.
-PLACEHOLDER = 110, 27, 111, 28
 MASK_PIXELS = 300
 
 
@@ -319,7 +308,7 @@ def _whole(request: Request, given: dict[str, AssetBand]) -> Stack:
     periods = periods_by_season(request, region.study)
     sensor = _sensor(request, region)
     if not PRODUCTS[SENSORS[sensor].products[0]].asset:
-        raise SettingError(f"{sensor} imagery is read from files. Give them with --scenes.")
+        raise SettingError(f"{sensor} imagery is not on Earth Engine. Give --catalog or --scenes.")
     series = {name: Series(sensor=sensor, periods=runs) for name, runs in periods.items()}
     recipe = recipe_for(request, series)
     if periods:
@@ -356,8 +345,8 @@ def _region(request: Request) -> Region:
     if request.trained_region:
         return request.trained_region
     raise SettingError(
-        "Say where the pixels come from: --region for Earth Engine, "
-        "or --scenes or --raster for your own files."
+        "Say where the pixels come from: --region for Earth Engine, --region with --catalog "
+        "planetary for open imagery, or --scenes or --raster for your own files."
     )
 
 
@@ -370,35 +359,7 @@ def _sensor(request: Request, region: Region) -> str:
 
 
 def _grid(request: Request, region: Region) -> Grid:
-    settings, study, trained = request.settings, region.study, request.trained_grid
-    if study or not region.outline:
-        # A built-in grid spans its box, so it is the same before and after the outline is known.
-        extent = Region.of("", shapely.box(*(study.box if study else PLACEHOLDER)), crs=WGS84)
-    else:
-        extent = region
-    lonlat = extent.shape_in(WGS84).bounds
-    if settings.grid_like:
-        pixels = grid_at(settings.grid_like).north_up()
-    elif (
-        trained
-        and request.trained_region
-        and not settings.grid_crs
-        and overlap(transform_bounds(trained.bounds(), trained.crs, WGS84), lonlat)
-    ):
-        pixels = trained
-    else:
-        crs = study.crs if study else utm_crs(lonlat)
-        crs = named_crs(settings.grid_crs) if settings.grid_crs else crs
-        sensor = _sensor(request, region)
-        check_scale(settings, SENSORS[sensor].pixel_m)
-        metres = settings.scale or (study.pixel_m if study else SENSORS[sensor].pixel_m)
-        size = pixel_size(request, crs, extent.shape_in(crs).bounds, metres)
-        # Landsat's own pixels are centred on multiples of 30 m.
-        shift = 15.0 if sensor.startswith("landsat") and size == (30, 30) else 0.0
-        pixels = lattice(crs, (shift, shift), size)
-    grid = spanning(pixels, extent.shape_in(pixels.crs).bounds)
-    check_pixel_size(request, grid)
-    return grid
+    return grid_over(request, region, _sensor(request, region))
 
 
 def _asset(text: str) -> AssetBand:

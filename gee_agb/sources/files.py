@@ -36,6 +36,7 @@ from gee_agb.geo.grid import (
 )
 from gee_agb.geo.headers import read_header, refuse_retagged
 from gee_agb.geo.mosaic import mosaics, tile_grids
+from gee_agb.geo.provinces import outlined
 from gee_agb.geo.rasters import grid_at, split_path, stamp
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.sources.base import has_same_layers
@@ -52,6 +53,7 @@ from gee_agb.sources.request import (
     recipe_for,
 )
 from gee_agb.sources.scenes import find_scenes, finest_grid
+from gee_agb.web import is_url
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +73,7 @@ class FileSource:
         series = _series(request) if settings.scenes else {}
         extents = {s.id: finest_grid(s) for one in series.values() for s in one.scenes or ()}
         files = _extents(rasters)
-        region = find_region(settings.region) if settings.region else None
+        region = outlined(find_region(settings.region)) if settings.region else None
         grid = _grid(request, list(extents.values()) or _finest(list(files.values())), region)
 
         for name, one in series.items():
@@ -80,13 +82,7 @@ class FileSource:
                 for s in one.scenes or ()
             )
             series[name] = one.model_copy(update={"scenes": tuple(placed)})
-        for path, parts in files.items():
-            for crs in {part.crs for part in parts}:
-                refuse_other_datum(path, crs, grid.crs, *grid.middle())
-            if not any(overlap(grid.bounds_of(part), grid.bounds()) for part in parts):
-                raise SourceError(
-                    f"{path} lies wholly outside the other rasters, scenes or region."
-                )
+        _check_placed(files, grid)
         return Stack(
             engine="local",
             recipe=recipe_for(request, series),
@@ -108,8 +104,10 @@ class FileSource:
         stamp_of = cache(stamp)  # many bands may share a file
 
         def current_place(tile: BandFile) -> dict[str, Any]:
+            if tile.is_listed:  # each is checked as it is read
+                return {}
             path = moved.get(tile.path, tile.path)
-            if not Path(split_path(path)[1]).is_file():
+            if not is_url(path) and not Path(split_path(path)[1]).is_file():
                 path = moved[tile.path] = _new_place(tile, near.resolve()) or path
             now = {"path": path, "stamp": stamp_of(path)}
             if now["stamp"] != tile.stamp and tile.is_checked and not path.endswith(".gml"):
@@ -140,6 +138,8 @@ class FileSource:
             raise SettingError(
                 f"--mask {name} is a layer on Earth Engine, and this map is made from local files. "
                 f"If you have downloaded it, use --mask {name}=FILE."
+                + " Or add --catalog planetary to `sample`."
+                * (name != "fnf" and bool(stack.series))
             )
         return None if name == "none" else own_mask(asked, stack.grid, stack.outline())
 
@@ -152,9 +152,24 @@ class FileSource:
         )
 
 
+def own_rasters(request: Request, grid: Grid) -> tuple[dict[str, BandFile], list[str]]:
+    """As `find_rasters`, for a grid that another source has set."""
+    rasters, paletted = find_rasters(replace(request, settings=_in_its_year(request.settings)))
+    _check_placed(_extents(rasters), grid)
+    return rasters, paletted
+
+
+def _check_placed(files: dict[str, list[Grid]], grid: Grid) -> None:
+    for path, parts in files.items():
+        for crs in {part.crs for part in parts}:
+            refuse_other_datum(path, crs, grid.crs, *grid.middle())
+        if not any(overlap(grid.bounds_of(part), grid.bounds()) for part in parts):
+            raise SourceError(f"{path} lies wholly outside the other rasters, scenes or region.")
+
+
 def clipped(stack: Stack, name: str) -> Stack:
     """A Stack of files over only a region."""
-    region = find_region(name)
+    region = outlined(find_region(name))
     grid = spanning(stack.grid, _within_region(stack.grid.bounds(), stack.grid.crs, region))
     return stack.changed(grid=grid, region=region.on(grid))
 
@@ -169,7 +184,13 @@ def _in_its_year(settings: SourceSettings) -> SourceSettings:
             raise SettingError(f"Say which year {item} is of, with --year or --match-years.")
         item = item.replace(YEAR_MARK, str(settings.year))
         path = item.partition("=")[2] or item
-        if not (matching(item) or matching(path) or matching(path.rpartition(":")[0])):
+        if not (
+            is_url(item)
+            or is_url(path)
+            or matching(item)
+            or matching(path)
+            or matching(path.rpartition(":")[0])
+        ):
             raise NoImagery(f"{path} does not exist.")
         return item
 
@@ -242,7 +263,11 @@ def with_nodata(stack: Stack, items: Sequence[str]) -> Stack:
     """A stored Stack with `--nodata` applied to its rasters."""
     if not items:
         return stack
-    files = {name: band for name, band in stack.rasters.items() if isinstance(band, BandFile)}
+    files = {
+        name: band
+        for name, band in stack.rasters.items()
+        if isinstance(band, BandFile) and not band.is_listed
+    }
     names = {name: (b.optical and b.optical.second_name_of) or name for name, b in files.items()}
     stated, rasters = stated_nodata(items, [*names.values()]), dict(stack.rasters)
     for name, band in files.items():
@@ -255,11 +280,6 @@ def with_nodata(stack: Stack, items: Sequence[str]) -> Stack:
 
 
 def _within_region(bounds: Bounds, crs: str, region: Region) -> Bounds:
-    if region.province:
-        raise SourceError(
-            f"'{region.name}' is outlined by Earth Engine, which this run does not use. "
-            "Give --region a vector file of it, or a box."
-        )
     shape = region.shape_in(crs)
     if is_in_degrees(crs):  # to the files' side of the antimeridian
         shape = translate(

@@ -22,6 +22,7 @@ from gee_agb.geo.mosaic import mosaics, tile_grids
 from gee_agb.geo.rasters import OpenFiles, gdal_cache, stamp
 from gee_agb.geo.vectors import read_vectors, vector_paths
 from gee_agb.progress import progress
+from gee_agb.web import address, file_name, is_url
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,13 +50,15 @@ def own_mask(asked: MaskSettings, grid: Grid, outline: shapely.Geometry) -> Fore
         layer, equals, file = item.strip().partition("=")
         if equals and layer.lower() in FOREST_MAPS:
             item, values = file, values or tuple(map(str, FOREST_MAPS[layer.lower()].forest))
-        if not (Path(item).suffix or matching(item)):
+        if is_url(item):
+            item = address(item)
+        elif not (Path(item).suffix or matching(item)):
             known = [*FOREST_MAPS, "none"]
             raise SettingError(
                 f"--mask takes files or {listing(known)}, not '{item}'.{suggest(item, known)}"
             )
         typed.append(item)
-    name = listing((Path(item).name for item in typed), 2)
+    name = listing(map(file_name, typed), 2)
     if paths := vector_paths(typed):
         return _polygon_mask(name, paths, values, asked.mask_column)
     source = band_of_classes(typed, "--mask")

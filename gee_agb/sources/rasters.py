@@ -39,6 +39,7 @@ from gee_agb.sources.reflectance import (
     tiles_without_esa_offset,
 )
 from gee_agb.sources.request import Request
+from gee_agb.web import is_url
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,8 @@ def _bands(given: Sequence[str]) -> list[_Band]:
     items = []
     for item in given:
         label, equals, pattern = item.partition("=")
-        label, pattern = (label.strip(), pattern) if equals and not matching(item) else ("", item)
+        is_labelled = equals and not (is_url(item) or matching(item))
+        label, pattern = (label.strip(), pattern) if is_labelled else ("", item)
         items.append((label, read_headers(raster_paths(pattern))))
     unnamed = [[h for h in hs if not (label or all(h.descriptions))] for label, hs in items]
     singles = [headers[0] for headers in unnamed if len(headers) == 1]
@@ -245,7 +247,7 @@ def _product(bands: list[_Band], request: Request) -> str:
 
 def _optical_names(bands: list[_Band], product: str, settings: SourceSettings) -> dict[str, str]:
     """For each band that holds reflectance, our name for it; "" if only its number is known."""
-    if settings.scenes:
+    if settings.scenes or settings.has_catalog:
         return {}  # the composite has those names, and the reflectance flags are for its scenes
     found = {
         band.name: name

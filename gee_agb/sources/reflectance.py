@@ -16,6 +16,7 @@ from gee_agb.geo.grid import Grid
 from gee_agb.geo.headers import Header
 from gee_agb.geo.rasters import patches
 from gee_agb.parallel import run_tasks, usable_cores
+from gee_agb.web import CONNECTIONS
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,8 @@ def with_esa_offset(scenes: list[Scene], stated: float | None) -> list[Scene]:
     if stated not in (None, ESA_OFFSET):
         return scenes
     chosen = [s for s in scenes if s.product.startswith("s2") and "red" in s.files]
-    looks = run_tasks("Looking at the scenes", [s.files for s in chosen], _look, usable_cores())
+    threads = CONNECTIONS if any(s.files["red"].is_remote for s in chosen) else usable_cores()
+    looks = run_tasks("Looking at the scenes", [s.files for s in chosen], _look, threads)
     seen = dict(zip((scene.id for scene in chosen), looks, strict=True))
     tagged = {scene.id for scene in chosen if scene.files["red"].offset}
     with_offset = {name for name in tagged if seen[name] != "dark"}

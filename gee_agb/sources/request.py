@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
+import shapely
+
 from gee_agb.errors import SettingError, SourceError, listing, suggest
 from gee_agb.features import dates
 from gee_agb.features.optical import bands_in, check_mask, usable_masks
@@ -14,11 +16,27 @@ from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import OPTICAL, RADAR, AssetBand, Period, Recipe, Series, Stack
 from gee_agb.formula import Formula
 from gee_agb.geo.bands import BandFile
-from gee_agb.geo.grid import Bounds, Grid, in_map_units, same_crs, same_pixel_size
+from gee_agb.geo.grid import (
+    WGS84,
+    Bounds,
+    Grid,
+    in_map_units,
+    lattice,
+    named_crs,
+    overlap,
+    same_crs,
+    same_pixel_size,
+    spanning,
+    transform_bounds,
+    utm_crs,
+)
+from gee_agb.geo.rasters import grid_at
 from gee_agb.geo.regions import BuiltIn, Region
 from gee_agb.sources.reflectance import AS_STORED, LARGEST_REFLECTANCE, TIMES_10000, band_name
 
 MAX_CLOUD = 90.0  # percent; such scenes cost as much as any, and hold almost no clear views
+# Stands in for a province that Earth Engine has not yet been asked about.
+PLACEHOLDER = 110, 27, 111, 28
 
 
 @dataclass(frozen=True)
@@ -29,7 +47,7 @@ class Request:
     features: FeatureSettings
     recipe: Recipe
     trained_grid: Grid | None = None  # whose pixel size must be kept
-    trained_region: Region | None = None  # on Earth Engine, where a map needs no --region
+    trained_region: Region | None = None  # of Earth Engine or a catalogue: a map needs no --region
     periods: dict[str, tuple[Period, ...]] = field(default_factory=dict)  # by season
     year: int | None = None
     classes: tuple[str, ...] = ()
@@ -59,7 +77,7 @@ def inherit(request: Request, trained_on: Stack, typical: Mapping[str, float]) -
                 f"The model was trained with {key} = {getattr(recipe, key)}, so its map cannot "
                 f"use {value}. To change that, sample and train again."
             )
-    region = trained_on.region if trained_on.is_on_server else None
+    region = trained_on.region if trained_on.is_on_server or trained_on.catalog else None
     files = {name: band for name, band in trained_on.rasters.items() if isinstance(band, BandFile)}
     optical = [
         name
@@ -86,7 +104,7 @@ def inherit(request: Request, trained_on: Stack, typical: Mapping[str, float]) -
             # A yearly layer follows the year; any other stays what the model knew.
             if isinstance(band, AssetBand) and not (name in DATASETS and band.period)
         },
-        trained_rasters=files,
+        trained_rasters={name: band for name, band in files.items() if not band.is_listed},
         trained_scaling=scaling,
         scene_values={
             scene.id: scene.values
@@ -247,6 +265,38 @@ def assignments(items: Sequence[str], flag: str) -> dict[str, str]:
             raise SettingError(f"{flag} '{item}': write a one-word name, then =, then its value.")
         pairs[name] = value
     return pairs
+
+
+def grid_over(request: Request, region: Region, sensor: str) -> Grid:
+    """The grid of a region, for imagery that has none in common."""
+    settings, study, trained = request.settings, region.study, request.trained_grid
+    if study or not region.outline:
+        # A built-in grid spans its box, so it is the same before and after the outline is known.
+        extent = Region.of("", shapely.box(*(study.box if study else PLACEHOLDER)), crs=WGS84)
+    else:
+        extent = region
+    lonlat = extent.shape_in(WGS84).bounds
+    if settings.grid_like:
+        pixels = grid_at(settings.grid_like).north_up()
+    elif (
+        trained
+        and request.trained_region
+        and not settings.grid_crs
+        and overlap(transform_bounds(trained.bounds(), trained.crs, WGS84), lonlat)
+    ):
+        pixels = trained
+    else:
+        crs = study.crs if study else utm_crs(lonlat)
+        crs = named_crs(settings.grid_crs) if settings.grid_crs else crs
+        check_scale(settings, SENSORS[sensor].pixel_m)
+        metres = settings.scale or (study.pixel_m if study else SENSORS[sensor].pixel_m)
+        size = pixel_size(request, crs, extent.shape_in(crs).bounds, metres)
+        # Landsat's own pixels are centred on multiples of 30 m.
+        shift = 15.0 if sensor.startswith("landsat") and size == (30, 30) else 0.0
+        pixels = lattice(crs, (shift, shift), size)
+    grid = spanning(pixels, extent.shape_in(pixels.crs).bounds)
+    check_pixel_size(request, grid)
+    return grid
 
 
 def pixel_size(request: Request, crs: str, bounds: Bounds, metres: float) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from gee_agb.sources.default import frozen_for_map
 from gee_agb.sources.earthengine import EarthEngineSource
 from gee_agb.sources.files import FileSource, clipped, with_nodata
 from gee_agb.sources.request import Request, inherit, make_request
+from gee_agb.sources.stac.source import CatalogSource, with_catalog_of
 from gee_agb.sources.years import for_map
 
 log = logging.getLogger(__name__)
@@ -26,11 +27,17 @@ Choose = Callable[[Catalogue], list[str]]
 
 def source_for(settings: SourceSettings, access: Access) -> Source:
     """The source that the settings name."""
+    if settings.has_catalog:
+        return CatalogSource(access)
+    if settings.collection or settings.max_scenes:
+        raise SettingError("--collection and --max-scenes are for a catalogue. Give its --catalog.")
     return FileSource(access) if settings.raster or settings.scenes else EarthEngineSource(access)
 
 
 def source_of(stack: Stack, access: Access) -> Source:
     """The source that made a Stack."""
+    if stack.catalog:
+        return CatalogSource(access)
     return EarthEngineSource(access) if stack.is_on_server else FileSource(access)
 
 
@@ -71,8 +78,9 @@ def stack_to_map(
         own = source_of(trained_on, access).refresh(narrowed(trained_on, features), near)
         own = with_nodata(own, settings.nodata)
         return clipped(own, settings.region) if settings.region else own
-    request = inherit(request, trained_on, typical) if trained_on else request
-    source = source_for(settings, access)
+    if trained_on:
+        request = inherit(with_catalog_of(trained_on, request), trained_on, typical)
+    source = source_for(request.settings, access)
     whole = source.offer(request)
     if trained_on is None:
         _refuse_unknown_textures(features, whole)
@@ -91,6 +99,8 @@ def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:
     if settings == SourceSettings(nodata=settings.nodata):
         return True
     if trained_on.is_on_server or settings.raster or settings.scenes:
+        return False
+    if trained_on.catalog or settings.has_catalog:
         return False
     if any("=" not in asset for asset in settings.asset):  # a whole asset is a source in itself
         return False

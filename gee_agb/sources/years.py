@@ -12,12 +12,14 @@ from typing import Any
 from gee_agb.errors import NoImagery, NoLayer, SettingError, SourceError, listing
 from gee_agb.features import dates
 from gee_agb.features.published import refuse_fixed_dates
+from gee_agb.features.open_data import open_layer
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import MatchedYears, Stack, YearData
 from gee_agb.files import YEAR_MARK, matching
 from gee_agb.settings import fields
 from gee_agb.sources.base import Source
 from gee_agb.sources.request import Request
+from gee_agb.web import address, is_url
 
 log = logging.getLogger(__name__)
 
@@ -167,7 +169,8 @@ def _check_years_differ(stack: Stack, settings: SourceSettings) -> None:
     """A Stack of files that have no year would only seem to match."""
     if stack.series or any(YEAR_MARK in item for item in settings.raster):
         return
-    if not any(getattr(band, "period", None) for band in stack.rasters.values()):
+    is_yearly = any(layer.years for n in stack.rasters if (layer := open_layer(n, stack)))
+    if not (is_yearly or any(getattr(band, "period", None) for band in stack.rasters.values())):
         raise SettingError(
             "--match-years needs imagery or a layer that changes from year to year. For your own "
             f"rasters, write {YEAR_MARK} in the name, as in --raster ndvi=ndvi_{YEAR_MARK}.tif."
@@ -188,6 +191,9 @@ def _to_keep(settings: SourceSettings) -> dict[str, Any]:
 
 def _absolute(item: str, kind: str) -> str:
     path = item if matching(item) else item.partition("=")[2] or item
+    if is_url(item) or is_url(path):
+        url = item if is_url(item) else path
+        return item.removesuffix(url) + address(url)
     if kind == "file or name" and not Path(path).is_file():
         return item
     return f"{item.removesuffix(path)}{Path(path).expanduser().absolute()}"

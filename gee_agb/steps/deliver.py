@@ -89,6 +89,7 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     shape = (settings.tile_size,) * 2 if settings.tile_size else engine.tile_shape
     tiles = _tiles(manifest.stack, shape)
     download = 4 * engine.layer_count * sum(t.size for t in tiles) * manifest.stack.is_on_server
+    download = download or access.download_bytes(engine)
     work = {"tiles": len(tiles), "download_bytes": download, "cost": cost_of(manifest, len(tiles))}
     plan = Plan.of(manifest.stack, len(manifest.bands), **work)
     if settings.dry_run:

@@ -46,12 +46,16 @@ def auth(project: str | None = None, *, key: PathLike | None = None) -> account.
 
 
 def doctor(
-    project: str | None = None, *, bucket: str | None = None, live: bool = False
+    project: str | None = None,
+    *,
+    bucket: str | None = None,
+    live: bool = False,
+    catalog: str | None = None,
 ) -> list[Finding]:
     """Check what a job needs, stopping at a failure that makes the rest pointless.
 
     `live` adds known-answer checks of the service, and tiny exports to an asset, to Drive and to
-    any `bucket`.
+    any `bucket`. With a `catalog`, that route is checked in place of Earth Engine.
     """
     access = Access(RunSettings(project=project, bucket=bucket))
     libraries = ("gee-agb", "earthengine-api", "rasterio", "numba")
@@ -67,6 +71,10 @@ def doctor(
         "project": lambda: access.session.project,
         "registration": lambda: _registration(access.session),
     }
+    if catalog:
+        from gee_agb.sources.stac.probes import probes as catalog_probes
+
+        steps, live = catalog_probes(catalog), False
     if bucket:
         steps["bucket"] = lambda: _bucket(access, Location.parse(bucket))
     for step in steps.items():

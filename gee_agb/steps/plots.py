@@ -15,7 +15,8 @@ from gee_agb.errors import PlotError, listing
 from gee_agb.features import dates
 from gee_agb.files import PathLike, refuse_overwrite, staged
 from gee_agb.geo.grid import WGS84
-from gee_agb.geo.regions import find_region, region_outline
+from gee_agb.geo.provinces import region_outline
+from gee_agb.geo.regions import find_region
 from gee_agb.parallel import run_tasks
 from gee_agb.plots.coordinates import NoCoordinatesError
 from gee_agb.plots.lidar.footprints import gedi_plots, with_footprints

@@ -47,7 +47,12 @@ def composite(
     def bands(catalogue: Catalogue) -> list[str]:
         if not catalogue.stack.is_on_server and not catalogue.composites:
             raise SettingError(
-                "A composite is made of dated scenes. Give their folder with --scenes."
+                "A composite is made of dated scenes. Give "
+                + (
+                    "--start and --end."
+                    if catalogue.stack.catalog
+                    else "their folder with --scenes."
+                )
             )
         return composite_bands(catalogue, "n_clear")
 
@@ -88,7 +93,7 @@ def _make(
     if (
         is_look_only
         and not settings.dry_run
-        and (kind != "composite" or source.raster or source.scenes)
+        and (kind != "composite" or source.raster or source.scenes or source.has_catalog)
     ):
         raise SettingError(f"Say where the result goes, with --out FILE.tif, {EXPORT_FLAGS}.")
     access = open_access(settings)
@@ -99,7 +104,7 @@ def _make(
         stack = resolve(request, access, default)
     bands = tuple(Band(name=name, unit=unit_of(name, stack)) for name in stack.features)
     manifest = Manifest(kind=kind, bands=bands, stack=stack)
-    if is_look_only:
+    if is_look_only and not stack.catalog:
         plan = Plan.of(stack, len(bands), cost=cost_of(manifest, 1))
         result = RasterResult(plan, manifest, requests=access.recorded)
     else:

@@ -151,7 +151,8 @@ def sample(
         values = values_of(stack)
     except NoReply:
         unread = field.frame.reset_index(drop=True).assign(**dict.fromkeys(stack.features, np.nan))
-        return SampleTable(unread, stack, requests=access.recorded or [], cost=cost)
+        planned = SampleTable(unread, stack, requests=access.recorded or [], cost=cost)
+        return replace(planned, download_bytes=access.planned_bytes)
     stack, values = with_gaps_filled(stack, values, years)
     table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)), cost=cost)
     _check_any_sampled(table, values)

@@ -14,6 +14,8 @@ from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike, check_writable, matching, refuse_overwrite
 from gee_agb.geo.grid import WGS84
 from gee_agb.geo.headers import band_of_classes
+from gee_agb.geo.headers import single_band
+from gee_agb.geo.provinces import outlined
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.geo.vectors import read_vectors, vector_paths
 from gee_agb.mapping.manifest import manifest_path, sample_path
@@ -32,6 +34,7 @@ from gee_agb.totals.result import NO_POLYGONS, Totals
 from gee_agb.totals.settings import ClipSettings, DesignSettings, TotalsSettings
 from gee_agb.totals.survey import Survey, read_survey, survey_of_model
 from gee_agb.totals.zones import ClassZones, Zones, class_names, polygon_zones, raster_zones
+from gee_agb.web import file_name, is_url
 
 GROUPS = (TotalsSettings, ClipSettings, PlotSettings, WorkSettings)
 COUNTIES = "counties"
@@ -135,12 +138,14 @@ def open_map(
 ) -> MapFile:
     """A map, cut to any --region and --mask."""
     source, region = MapFile(map, how), find_region(clip.region) if clip.region else None
-    if region and region.province:
+    # A province has the outline that the map was made with, or else one that needs no account.
+    is_from_server = source.manifest.stack.is_on_server if source.manifest else False
+    if region and region.province and (is_from_server or access.settings.project):
         from gee_agb.engines.earthengine.catalog import province_outline
 
         outline = province_outline(access.session, region.province)
         region = Region.of(region.name, outline, crs=WGS84)
-    source.clip(region, clip)
+    source.clip(region and outlined(region), clip)
     return source
 
 
@@ -201,13 +206,13 @@ def _zones(
         types = stack.recipe.forest_type
         own = dict(enumerate(types.labels, 1)) if types and typed == "forest_type" else {}
         return ClassZones(typed, lambda window: engine.read(window)[0], own | names)
-    if typed and not (Path(typed).suffix or matching(typed)):
+    if typed and not (is_url(typed) or Path(typed).suffix or matching(typed)):
         known = [COUNTIES, *classes]
         raise SettingError(
             f"Zones and strata come from a file or {listing(known)}, not '{typed}'."
             + suggest(typed, known)
         )
-    label = listing((Path(one).name for one in given), 2)
+    label = listing(map(file_name, given), 2)
     if paths := vector_paths(given):
         return polygon_zones(read_vectors(paths), label, column, flag, source.grid)
     return raster_zones(band_of_classes(given, label), label, names, source.grid)

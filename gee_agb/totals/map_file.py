@@ -45,6 +45,7 @@ from gee_agb.tables.units import (
 )
 from gee_agb.text import counted, number
 from gee_agb.totals.settings import TotalsSettings
+from gee_agb.web import UrlPath, is_url
 
 TILE_PIXELS = 1 << 20
 WIDEST_TILE_M = 1_000_000  # pixel areas are interpolated across a tile
@@ -95,7 +96,11 @@ class MapFile:
         ]
         headers = read_headers([path for one in typed for path in raster_paths(one)])
         first, is_one_file = headers[0], len(headers) == 1
-        self.path = Path(typed[0] if Path(typed[0]).exists() else first.path)
+        self.path: Path = (
+            UrlPath(first.path)
+            if is_url(first.path)
+            else Path(typed[0] if Path(typed[0]).exists() else first.path)
+        )
         self.manifest = manifest = (
             manifest_beside(self.path if self.path.is_file() else first.path)
             if is_one_file
@@ -146,6 +151,8 @@ class MapFile:
         whole = shapely.box(*self.grid.bounds())
         if region:
             self.region = region.on(self.grid)
+            if region.credit:
+                self.notes.append(f"The outline of '{region.name}' is from {region.credit}.")
             self._area = self.region.shape_in(self.grid.crs) & (self._area or whole)
             if self._area.area == 0:
                 raise SourceError(f"The region '{region.name}' lies outside {self.path}.")
@@ -191,7 +198,9 @@ class MapFile:
 
     def read(self, window: Window) -> tuple[Pixels, Pixels]:
         if self._own_bands:  # they lie in the same blocks, and hold no fill but ours
-            with reading(dataset := self._reader.files[self.band].dataset):
+            file = self._reader.files[self.band]
+            file.fetch(1, [(window, None)])
+            with reading(dataset := file.dataset):
                 bands = dataset.read(self._own_bands, window=window.ranges, out_dtype="float32")
             blank(bands[0].reshape(-1), np.float32(NODATA))
         else:

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from gee_agb.errors import OutputError
 from gee_agb.geo.grid import Indices, Pixels
-from gee_agb.mapping.manifest import SAMPLE_PIXELS, sample_path
+from gee_agb.mapping.manifest import SAMPLE_PIXELS, sample_path, to_read
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.fitted import Submodel
 from gee_agb.models.model import Model
@@ -35,8 +35,7 @@ FORESTS = ("rf", "extratrees")
 
 
 def read_pixel_sample(source: MapFile) -> pd.DataFrame | None:
-    path = sample_path(source.path)
-    if source.manifest is None or not path.exists():
+    if source.manifest is None or not (path := to_read(source.path, sample_path)).exists():
         return None
     try:
         frame = pd.read_csv(path, dtype=float).rename(columns=unguard)

@@ -160,7 +160,7 @@ class ClipSettings(MaskSettings):
 
     region: str | None = setting(
         None,
-        "Sum only this region: a vector file, a box, or a province that Earth Engine knows.",
+        "Sum only this region: a vector file, a box, or a province's name.",
         metavar="NAME|FILE|W,S,E,N",
         path="file or name",
     )

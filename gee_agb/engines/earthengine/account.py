@@ -18,7 +18,8 @@ from gee_agb.throttle import unreachable
 EMULATOR_VARIABLE = "EARTHENGINE_EMULATOR_HOST"
 SIGN_IN_TIMEOUT_S = 30
 SIGN_IN = (
-    "Run `gee-agb auth --project YOUR-PROJECT`, or work from local files with --scenes or --raster."
+    "Run `gee-agb auth --project YOUR-PROJECT`. With no account, add --catalog planetary to read "
+    "open imagery, or work from local files with --scenes or --raster."
 )
 
 

@@ -1,8 +1,6 @@
 """Questions to Earth Engine's data catalog: outlines, scene lists, layers and GEDI footprints."""
 
 import logging
-import re
-import unicodedata
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -20,10 +18,12 @@ from gee_agb.engines.earthengine.graph import ALGORITHMS, in_periods, rectangle
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.statistics import MAX_RAW
 from gee_agb.errors import NoLayer, ServiceError, SourceError, listing, suggest
+from gee_agb.errors import ServiceError, SourceError, listing
 from gee_agb.features.optical import products_in
 from gee_agb.features.sensors import CLOUD_SCORE_ASSET, SENSORS
 from gee_agb.features.stack import AssetBand, Period, Scene, Series
 from gee_agb.geo.grid import WGS84, Bounds, Grid, transform_bounds
+from gee_agb.geo.provinces import match_province
 from gee_agb.throttle import unreachable
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,6 @@ OUTLINE_ERROR_M = 25
 MAX_SCENES = 50_000
 SCENE_REACH = 3  # degrees; no scene is wider
 SCORE_REACH_M = 20_000
-
-# Provinces that tables name in Pinyin or in English.
-_ALIASES = ({"nei", "nei mongol", "neimenggu", "inner mongolia"}, {"xizang", "tibet"})
 
 COUNTIES = "FAO/GAUL/2025/level2"
 MAX_COUNTIES = 5000
@@ -57,7 +54,7 @@ def province_outline(session: Session, name: str) -> shapely.Geometry | None:
     columns = ee.List([named.aggregate_array(key) for key in keys])
     if (known := session.call(columns.getInfo)) is None:
         return None
-    province, country = _match(name, sorted(set(zip(*known, strict=True))))
+    province, country = match_province(name, sorted(set(zip(*known, strict=True))))
     chosen = table.filter(ee.Filter.eq("GAUL1_NAME", province))
     chosen = chosen.filter(ee.Filter.eq("GAUL0_NAME", country))
     rows = session.rows(chosen.map(lambda f: ee.Feature(f.geometry().simplify(OUTLINE_ERROR_M))))
@@ -65,35 +62,6 @@ def province_outline(session: Session, name: str) -> shapely.Geometry | None:
     # An outline can come as a collection that also holds stray lines and points.
     parts = shapely.get_parts(shapely.make_valid(shapes, method="structure", keep_collapsed=False))
     return shapely.union_all([part for part in parts if part.area > 0])
-
-
-def _match(typed: str, known: list[tuple[str, str]]) -> tuple[str, str]:
-    province, _, country = map(_plain, typed.partition(","))
-    spellings = next((names for names in _ALIASES if province in names), {province})
-    # The table adds "Province", "Sheng" and the like to many names.
-    found = [
-        pair
-        for pair in known
-        if f"{_plain(pair[0])} ".startswith(tuple(f"{name} " for name in spellings))
-        and _plain(pair[1]).startswith(country)
-    ]
-    found = [pair for pair in found if _plain(pair[0]) == province] or found
-    if len(found) == 1:
-        return found[0]
-    if found:
-        options = listing(f"'{name}, {land}'" for name, land in found)
-        raise SourceError(f"--region '{typed}' could be {options}. Give one of those.")
-    names = [re.sub(r" (Province|Sheng)$", "", name) for name, _ in known]
-    raise SourceError(
-        f"No province is called '{typed}', and it is not a file.{suggest(province, names)} "
-        "--region also takes a vector file or a box W,S,E,N."
-    )
-
-
-def _plain(name: str) -> str:
-    letters = unicodedata.normalize("NFKD", name.casefold())
-    words = re.findall(r"[^\W_]+", "".join(c for c in letters if not unicodedata.combining(c)))
-    return " ".join(words).removesuffix(" province").removesuffix(" sheng")
 
 
 def list_scenes(

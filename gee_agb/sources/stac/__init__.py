@@ -1,0 +1,1 @@
+"""Open STAC catalogues as a source."""
