@@ -110,11 +110,11 @@ class Throttle:
             return too_many > 1
 
 
-def unreachable(service: str, error: Exception) -> TransientError:
+def unreachable(service: str, error: Exception, check: str = "doctor") -> TransientError:
     # Only the kind of fault is shown: its text can hold a proxy's password.
     return TransientError(
         f"Cannot reach {service} ({type(error).__name__}). Check the connection, set HTTPS_PROXY "
-        "if you need a proxy, and run the same command again; `gee-agb doctor` tests each step."
+        f"if you need a proxy, and run the same command again; `gee-agb {check}` tests each step."
         + " Where it is blocked, try --catalog planetary."
         * (service == "Earth Engine")
     )

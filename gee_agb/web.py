@@ -215,7 +215,8 @@ class _Host:
                 content = response.raw.read(decode_content=True) if is_wanted else b""
         except (requests.RequestException, urllib3.exceptions.HTTPError, OSError) as error:
             self._failed_contacts += not _was_dropped(error)
-            fault = unreachable(self._name, error)  # not chained: `error` quotes the signature
+            # It is not chained to `error`, which quotes the signature.
+            fault = unreachable(self._name, error, "doctor --catalog NAME")
             if self._failed_contacts >= FIRST_CONTACTS:
                 self._failed_contacts = 0
                 raise ServiceError(str(fault)) from None

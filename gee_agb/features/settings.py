@@ -45,7 +45,8 @@ class SourceSettings:
     raster: tuple[str, ...] = setting(
         (),
         "A raster whose bands are features: "
-        "a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be repeated.",
+        "a file, a URL, or a pattern or folder of tiles. {year} in it is the year. "
+        "May be repeated.",
         metavar="[NAME=]FILE",
         path="file",
         repeat=True,

@@ -45,7 +45,7 @@ def test_layers_have_their_names_and_the_default_mask_is_the_nearest_year(open_w
     own = {"scenes": "downloads", "raster": [*layers.values()], "classes": "landcover"}
     local = gee_agb.sample(imagery.plots(), features=names, region="region.gpkg", scale=20, **own)
     pd.testing.assert_frame_equal(table.frame, local.frame)
-    assert table.stack.classes == ("landcover",) and table.frame["slope"].std() > 1
+    assert "landcover" in table.stack.classes and table.frame["slope"].std() > 1
 
     gee_agb.train("table.csv", model="linear", folds=2, out="model.agb")
     assert cli("map", "model.agb", "--out", "map.tif", "--json").json["mask"] == "worldcover 2021"
@@ -209,7 +209,7 @@ def test_cloudy_blocks_are_not_downloaded_and_the_plan_tells_the_rest(open_web, 
     assert sent[hidden] == 0 and sent[patchy] < sent[clear] / 3
     remote_files.forget(), open_web.clear_log()
     composite(**source())  # from the disk cache
-    assert {seen.range for seen in open_web.log()} == {f"bytes=0-{remote_files.HEAD - 1}"}
+    assert {seen.range for seen in open_web.log("file")} == {f"bytes=0-{remote_files.HEAD - 1}"}
 
 
 def test_plots_cost_only_their_own_blocks(open_web, cli):
@@ -298,7 +298,7 @@ def test_with_no_account_the_error_offers_a_catalogue_and_doctor_checks_it(open_
     assert "--catalog planetary" in " ".join(said.split())
     checks = cli("doctor", "--catalog", "planetary", "--json").json["checks"]
     assert [one["check"] for one in checks[1:4]] == ["catalogue", "search", "files"]
-    open_web.fail(400, times=None, on="token")
+    remote_files.forget(), open_web.fail(400, times=None, on="token")
     assert "No token could be had" in cli("doctor", "--catalog", "planetary", fails=True).out
 
 

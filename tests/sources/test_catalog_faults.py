@@ -159,7 +159,7 @@ def test_a_file_that_changes_during_a_run_is_not_mixed(open_web, here):
 def test_an_outage_ends_the_run_plainly_and_the_next_finishes(study, open_web, fresh):
     clean = study()
     fresh(), open_web.fail("503", times=None, after=45, on="file")
-    with pytest.raises(AgbError, match="answered 503 .* again later"):
+    with pytest.raises(AgbError, match=r"answered 503 .* again later"):
         gee_agb.make_map("model.agb", out="b.tif", **SMALL)
     open_web.heal()
     assert Path(gee_agb.make_map("model.agb", out="b.tif", **SMALL)).read_bytes() == clean
