@@ -9,8 +9,8 @@ import google.auth
 import pytest
 from hypothesis import settings
 
-from gee_agb.api import wording
 from gee_agb import web
+from gee_agb.api import wording
 from gee_agb.engines.earthengine.graph import ALGORITHMS
 from gee_agb.geo import remote_files
 from tests.guard import loopback_only

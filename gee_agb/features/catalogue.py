@@ -22,10 +22,9 @@ from gee_agb.features.layers import (
     as_layer,
     walk,
 )
+from gee_agb.features.open_data import lacking_layer, open_band, open_layer
 from gee_agb.features.optical import Composite, lacking_bands, over_time
 from gee_agb.features.published import check_date, without_codes, years_since_loss
-from gee_agb.features.open_data import lacking_layer, open_band, open_layer
-from gee_agb.features.optical import Composite, lacking_bands
 from gee_agb.features.radar import palsar_db
 from gee_agb.features.sensors import (
     CLASS_DATASETS,

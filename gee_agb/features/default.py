@@ -37,7 +37,7 @@ def added_layers(catalogue: Catalogue) -> list[str]:
         series.scenes is None or len({scene.day for scene in series.scenes}) >= FEWEST_DATES
     )
     names = [*TERRAIN, *(OVER_TIME if has_dates else ()), *WINDOW_MEANS]
-    names += [*EMBEDDINGS, *PALSAR] if stack.is_on_server else []
+    names += [*EMBEDDINGS, *PALSAR] if stack.is_on_server or stack.catalog else []
     # A user's own raster of heights is a feature already, whatever it is called.
     own = {"elevation" if is_named(name, "elevation") else name.lower() for name in stack.rasters}
     return [name for name in names if name not in own and catalogue.has(name)]

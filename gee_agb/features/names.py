@@ -16,9 +16,8 @@ from gee_agb.features.catalogue import (
 from gee_agb.features.default import DEFAULT, added_layers
 from gee_agb.features.indices import DEFAULT_INDICES, INDICES
 from gee_agb.features.layers import GLCM_MEASURES
-from gee_agb.features.published import NO_LOSS_YEARS, PUBLISHED
-from gee_agb.features.published import NO_LOSS_YEARS
 from gee_agb.features.open_data import open_band
+from gee_agb.features.published import NO_LOSS_YEARS, PUBLISHED
 from gee_agb.features.sensors import ATMOSPHERE_BANDS, DATASETS, OPTICAL_BANDS
 from gee_agb.features.stack import OPTICAL, Stack
 from gee_agb.geo.bands import BandFile

@@ -38,6 +38,7 @@ from gee_agb.geo.grid import (
     WGS84,
     Grid,
     same_crs,
+    transform_bounds,
 )
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.parallel import digest

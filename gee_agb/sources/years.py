@@ -11,8 +11,8 @@ from typing import Any
 
 from gee_agb.errors import NoImagery, NoLayer, SettingError, SourceError, listing
 from gee_agb.features import dates
-from gee_agb.features.published import refuse_fixed_dates
 from gee_agb.features.open_data import open_layer
+from gee_agb.features.published import refuse_fixed_dates
 from gee_agb.features.settings import SourceSettings
 from gee_agb.features.stack import MatchedYears, Stack, YearData
 from gee_agb.files import YEAR_MARK, matching

@@ -14,7 +14,6 @@ from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike, check_writable, matching, refuse_overwrite
 from gee_agb.geo.grid import WGS84
 from gee_agb.geo.headers import band_of_classes
-from gee_agb.geo.headers import single_band
 from gee_agb.geo.provinces import outlined
 from gee_agb.geo.regions import Region, find_region
 from gee_agb.geo.vectors import read_vectors, vector_paths

@@ -17,8 +17,7 @@ from gee_agb.engines.earthengine.faults import NotFound, TooBig
 from gee_agb.engines.earthengine.graph import ALGORITHMS, in_periods, rectangle
 from gee_agb.engines.earthengine.session import Session
 from gee_agb.engines.earthengine.statistics import MAX_RAW
-from gee_agb.errors import NoLayer, ServiceError, SourceError, listing, suggest
-from gee_agb.errors import ServiceError, SourceError, listing
+from gee_agb.errors import NoLayer, ServiceError, SourceError, listing
 from gee_agb.features.optical import products_in
 from gee_agb.features.sensors import CLOUD_SCORE_ASSET, SENSORS
 from gee_agb.features.stack import AssetBand, Period, Scene, Series
