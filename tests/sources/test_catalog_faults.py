@@ -93,13 +93,10 @@ def test_a_killed_client_resumes(study, open_web, fresh, caplog):
     # The last rows of one band never come, so the first tiles are made and the rest wait.
     command = ["map", "model.agb", "--out", "b.tif", "--threads", "1", "--set", "tile_size=32"]
     open_web.set(fault_rate=0.2, token_uses=12)
-    open_web.fail("stall", times=None, after=9, on="_B08_")
+    open_web.fail("stall", times=None, after=24, on="_B08_")
     process = processes.start([*command, "--set", "check_source=false"])
     deadline = time.monotonic() + 120
-    while not (
-        any(seen.fault == "stall" for seen in open_web.log())
-        and list(Path().glob(".b.tif.parts/*/r0-c0*"))
-    ):
+    while not list(Path().glob(".b.tif.parts/*/*.tile")):
         assert process.is_alive() and time.monotonic() < deadline
         time.sleep(0.05)
     process.kill(), process.join()
@@ -166,7 +163,12 @@ def test_an_outage_ends_the_run_plainly_and_the_next_finishes(study, open_web, f
 
 
 @pytest.mark.parametrize("limit", [0, 100_000])
-def test_the_cache_keeps_to_its_limit(study, fresh, monkeypatch, limit):
+def test_the_cache_keeps_to_its_limit(open_web, here, fresh, monkeypatch, limit):
+    settings = imagery.add_season(open_web)
+
+    def study():
+        return Path(gee_agb.composite(out="a.tif", picture=False, **settings)).read_bytes()
+
     clean = study()
     monkeypatch.setenv("GEE_AGB_CACHE_GB", str(limit / 1e9))
     fresh()

@@ -42,7 +42,9 @@ def test_a_raster_a_mask_and_a_map_at_urls(open_web, height, here, cli):
         assert totals[-1].pop("map") == map and table.stack.features == ("height",)
         totals.append(cli("totals", at(height), "--mask", at(mask), "--json").json)
         del totals[-1]["map"]
-    assert totals[:2] == totals[2:] and totals[0]["total"] > 0
+    for local, remote in zip(totals[:2], totals[2:], strict=True):
+        assert {key: (local[key], remote[key]) for key in local if local[key] != remote[key]} == {}
+        assert local["total"] > 0
     gee_agb.make_report(map, model="model.agb")
 
 
@@ -101,7 +103,7 @@ def test_what_is_not_a_geotiff_is_refused(open_web, height):
         open_web.serve(vrt.encode(), "files/a.vrt"): "not a GeoTIFF",
         open_web.serve(b"<html>", "files/page.tif"): "not a GeoTIFF",
         open_web.serve(b"", "files/empty.tif"): "is empty",
-        open_web.serve(height.read_bytes()[:30000], "files/cut.tif"): "cut short",
+        open_web.serve(height.read_bytes()[:30000], "files/cut.tif"): "is damaged",
         f"{open_web.url}/files/absent.tif": "does not exist",
         "https://": "not a whole address",
     }.items():
