@@ -89,7 +89,7 @@ PRESETS = {
     "qilian": (34, 2018),
     "bamboo": (353, 2014),
     "mount-tai": (70, 2013),
-    "default": (16, 2023),
+    "default": (29, 2023),  # 13 optical, 4 of terrain, 6 over time and 6 window means
 }
 
 # What the tables of each study set side by side.
