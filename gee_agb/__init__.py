@@ -29,6 +29,7 @@ _MODULES = {
     "steps.change": ("make_change",),
     "steps.demo": ("DemoResult", "demo"),
     "steps.doctor": ("Finding", "auth", "doctor"),
+    "steps.explore": ("explore",),
     "steps.exports": ("delete_trees", "fetch", "tasks"),
     "steps.map": ("make_map",),
     "steps.models": ("compare", "predict", "train"),

@@ -378,6 +378,10 @@ def composite(
     out: PathLike | None = None,
     stack: Stack | SampleTable | Model | RasterResult | None = None,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -423,9 +427,13 @@ def composite(
     Args:
         stack: The Stack of a table, model or raster that you made before.
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -439,20 +447,20 @@ def composite(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         project: The Cloud project for Earth Engine, if not the remembered one.
         threads: Tiles worked on at once. By default your cores, or 8 requests.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account and no connection.
+        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
@@ -488,17 +496,22 @@ def doctor(
     *,
     bucket: str | None = None,
     live: bool = False,
+    catalog: str | None = None,
 ) -> list[Finding]:
     """Check what a job needs, stopping at a failure that makes the rest pointless.
 
     `live` adds known-answer checks of the service, and tiny exports to an asset, to Drive and to
-    any `bucket`.
+    any `bucket`. With a `catalog`, that route is checked in place of Earth Engine.
     """
 
 def ee_image(
     model: Model | PathLike | None = None,
     *,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -542,9 +555,13 @@ def ee_image(
 
     Args:
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -558,14 +575,14 @@ def ee_image(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
@@ -580,6 +597,65 @@ def ee_image(
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
         project: The Cloud project for Earth Engine, if not the remembered one.
+    """
+
+def explore(
+    map: PathLike | Raster,
+    *,
+    plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject | None = None,
+    band: str | None = None,
+    sheet: str | float | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: Literal['point', 'comma'] | None = None,
+    header_row: int | None = None,
+    target: str | None = None,
+    unit: str | None = None,
+    signed: bool | None = None,
+    survey_year: str | float | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: PathLike | float | CRS | None = None,
+    crs_zone: str | None = None,
+    angles: Literal['decimal', 'dms', 'dm'] | None = None,
+    meridian: float | None = None,
+    datum_shift: float | Sequence[float] | str | None = None,
+    id: str | None = None,
+    plot_area: str | float | None = None,
+    area_unit: Literal['m2', 'ha', 'mu', 'acre'] | None = None,
+    weight: str | None = None,
+    training_only: str | None = None,
+    equation_error: float | None = None,
+    max_value: float | None = 2500.0,
+) -> Any:
+    """A `folium.Map` of one `band` of a raster, by default the first, and of any plots.
+
+    The raster and the plots stay in the page. Only the background comes from OpenStreetMap.
+
+    Args:
+        sheet: The sheet of a workbook, or the layer of a GeoPackage.
+        encoding: The file's text encoding, such as gbk or cp1252.
+        separator: What parts the columns: one character, tab or space.
+        decimal: The decimal mark. Choices: point, comma.
+        header_row: The row that holds the column names.
+        target: The column of biomass, volume or carbon.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
+        signed: Whether the target is a change, so that negative values are losses and are kept.
+        survey_year: When the plots were measured: a column of years or dates, one year, or none.
+        x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
+        y: The column of latitude or northing, likewise.
+        crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
+        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
+        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        meridian: The central meridian of Gauss-Krüger eastings that have no zone.
+        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column that names each plot, or several to join.
+        plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
+        area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
+        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
+        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
+        max_value: Plots above this many Mg/ha or m3/ha are implausible.
     """
 
 def fetch(
@@ -612,6 +688,10 @@ def list_features(
     *,
     stack: Stack | SampleTable | Model | RasterResult | None = None,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -662,9 +742,13 @@ def list_features(
     Args:
         stack: The Stack of a table, model or raster that you made before.
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -678,14 +762,14 @@ def list_features(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
@@ -698,7 +782,7 @@ def list_features(
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account and no connection.
+        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
@@ -775,7 +859,9 @@ def make_change(
     equation_error: float | None = None,
     max_value: float | None = 2500.0,
     title: str | None = None,
+    place: str | None = None,
     remark: str | None = None,
+    credit: str | None = None,
     show_plots: bool | None = False,
     project: str | None = None,
     threads: int | None = None,
@@ -815,7 +901,7 @@ def make_change(
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: What parts the columns: one character, tab or space.
@@ -840,7 +926,9 @@ def make_change(
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         title: The report's title.
-        remark: A line under the title, such as the authors or the data's credit.
+        place: The name of the place. Default: the region's name, or its coordinates.
+        remark: A line under the title, such as the authors or the client.
+        credit: The credit for your plots and your own rasters, for the methods.
         show_plots: Put the plots' locations and ids in the report. They are often confidential.
         project: The Cloud project for Earth Engine, if not the remembered one.
         threads: Tiles worked on at once. By default your cores, or 8 requests.
@@ -851,6 +939,10 @@ def make_features(
     out: PathLike | None = None,
     stack: Stack | SampleTable | Model | RasterResult | None = None,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -901,9 +993,13 @@ def make_features(
     Args:
         stack: The Stack of a table, model or raster that you made before.
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -917,14 +1013,14 @@ def make_features(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
@@ -937,7 +1033,7 @@ def make_features(
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account and no connection.
+        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
@@ -953,6 +1049,10 @@ def make_map(
     out: PathLike | None = None,
     stack: Stack | SampleTable | Model | RasterResult | None = None,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -1005,9 +1105,13 @@ def make_map(
     Args:
         stack: The Stack of a table, model or raster that you made before.
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -1021,14 +1125,14 @@ def make_map(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
@@ -1040,7 +1144,7 @@ def make_map(
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account and no connection.
+        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
@@ -1058,7 +1162,9 @@ def make_report(
     out: PathLike = 'report.html',
     totals: Totals | None = None,
     title: str | None = None,
+    place: str | None = None,
     remark: str | None = None,
+    credit: str | None = None,
     show_plots: bool | None = False,
     plot_radius: float | None = None,
     plot_side: float | None = None,
@@ -1129,7 +1235,9 @@ def make_report(
 
     Args:
         title: The report's title.
-        remark: A line under the title, such as the authors or the data's credit.
+        place: The name of the place. Default: the region's name, or its coordinates.
+        remark: A line under the title, such as the authors or the client.
+        credit: The credit for your plots and your own rasters, for the methods.
         show_plots: Put the plots' locations and ids in the report. They are often confidential.
         plot_radius: Average the map over a circle of this radius.
         plot_side: Average the map over a square of this side.
@@ -1167,7 +1275,7 @@ def make_report(
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: What parts the columns: one character, tab or space.
@@ -1308,7 +1416,7 @@ def make_totals(
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: What parts the columns: one character, tab or space.
@@ -1414,7 +1522,7 @@ def plan_survey(
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: What parts the columns: one character, tab or space.
@@ -1508,6 +1616,10 @@ def preview(
     *,
     plots: PathLike | DataFrame | SampleTable | CleanPlots | EarthEngineObject | None = None,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -1574,9 +1686,13 @@ def preview(
 
     Args:
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -1590,14 +1706,14 @@ def preview(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
@@ -1723,6 +1839,10 @@ def run(
     forest_type: str | None = None,
     coordinates: bool | None = True,
     trees_out: PathLike | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -1831,7 +1951,9 @@ def run(
     years: int | Sequence[int] | str | None = None,
     blank: Literal['zero', 'gap'] | None = None,
     title: str | None = None,
+    place: str | None = None,
     remark: str | None = None,
+    credit: str | None = None,
     show_plots: bool | None = False,
     project: str | None = None,
     bucket: str | None = None,
@@ -1934,9 +2056,13 @@ def run(
         forest_type: The column to summarise by.
         coordinates: Whether plots must have coordinates.
         trees_out: Also write each tree's value and status here.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -1950,14 +2076,14 @@ def run(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Columns of class codes to predict from as well.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
@@ -2042,13 +2168,15 @@ def run(
         years: The years of the two maps. Default: those of their imagery, or of the plots. In a study, these years are mapped and compared.
         blank: What a pixel is where only one of two maps from elsewhere has a value: land with no forest, or a gap such as a cloud. Choices: zero, gap.
         title: The report's title.
-        remark: A line under the title, such as the authors or the data's credit.
+        place: The name of the place. Default: the region's name, or its coordinates.
+        remark: A line under the title, such as the authors or the client.
+        credit: The credit for your plots and your own rasters, for the methods.
         show_plots: Put the plots' locations and ids in the report. They are often confidential.
         project: The Cloud project for Earth Engine, if not the remembered one.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account and no connection.
+        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
@@ -2087,6 +2215,10 @@ def sample(
     equation_error: float | None = None,
     max_value: float | None = 2500.0,
     region: PathLike | Shapes | Sequence[str | float] | None = None,
+    catalog: str | None = None,
+    collection: str | Sequence[str] | None = None,
+    max_scenes: int | None = None,
+    overviews: bool | None = None,
     raster: PathLike | Raster | Sequence[PathLike | Raster] | str | Mapping[Any, Any] | None = None,
     scenes: PathLike | Raster | None = None,
     sensor: str | None = None,
@@ -2162,9 +2294,13 @@ def sample(
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        raster: A local raster whose bands are features: a file, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
+        catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
+        collection: The catalogue's collections of scenes, if not those of the sensor.
+        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        overviews: Read a catalogue's overviews where they hold the same means (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
         scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
-        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls for files.
+        sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day, itself included.
         months: Keep only these months of each year, such as 5-10.
@@ -2178,14 +2314,14 @@ def sample(
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
         reflectance_offset: What to add to the scaled values, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine for its scene list again.
+        refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
@@ -2203,7 +2339,7 @@ def sample(
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account and no connection.
+        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
     """
 
@@ -2295,7 +2431,8 @@ def train(
     """Fit and validate a model on a table of plots, and save it if `out` is given.
 
     `table` is a path, a gs:// URL, a DataFrame or a `SampleTable`. The settings are those of
-    `gee-agb train`; a family's go in a dict, as in `rf={"trees": 257}`.
+    `gee-agb train`; a family's go in a dict, as in `rf={"trees": 257}`. `model` may also be a
+    scikit-learn regressor, and `validation` a scikit-learn splitter.
 
     Args:
         mask: Your raster or polygons of the forest that will be mapped, so that auto validation compares the plots with that forest and not with the whole region.
@@ -2428,7 +2565,7 @@ def validate(
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        region: Sum only this region: a vector file, a box, or a province that Earth Engine knows.
+        region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: What parts the columns: one character, tab or space.

@@ -94,6 +94,9 @@ def test_the_jobs_on_earth_engine(follow, service):
 def test_python(here):
     made = run_python("docs/python.md")
     assert made["totals"].lower < made["totals"].total < made["totals"].upper
+    assert (
+        made["other"].validation.has_skill and 0 < made["gentle"].count() < made["biomass"].count()
+    )
     assert made["rows"].prediction.notna().mean() > 0.9
 
 

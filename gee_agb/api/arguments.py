@@ -152,7 +152,7 @@ def _setting(value: Any, key: str, field: Field[Any]) -> Any:
             return [one]
         if _is_taken_whole(one, key, field):
             return [one]
-        is_many = isinstance(one, Iterable) and not (is_raster(one) or hasattr(one, "columns"))
+        is_many = isinstance(one, Iterable) and getattr(one, "ndim", 1) == 1 and not is_raster(one)
         if is_many and not isinstance(one, Mapping | bytes) and (is_list or kind is str):
             return [each for part in one for each in items(part)]
         raise _wrong_type(key, one, signatures.setting_type(field))
@@ -210,6 +210,7 @@ def _one_file(raster: Any, name: str) -> Path:
 def _wrong_type(name: str, value: Any, wanted: str) -> ArgumentError:
     kind = type(value).__name__
     shown = f"{reprlib.repr(value)} ({kind})" if isinstance(value, (*_PLAIN, list)) else kind
+    shown = "None" if value is None else shown
     shown = f"the class {value.__name__}" if isinstance(value, type) else shown
     wanted = wanted.removesuffix(" | None").replace("PathLike", "a path")
     return ArgumentError(f"{name}= cannot be {shown}. It takes {wanted}.")

@@ -206,6 +206,25 @@ def from_sklearn(forest: Any) -> TreeEnsemble:
     )
 
 
+def from_histogram_boosting(boosted: Any) -> TreeEnsemble:
+    """The trees of scikit-learn's `HistGradientBoostingRegressor`, which has no public view."""
+    trees = [predictor.nodes for (predictor,) in boosted._predictors]
+    nodes = np.concatenate(trees)
+    if nodes["is_categorical"].any() or boosted.loss in ("gamma", "poisson"):
+        raise _unsupported("scikit-learn", "categorical splits, or a logarithmic link")
+    is_leaf = nodes["is_leaf"].astype(bool)
+    ensemble = _assemble(
+        sizes=[len(tree) for tree in trees],
+        feature=nodes["feature_idx"],
+        threshold=_round_down(nodes["num_threshold"]),
+        left=np.where(is_leaf, LEAF, nodes["left"].astype(np.int32)),
+        right=np.where(is_leaf, LEAF, nodes["right"].astype(np.int32)),
+        value=nodes["value"],
+        n_features=boosted.n_features_in_,
+    )
+    return replace(ensemble, intercept=float(boosted._baseline_prediction.item()))
+
+
 def from_lightgbm(booster: Any) -> TreeEnsemble:
     """The trees of a `lightgbm.Booster`, up to its best iteration if it stopped early."""
     # The text form holds every double in full, and is much quicker to get than `dump_model`.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gee_agb.engines.earthengine.cost import Cost
 from gee_agb.engines.local.downloads import to_download
@@ -11,6 +11,9 @@ from gee_agb.features import dates
 from gee_agb.features.stack import Stack
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.progress import in_bytes
+
+if TYPE_CHECKING:
+    import xarray
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,15 @@ class RasterResult:
                 "or `fetch` its export."
             )
         return str(self.path)
+
+    def to_xarray(self, chunks: int | None = None) -> "xarray.Dataset":
+        """A Dataset with a variable for each band, and NaN where there is no data.
+
+        With `chunks`, or above 1 GB, Dask reads it in squares of that many pixels when needed.
+        """
+        from gee_agb.mapping.arrays import to_xarray
+
+        return to_xarray(self, chunks)
 
     def __repr__(self) -> str:
         places = [f"At:      {place}" for place in (self.path, self.url) if place]

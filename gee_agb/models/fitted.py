@@ -6,7 +6,7 @@ corrections.
 """
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, FiniteFloat, model_validator
@@ -167,7 +167,7 @@ class Stratum(_Aliased):
 
 
 class Fitted(_Aliased):
-    family: FamilyName
+    family: FamilyName | Literal["estimator"]
     pooled: Submodel  # also serves strata with too few plots for their own
     strata: Strata | None = None
     by_stratum: tuple[Stratum, ...] = _stored_as("own_parts", ())

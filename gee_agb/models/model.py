@@ -26,7 +26,7 @@ from gee_agb.models.arrays import Array, Floats, place_of, require
 from gee_agb.models.data import TrainingData
 from gee_agb.models.design import PlotDesign
 from gee_agb.models.fitted import Fitted, Interval
-from gee_agb.models.predictors import Gwr
+from gee_agb.models.predictors import Gwr, Unconverted, cannot_save
 from gee_agb.models.scores import Compared, Validation
 from gee_agb.stored import Frozen, added
 from gee_agb.tables.units import quantity_in
@@ -154,7 +154,11 @@ class Model(Frozen):
         for batch in self._batches(count):
             given = values[:, batch]
             is_whole = np.isfinite(given).all(axis=0)
-            given = given if is_whole.all() else np.where(is_whole, given, 0)
+            if not is_whole.any():
+                predicted[batch] = np.nan
+                continue
+            if not is_whole.all():  # a real pixel fills each gap: a user's estimator may refuse 0
+                given = np.where(is_whole, given, given[:, [is_whole.argmax()]])
             features = dict(zip(self.features, given, strict=True))
             nowhere = np.empty((len(predicted[batch]), 0))
             place = nowhere if degrees is None else place_of(degrees[0][batch], degrees[1][batch])
@@ -230,6 +234,9 @@ class Model(Frozen):
         return hashed.hexdigest()
 
     def save(self, path: PathLike) -> None:
+        for submodel in self.fitted.submodels:
+            if isinstance(submodel.predictor, Unconverted):
+                raise cannot_save(submodel.predictor.name)
         archive.write(self._as_stored or archive.dump(self), path)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:

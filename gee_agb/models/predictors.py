@@ -409,7 +409,50 @@ class Squared(Predictor):
         return (root * square + linear) * root + constant
 
 
-Single = TreeSum | Linear | Additive | BasisSum | Neighbours | Gwr | Cokriging | Squared
+class Unconverted(Predictor):
+    """The user's own estimator, which only a pickle could store. It lives in memory alone."""
+
+    kind: Literal["unconverted"] = "unconverted"
+    name: str
+    columns: tuple[str, ...]
+    fingerprint: str = ""  # of its predictions, so that two fits give two digests
+    estimator: Any = Field(exclude=True)
+
+    @model_validator(mode="after")
+    def _is_at_hand(self) -> Self:
+        require(hasattr(self.estimator, "predict"), "its estimator is missing")
+        return self
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def predict(self, values: Pixels, place: Floats) -> Floats:
+        import pandas as pd
+
+        if not values.shape[1]:
+            return np.empty(0)
+        frame = pd.DataFrame(values.T.astype(np.float64), columns=list(self.columns))
+        try:
+            predicted = np.asarray(self.estimator.predict(frame), np.float64).reshape(len(frame))
+        except Exception as error:
+            raise ModelError(f"Your {self.name} could not predict: {error}") from error
+        if not np.isfinite(predicted).all():
+            raise ModelError(f"Your {self.name} predicted a value that is not a finite number.")
+        return predicted
+
+
+def cannot_save(name: str) -> ModelError:
+    return ModelError(
+        f"A model of your {name} cannot be saved. Only a pickle could store it, and opening a "
+        "pickle can run any code. Use the model in this session, or train one of trees, such as "
+        "RandomForestRegressor."
+    )
+
+
+Single = (
+    TreeSum | Linear | Additive | BasisSum | Neighbours | Gwr | Cokriging | Squared | Unconverted
+)
 Places = tuple[int, ...] | None  # of some columns among others
 
 

@@ -20,6 +20,7 @@ from gee_agb.models.feature_groups import (
     cheap_features,
     feature_groups,
 )
+from gee_agb.models.own_objects import with_splitter
 from gee_agb.models.procedure import Candidate
 from gee_agb.models.scheme import IsForest, Scheme, held_together, map_points, plan_folds
 from gee_agb.models.scores import band_names, round_breaks
@@ -129,6 +130,7 @@ def prepare(
         lon, lat = located["lon"].to_numpy(), located["lat"].to_numpy()
         pixels, among_plots = map_points(lon, lat, stack, is_forest), map_points(lon, lat, None)
     scheme = plan_folds(data, pixels, settings)
+    scheme = with_splitter(scheme, settings, data, frame, plots.frame.index)
     # The region decides how a model is scored. It must not change the model, and so its total.
     tuning = held_together(data, among_plots, settings)[0] if stack else scheme.groups
     data = replace(data, groups=tuning)

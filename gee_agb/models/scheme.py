@@ -128,6 +128,12 @@ class Scheme(NamedTuple):
     description: str  # for the user
     groups: Indices
     folds: Indices  # (repeats, rows)
+    # A user's splitter may train on fewer than all the other rows. By repeat and fold number.
+    trains: dict[tuple[int, int], Indices] | None = None
+
+    def train_rows(self, repeat: int, number: int) -> Indices:
+        others = np.flatnonzero(self.folds[repeat] != number)
+        return self.trains[repeat, number] if self.trains else others
 
     def splits(self) -> list[tuple[int, int]]:
         """The repeat and the fold number of each train/test split."""

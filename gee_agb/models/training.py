@@ -150,7 +150,8 @@ def validate(
 
     def one_fold(repeat: int, number: int) -> Fold:
         held = scheme.folds[repeat] == number
-        train, test = data.take(np.flatnonzero(~held)), np.flatnonzero(held & data.is_plot)
+        train = data.take(scheme.train_rows(repeat, number))
+        test = np.flatnonzero(held & data.is_plot)
         fits, chosen = procedure.run(train, candidates, settings, large, advance=tick)
         unseen = data.take(test)
         return Fold(
@@ -292,7 +293,8 @@ def _with_survey_folds(prepared: Prepared, offered: Sequence[Candidate]) -> Plot
     scheme = random_folds(replace(data, groups=prepared.clusters), settings.folds, settings.seed)
     fold = scheme.folds[0]
     fewest = data.is_plot.sum() - np.bincount(fold[data.is_plot]).max()
-    if fewest < FEWEST_TO_TRAIN or np.array_equal(fold, prepared.scheme.folds[0]):
+    is_same = np.array_equal(fold, prepared.scheme.folds[0]) and not prepared.scheme.trains
+    if fewest < FEWEST_TO_TRAIN or is_same:
         return prepared.design
     eligible = [one for one in offered if one.eligible]
     with progress("Random folds, for totals", 100) as advance:

@@ -214,6 +214,8 @@ def _model(model: Model) -> Sentences:
     if weights := model.parameters.get("weights"):
         members = [f"{family_name(name)}, {percent(one)}" for name, one in weights.items() if one]
         method = f"a weighted mean of {counted(len(members), 'model')} ({'; '.join(members)})"
+    elif own := model.parameters.get("estimator"):
+        method += f" ({own})"
     elif trees := model.parameters.get("trees"):
         method += f", with {counted(trees, 'tree')}"
     yield f"The method of prediction was {method}."

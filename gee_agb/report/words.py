@@ -10,6 +10,7 @@ from gee_agb.text import unit_text
 
 # As they are written within a sentence.
 FAMILY_NAMES = {
+    "estimator": "scikit-learn regressor",
     "blend": "blend of models",
     "rf": "random forest",
     "extratrees": "extremely randomised trees",

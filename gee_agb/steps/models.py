@@ -17,8 +17,11 @@ from gee_agb.files import PathLike, comparison_tables, staged
 from gee_agb.models import inputs
 from gee_agb.models.archive import check_model_name
 from gee_agb.models.comparison import compare_scenarios
+from gee_agb.models.families.estimator import may_convert
 from gee_agb.models.feature_checks import check_recipe, check_scale
 from gee_agb.models.model import Model, as_model
+from gee_agb.models.own_objects import read_training
+from gee_agb.models.predictors import cannot_save
 from gee_agb.models.scheme import IsForest
 from gee_agb.models.settings import CompareSettings, FamilyName, TrainSettings
 from gee_agb.models.training import train_model
@@ -44,12 +47,15 @@ def train(table: TableSource, *, out: PathLike | None = None, **settings: Any) -
     """Fit and validate a model on a table of plots, and save it if `out` is given.
 
     `table` is a path, a gs:// URL, a DataFrame or a `SampleTable`. The settings are those of
-    `gee-agb train`; a family's go in a dict, as in `rf={"trees": 257}`.
+    `gee-agb train`; a family's go in a dict, as in `rf={"trees": 257}`. `model` may also be a
+    scikit-learn regressor, and `validation` a scikit-learn splitter.
     """
-    training, reading = read(TrainSettings, settings), read(PlotSettings, settings)
+    (training, settings), reading = read_training(settings), read(PlotSettings, settings)
     check_output(out, table)
     if out is not None:
         check_model_name(out)
+        if training.estimator is not None and not may_convert(training.estimator):
+            raise cannot_save(type(training.estimator).__name__)
     given = to_jsonable_python(only(settings, TrainSettings), fallback=lambda one: one.tolist())
     given.pop("threads", None)  # it changes nothing in the model
     if training.mask:
@@ -97,7 +103,7 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
     Beside `out` go a picture of the errors, a test of every pair of scenarios, and each feature's
     correlation with the target.
     """
-    training, reading = read(TrainSettings, settings), read(PlotSettings, settings)
+    (training, settings), reading = read_training(settings), read(PlotSettings, settings)
     sources = dict(map(_source, given := read(CompareSettings, settings).source))
     if len(sources) < len(given):
         raise SettingError("Two of --source have the same name.")

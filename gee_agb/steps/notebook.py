@@ -119,7 +119,7 @@ def _prepare(model: Model | PathLike | None, settings: dict[str, Any]) -> _Shown
     facts = manifest.map
     if not manifest.runs_on_server:
         raise SettingError(
-            "This is computed on your machine, so make it with `out=` and open that."
+            "This is computed on your machine, so make it first and give it to `explore`."
         )
     if facts and facts.mask and not facts.mask.is_on_server:
         raise SettingError(

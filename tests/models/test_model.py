@@ -196,7 +196,7 @@ def test_pictures(family, own, tmp_path):
 
 
 def test_the_tables_hold_the_names_that_the_settings_offer():
-    assert set(FAMILIES) == set(get_args(Member))
+    assert set(FAMILIES) == {*get_args(Member), "estimator"}
     assert {"none", *METHODS} == set(get_args(Method))
 
 

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 
 from gee_agb.models.data import Rows
 from gee_agb.models.families.boosting import fit_lightgbm, fit_xgboost, tune_lightgbm, tune_xgboost
+from gee_agb.models.families.estimator import fit_estimator, tune_estimator
 from gee_agb.models.families.forests import (
     describe_rf,
     fit_extratrees,
@@ -56,6 +57,7 @@ from gee_agb.models.predictors import (
     Single,
     Squared,
     TreeSum,
+    Unconverted,
 )
 from gee_agb.models.settings import TrainSettings
 
@@ -123,6 +125,8 @@ FAMILIES = {
     "cokriging": Family(
         tune_cokriging, fit_cokriging, Cokriging, describe_cokriging, unpenalised=True
     ),
+    # Only a Python caller reaches it, so it has no name among the settings.
+    "estimator": Family(tune_estimator, fit_estimator, Unconverted),
 }
 
 DEFAULT_BLEND = tuple(name for name, family in FAMILIES.items() if family.in_blend)
