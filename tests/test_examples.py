@@ -87,7 +87,8 @@ def test_the_jobs_on_earth_engine(follow, service):
     Path("map.tif").unlink()
     follow(words for words in commands_in("README.md") if words not in [*province, ["demo"]])
     assert (rasters.read("map.tif")["status"] == 3).mean() > 0.3
-    assert Path("report.html").exists() and len(service.operations) == 4  # two exports
+    # A block and a record each: the map, the composite, and the map in the README's own project.
+    assert Path("report.html").exists() and len(service.operations) == 6
 
 
 @of_page("docs/python.md")
