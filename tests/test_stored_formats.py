@@ -8,10 +8,12 @@ import zipfile
 from pathlib import Path
 from typing import get_args
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import shapely
 
 import gee_agb
 from gee_agb.api.results import as_made
@@ -137,7 +139,13 @@ def test_the_full_stacks_settings_still_sample_the_stored_values(world):
     assert list(gee_agb.load_model(FOLDER / MAPS["full_stack"]).features) == features
     where = {"region": FOLDER / "full_stack" / "region.geojson", "grid_like": world.grid_file}
     found = gee_agb.sample(FOLDER / "plots.csv", **where, **FULL_STACK).frame
-    assert list(found["status"]) == list(kept["status"]) and (kept["status"] == "ok").sum() > 50
+    # The release also sampled the plots outside the region, which are now left out.
+    outline = gpd.read_file(where["region"]).to_crs(4326).union_all()
+    inside = shapely.intersects_xy(outline, kept["lon"], kept["lat"])
+    assert list(found["status"] != "outside the region") == list(inside)
+    assert (kept["status"] == "ok").sum() > 50
+    found, kept = found[inside], kept[inside]
+    assert list(found["status"]) == list(kept["status"])
     rasters.same(dict(found[features]), dict(kept[features]), rtol=1e-5, atol=1e-6)
 
 
