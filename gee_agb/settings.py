@@ -50,6 +50,15 @@ def setting(
     return dataclasses.field(default=default, metadata=about | limits)
 
 
+def refuse_fraction(flag: str, percent: float | None, least: float) -> None:
+    """A percentage too small to be meant was probably typed as a fraction."""
+    if percent and abs(percent) < least:
+        raise SettingError(
+            f"{flag} is in percent, and {percent:g}% is very small. For {100 * percent:g}%, give "
+            f"{100 * percent:g}. To leave it out, give 0."
+        )
+
+
 def fields(group: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field[Any]]]:
     """Every setting of a group, with its dotted key."""
     for field in dataclasses.fields(group):

@@ -41,6 +41,7 @@ RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".jp2", ".hgt", ".asc", ".bil", ".nc
 # A file in an archive, or one variable of a NetCDF file, as GDAL names them.
 _IN_ARCHIVE = re.compile(r"(/vsi(?:zip|tar)/)(.+?\.(?:zip|tar|tgz|tar\.gz))(/.*)", re.IGNORECASE)
 _VARIABLE = re.compile(r'(?:netcdf:)?"?(.+\.nc4?)"?:([^:\\]+)', re.IGNORECASE)
+_MEANING = re.compile(r"<(?:NoDataValue|Scale|Offset|UnitType|Description|GeoTransform|SRS)\b[^<]*")
 
 # `grid_of` refuses such files itself. A filter around each call would not be safe among threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio")
@@ -112,7 +113,14 @@ def stamp(path: str) -> str:
             f"{gone[0]} no longer exists. Say where it is now with --raster or --scenes."
         )
     (size, changed), *others = ((s.st_size, s.st_mtime_ns) for s in map(Path.stat, files))
-    return f"{size}@{changed}" + (f"+{digest(others)}" if others else "")
+    said = [*others, *_said_beside(files[0])]
+    return f"{size}@{changed}" + (f"+{digest(said)}" if said else "")
+
+
+def _said_beside(file: Path) -> list[str]:
+    """What an .aux.xml file says that the numbers mean. A GIS also keeps statistics in it."""
+    sidecar = file.with_name(f"{file.name}.aux.xml")
+    return _MEANING.findall(sidecar.read_text("latin-1")) if sidecar.is_file() else []
 
 
 def refuse_changed(bands: Iterable[BandFile]) -> None:

@@ -18,7 +18,7 @@ from gee_agb.errors import OutputError, SettingError, SourceError, listing
 from gee_agb.features.sensors import FOREST_MAPS
 from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike
-from gee_agb.geo.bands import NODATA, TERMS, BandFile
+from gee_agb.geo.bands import NODATA, TERMS, BandFile, is_named
 from gee_agb.geo.grid import Bounds, Indices, Pixels, Window, same_crs, spanning
 from gee_agb.geo.headers import Header, Stated, joined, read_headers
 from gee_agb.geo.mosaic import mosaics, tile_grids, whole_grid
@@ -123,6 +123,7 @@ class MapFile:
             _refuse_stretched_tiles(headers)
         index = _value_index(first, settings.map_band)
         self.quantity = _quantity(headers, index, settings.map_unit)
+        _refuse_mixed_layers(headers, index)
         self._stated = Stated.parse(settings.map_nodata, "--map-nodata")
         tiles = [(self._tile(header, index), header.grid) for header in headers]
         self.band = joined(tiles, "the map")
@@ -379,6 +380,19 @@ def _of_what(name: str, unit: str) -> Quantity:
     if quantity.target == BIOMASS and named in (CARBON, CO2E):
         return replace(quantity_in(UNITS[named]), factor=quantity.factor)
     return quantity
+
+
+def _refuse_mixed_layers(headers: Sequence[Header], index: int) -> None:
+    """Published maps keep the tiles of their uncertainty in the same folder."""
+    kinds = {
+        is_named(f"{header.stem} {header.descriptions[index - 1]}", "uncertainty"): header.path
+        for header in headers
+    }
+    if len(kinds) > 1:
+        raise SourceError(
+            f"{kinds[True]} is named as a layer of uncertainty, and {kinds[False]} is not. Give "
+            "a pattern that matches only the map's tiles, or rename it if it is one of them."
+        )
 
 
 def _refuse_stretched_tiles(headers: Sequence[Header]) -> None:

@@ -147,3 +147,36 @@ def test_a_raster_saved_again_with_another_scale_is_read_anew():
         gee_agb.make_map(model, out="after.tif")
     after = gee_agb.make_totals(gee_agb.make_map(model, raster="h.tif", out="after.tif")).total
     assert after == pytest.approx(before, rel=1e-4)
+
+
+def test_a_scale_in_a_sidecar_is_noticed_and_statistics_are_not(here):
+    table = gee_agb.sample(PLOTS, raster=rasters.write("h.tif", np.float32(30 * NDVI)))
+    model, sidecar = gee_agb.train(table, model="linear", folds=2), here / "h.tif.aux.xml"
+    band = '<PAMDataset><PAMRasterBand band="1">{}</PAMRasterBand></PAMDataset>'
+    sidecar.write_text(band.format('<Metadata><MDI key="STATISTICS_MEAN">9</MDI></Metadata>'))
+    assert gee_agb.make_map(model, out="map.tif").manifest.stack.rasters == table.stack.rasters
+    sidecar.write_text(band.format("<Scale>0.98</Scale>"))
+    with pytest.raises(AgbError, match="another scale"):
+        gee_agb.make_map(model, out="map.tif")
+
+
+def test_a_tile_of_uncertainty_is_not_summed_with_the_map():
+    rasters.write("N1_AGB.tif", AGB[:, :24])
+    rasters.write("N2_AGB_SD.tif", AGB[:, 24:] / 3, EAST_OF)
+    with pytest.raises(AgbError, match="layer of uncertainty"):
+        gee_agb.make_totals("N*.tif")
+    is_sum_of(gee_agb.make_totals("N*_AGB.tif").total, AGB[WEST])
+
+
+def test_a_percentage_typed_as_a_fraction_is_asked_about():
+    path = rasters.write("map.tif", AGB)
+    for key, extra in (("equation_error", {}), ("growth", {"design": "random"})):
+        with pytest.raises(AgbError, match="For 5%, give 5"):
+            gee_agb.make_totals(path, plots=PLOTS, **{key: 0.05}, **extra)
+
+
+def test_a_feature_cannot_take_the_name_of_a_tables_own_column():
+    path = rasters.write("kind.tif", np.float32(30 * NDVI))
+    with pytest.raises(AgbError, match="its own column 'kind'"):
+        gee_agb.sample(PLOTS, raster=path)
+    assert gee_agb.sample(PLOTS, raster=f"h={path}").stack.features == ("h",)
