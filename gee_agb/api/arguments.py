@@ -18,6 +18,7 @@ from gee_agb.api.results import as_made, model_behind, stack_in
 from gee_agb.errors import ArgumentError, SettingError, suggest
 from gee_agb.settings import are_shapes, base_type, fields_by_key
 
+STRETCHED = "stretched"  # an attribute that `to_xarray` gives to such a map
 _PLAIN = (str, os.PathLike, numbers.Number, datetime.date)
 
 
@@ -54,7 +55,7 @@ def for_step(step: signatures.Step, given: dict[str, Any]) -> dict[str, Any]:
     for name, value in given.items():
         key = name.strip().replace("-", "_")
         if key in own:
-            taken[key] = _parameter(value, own[key])
+            taken[key] = _parameter(value, own[key], step.__name__)
         elif key in fields:
             taken[key] = _setting(value, key, fields[key])
         elif key.partition(".")[0] in names:
@@ -82,7 +83,7 @@ def _from_earlier_steps(given: dict[str, Any], own: Mapping[str, Any]) -> dict[s
         given["export"] = given["export"].export
     if given.get("stack") is not None:
         given["stack"] = stack_in(given["stack"])
-    if "table" in own and "stack" not in own and (stack := given.pop("stack", None)):
+    if "table" in list(own)[:2] and (stack := given.pop("stack", None)):
         given["table"] = _with_stack(given["table"], stack)
     return given
 
@@ -96,11 +97,16 @@ def _with_stack(table: Any, stack: Any) -> Any:
     return SampleTable(frame.copy(), stack)
 
 
-def _parameter(value: Any, parameter: inspect.Parameter) -> Any:
+def _parameter(value: Any, parameter: inspect.Parameter, step: str) -> Any:
     name = parameter.name
 
     def item(one: Any) -> Any:
         if name in signatures.RASTER_PARAMETERS and is_raster(one):
+            if getattr(one, "attrs", {}).get(STRETCHED) and step != "explore":
+                raise SettingError(
+                    "This map was stretched to the spread of its plots, and an array does not say "
+                    "how to undo that. Give the result of `make_map`, or its file."
+                )
             return _one_file(one, name)
         return one.item() if is_instance(one, "numpy", "generic") else as_made(one)
 
@@ -122,7 +128,7 @@ def _fits(value: Any, annotation: Any) -> bool:
         return True
     if kind.__name__ == "DataFrame" and not isinstance(value, kind):
         value = getattr(value, "frame", value)  # what `clean_plots` or `sample` gave
-    return isinstance(value, int | float if kind is float else kind)
+    return isinstance(value, kind) or (kind in (bool, float) and isinstance(value, int))
 
 
 def _family(value: Any, key: str, fields: Mapping[str, Field[Any]]) -> Any:

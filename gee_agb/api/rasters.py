@@ -203,7 +203,9 @@ def _band(layer: Any, dimension: str, is_one_of_several: bool, name: str) -> _Ba
             is_listed = isinstance(label, int) and 1 <= label <= len(value)
             if not is_listed and len(set(value)) > 1 and keys != ("long_name",):
                 raise SourceError(f"The array given as {name}= has several '{keys[0]}'. Keep one.")
-            return value[label - 1] if is_listed else value[0] if len(set(value)) == 1 else None
+            if is_listed:
+                return value[int(label or 1) - 1]
+            return value[0] if len(set(value)) == 1 else None
         return value
 
     attrs, encoding = layer.attrs, layer.encoding
@@ -265,7 +267,7 @@ def _fill(value: Any, dtype: np.dtype) -> float | None:
 def _place(data: Any, array: Any, x: str, y: str, name: str) -> tuple[str, Affine]:
     mapping = array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping")
     holders = [data[key].attrs for key in (mapping, "spatial_ref", "crs") if _has(data, key)]
-    about = next(filter(None, holders), {})
+    about: dict[str, Any] = next(filter(None, holders), {})
     stated = about.get("crs_wkt") or about.get("spatial_ref")
     stated = stated or array.attrs.get("crs") or data.attrs.get("crs")
     if not (stated or about) and data[x].attrs.get("units") == "degrees_east":

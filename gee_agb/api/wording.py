@@ -84,8 +84,8 @@ def _keyword(found: re.Match[str], fields: Fields) -> str:
     quoted = found["single"] if found["double"] is None else found["double"]
     if quoted is None and not (found["word"] and _is_value(found["word"], after, fields.get(key))):
         return f"{key}={rest}"
-    value = _literal(found["word"]) if quoted is None else json.dumps(quoted, ensure_ascii=False)
-    return f"{key}={value}" + "," * after.startswith(" --")
+    text = _literal(found["word"]) if quoted is None else json.dumps(quoted, ensure_ascii=False)
+    return f"{key}={text}" + "," * after.startswith(" --")
 
 
 def _is_value(word: str, after: str, field: Field[Any] | None) -> bool:

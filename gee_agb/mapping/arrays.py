@@ -19,7 +19,7 @@ MOST_BYTES = 2**30  # a larger raster is read lazily
 CHUNK = 2048
 
 
-def to_xarray(path: PathLike, chunks: int | None = None) -> "xarray.Dataset":
+def to_xarray(path: PathLike, chunks: int | None, more_tags: dict[str, str]) -> "xarray.Dataset":
     """A variable for each band, NaN where there is no data, placed as rioxarray expects."""
     try:
         import xarray
@@ -33,6 +33,7 @@ def to_xarray(path: PathLike, chunks: int | None = None) -> "xarray.Dataset":
         encoding = {"dtype": file.dtypes[0], "_FillValue": file.nodata}
         # Tags say how a map was made, so a variable that is taken alone keeps them too.
         tags = {k: v for k, v in file.tags().items() if not k.startswith(("TIFFTAG", "AREA_OR"))}
+        tags |= more_tags
         variables = {}
         for index, name, unit in zip(file.indexes, file.descriptions, file.units, strict=True):
             band = _Band(file.name, index, file.shape)

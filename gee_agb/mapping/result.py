@@ -108,7 +108,8 @@ class RasterResult:
         """
         from gee_agb.mapping.arrays import to_xarray
 
-        return to_xarray(self, chunks)
+        is_stretched = bool(self.manifest.map and self.manifest.map.is_stretched)
+        return to_xarray(self, chunks, {"stretched": "yes"} if is_stretched else {})
 
     def __repr__(self) -> str:
         places = [f"At:      {place}" for place in (self.path, self.url) if place]

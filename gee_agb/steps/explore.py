@@ -21,6 +21,7 @@ from gee_agb.report.raster_picture import value_range
 from gee_agb.report.style import BIOMASS_COLOURS, ORANGE
 from gee_agb.sampling.table import TableSource
 from gee_agb.settings import check_keys, read
+from gee_agb.steps.own_assets import readable
 
 GROUPS = (PlotSettings,)
 
@@ -50,7 +51,7 @@ def explore(
     caption = _inert(f"{name} ({unit})" if unit else name)
     LinearColormap(steps, vmin=scale.vmin, vmax=scale.vmax, caption=caption).add_to(view)
     if plots is not None:
-        table = getattr(plots, "frame", plots)
+        table = readable(getattr(plots, "frame", plots), "plots", settings)
         field = read_plots(table, read(PlotSettings, settings), need_target=False)
         layer = folium.FeatureGroup("Plots").add_to(view)
         is_comparable = field.target and field.unit == unit

@@ -107,3 +107,10 @@ def test_a_map_comes_back_with_its_units_and_sums_the_same(world):
     assert (west, south, east, north) == pytest.approx(edges, abs=3e-4)
     html = page.get_root().render()
     assert html.count("L.circleMarker") == 80 and "`</script>" not in html
+
+
+def test_a_stretched_map_is_not_summed_as_an_array(_world):
+    table = gee_agb.sample(_world.plots, raster=_world.folder / "layers/hh_dn.tif")
+    model = gee_agb.train(table, model="linear", folds=2, match_distribution=True)
+    with pytest.raises(gee_agb.SettingError, match="stretched"):
+        gee_agb.make_totals(gee_agb.make_map(model).to_xarray()["prediction"])

@@ -74,7 +74,7 @@ def test_validation_map_and_total_equal_those_of_our_own_family(world):
     assert models[0].validation.rmse == pytest.approx(models[1].validation.rmse)
     maps = [gee_agb.make_map(model) for model in models]
     rasters.same(*map(rasters.read, maps), rtol=1e-4, atol=1e-3)
-    ours, theirs = (gee_agb.make_totals(made, design="random") for made in maps)
+    ours, theirs = (gee_agb.make_totals(made, design="random", population="land") for made in maps)
     assert (theirs.total, theirs.lower) == pytest.approx((ours.total, ours.lower), rel=1e-5)
 
 

@@ -25,4 +25,4 @@ def test_the_notebook_runs_with_no_account_and_shows_its_results(_world, here, m
             shown.append(getattr(ran.result, "_repr_html_", str)())
     _, plots, table, model, view, _, totals = shown
     assert "80 of 80 plots" in plots and "ndvi" in table and "ExtraTreesRegressor" in model
-    assert "imageOverlay" in view and "confidence interval" in totals
+    assert "imageOverlay" in view and "95% interval" in totals
