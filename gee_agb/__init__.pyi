@@ -152,83 +152,83 @@ def clean_plots(
     Args:
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         region: Leave out plots outside a built-in region, a vector file or W,S,E,N.
-        forest_type: The column to summarise by.
+        forest_type: The column of forest types, for the statistics.
         coordinates: Whether plots must have coordinates.
         trees_out: Also write each tree's value and status here.
-        tree_list: Whether the rows are trees. By default, if plots repeat and there is a diameter.
-        equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A; SPECIES=... gives one species a formula or another's equation. May be a list. Write [SPECIES=]WHICH, or give a dict.
+        tree_list: Whether each row is a tree. Default: yes, if plot ids repeat and there are diameters.
+        equation: The allometric equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A. SPECIES=... gives one species a formula, or the equation of another species. May be a list. Write [SPECIES=]WHICH, or give a dict.
         equations: A table of your own equations: species, formula, unit, see.
         see: Standard error of a formula fitted on logarithms, for Sprugel's correction.
         dbh: The column of diameters at breast height, or two to average.
-        girth: Or the column of girths there.
-        forks: The columns of a tree's further stems, measured likewise; or none.
-        dbh_unit: Their unit, if not cm. Choices: cm, mm, m, in.
+        girth: The column of girths at breast height, in place of diameters.
+        forks: The columns of a tree's other stems, measured like the first stem; or none.
+        dbh_unit: The unit of diameters or girths, if not cm. Choices: cm, mm, m, in.
         height: The column of tree heights.
-        height_unit: Its unit, if not m. Choices: m, dm, cm, ft.
+        height_unit: The unit of tree heights, if not m. Choices: m, dm, cm, ft.
         species: The column of species, or GENUS,SPECIES.
-        wood_density: In g/cm3: a column, a number, or a file with the density of each species.
-        age: A column or a number: bamboo age in du.
-        dbh_error: A column or a number: the standard error of a diameter, in cm.
-        height_error: Likewise of a height, in m.
-        wood_density_error: Likewise, in g/cm3.
-        stems: The column of how many trees a row is, or none.
-        expansion: The column of trees a hectare (or acre) that a row stands for, or none.
-        nested: Nested plots: each part's least diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
-        basal_area_factor: Angle-count plots: the m2/ha that each tree stands for.
-        exclude: Trees to leave out, beside those marked dead. Write COL=VALUE, or give a dict.
+        wood_density: Wood density in g/cm3: a column, a number, or a file with the density of each species.
+        age: Bamboo age in du: a column or a number.
+        dbh_error: The standard error of a diameter in cm: a column or a number.
+        height_error: The standard error of a height in m: a column or a number.
+        wood_density_error: The standard error of a wood density in g/cm3: a column or a number.
+        stems: The column with the number of trees in each row, or none.
+        expansion: The column of expansion factors, in trees per hectare or acre; or none.
+        nested: For nested plots: each subplot's minimum diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
+        basal_area_factor: For angle-count plots: the m2/ha that each tree represents.
+        exclude: Trees to leave out, in addition to those marked as dead. Write COL=VALUE, or give a dict.
         min_dbh: Leave out trees thinner than this many cm.
         max_dbh: Diameters above this many cm are implausible.
-        max_basal_area: A typical plot with more m2/ha than this stops the run.
-        max_stems: Likewise, for stems a hectare.
-        min_stems: Likewise with fewer, on plots of over 2 ha.
-        subplot: The column of subplots. plot_area= is then a subplot's.
-        subplots: Subplots in every plot, where the list omits treeless ones.
-        plot_table: A file with a row a plot: its place, area and type, treeless too.
-        plot_key: That table's column of plot ids, if the values do not show it.
-        plot_sheet: The sheet that holds that table.
-        clip_square: Count only trees in a north-up square of this side in m; Hunan's is 25.
-        tree_x: The column of tree positions: m east of the centre, or as x=.
-        tree_y: Likewise, north.
-        tree_polar: Or the columns of degrees and m from the centre.
-        plot_centre: The centre's own X,Y, where tree positions start at a corner.
-        surveyed_radius: Radius in m of the circle surveyed, if it misses the square's corners.
+        max_basal_area: Stop if the median plot has more m2/ha than this.
+        max_stems: Stop if the median plot has more stems per hectare than this.
+        min_stems: Stop if the median plot is over 2 ha and has fewer stems per hectare.
+        subplot: The column of subplots. plot_area= is then the area of one subplot.
+        subplots: The number of subplots in each plot, if the list omits treeless ones.
+        plot_table: A file with the location, area and type of every plot, including treeless plots.
+        plot_key: The plot table's column of plot ids, if it is not detected.
+        plot_sheet: The sheet that holds the plot table.
+        clip_square: Count only trees in a north-up square with this side in m, such as 25.
+        tree_x: The column of tree positions: m east of the plot's centre, or coordinates like x=.
+        tree_y: The column of tree positions: m north of the plot's centre, or coordinates like y=.
+        tree_polar: The columns of each tree's azimuth in degrees, and distance in m from the centre.
+        plot_centre: The X,Y of the plot's centre, if tree positions start at a corner.
+        surveyed_radius: The radius in m of the surveyed circle, if the square's corners lie outside it.
         gedi: Add GEDI L4A footprints: from a table, an HDF5 granule, a folder of them, or earthengine.
-        gedi_start: First day of those from Earth Engine.
-        gedi_end: Their last day.
-        gedi_limit: The most footprints to draw from granules or Earth Engine.
-        gedi_seed: Seed of their random draw.
-        gedi_project: The Cloud project to use for them.
-        gedi_sensitivity: Least beam sensitivity.
-        gedi_error: Largest agbd_se / agbd.
-        gedi_slope: Steepest ground in degrees, with a DEM.
+        gedi_start: First day of GEDI from Earth Engine.
+        gedi_end: Last day of GEDI from Earth Engine.
+        gedi_limit: The maximum number of footprints to draw from granules or Earth Engine.
+        gedi_seed: The random seed for drawing footprints.
+        gedi_project: The Cloud project for reading GEDI.
+        gedi_sensitivity: Minimum beam sensitivity.
+        gedi_error: Maximum agbd_se / agbd.
+        gedi_slope: Maximum slope in degrees, with a DEM.
         glas: Add GLAS footprints, calibrated on the plots that lie in them.
-        dem: Elevations in m, for footprints' slopes and geolocation.
+        dem: A raster of elevations in m, for the footprints' slopes and geolocation.
         canopy_height: The plots' column of measured canopy height in m, for glas=.
         glas_diameter: Footprint diameter in m.
         glas_pulse: Pulse width at half maximum in ns.
-        glas_dem_gap: Largest departure from the DEM in m.
+        glas_dem_gap: Maximum difference from the DEM in m.
         slope_classes: Slopes in degrees at which GLAS's coefficients change.
         elevation_bands: Elevations at which the height-to-biomass curve changes. Default: every 1000 m.
     """
@@ -310,64 +310,64 @@ def compare(
 
     Args:
         source: A named set of features to compare, such as radar=hh*,hv*. May be a list. Write NAME=LIST, or give a dict.
-        mask: Your raster or polygons of the forest that will be mapped, so that auto validation compares the plots with that forest and not with the whole region.
+        mask: Your raster or polygons of the forest that you will map. The auto validation then compares the plots with that forest, and not with the whole region.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
         classes: Columns of class codes to predict from as well.
-        model: The family, or several to choose among. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
-        select: Variable selection; several run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        transform: Scale to fit the target on. Choices: none, log, boxcox.
+        model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
+        select: Variable selection. Several methods run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        transform: Transform of the target. Choices: none, log, boxcox.
         smearing: Correct the bias of the back-transform.
-        match_distribution: Stretch predictions to the spread of the plots, at some cost in RMSE.
-        strata: Fit one model for each class, or band, of this feature.
-        strata_breaks: Limits between the bands of strata=.
+        match_distribution: Stretch the predictions to match the spread of the plots. This raises the RMSE.
+        strata: Fit one model for each class or range of this feature.
+        strata_breaks: Limits between the ranges of strata=.
         min_stratum: A stratum with fewer plots uses the pooled model.
-        server: Blend only what runs on Earth Engine. Default: for a table sampled there.
+        server: Blend only models that run on Earth Engine. Default: yes, for a table sampled there.
         validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
-        group: The column of the survey's clusters. Rows that share a value are held out together. Default: tracts that are found from the plots' spacing.
+        group: The column of the survey's clusters. Rows with the same value are held out together. Default: tracts that are detected from the distances between plots.
         survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
         folds: Folds of the validation.
         repeats: Times to repeat the validation.
         test_share: Share of plots in a hold-out.
-        score_by: Columns to break the scores down by, with any limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
+        score_by: Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
         score_breaks: Limits between the target's ranges in the scores.
         seed: Seed of every random choice.
-        threads: Threads to use. Default: one a core.
+        threads: Threads to use. Default: one for each core.
         rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
         extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
-        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
         svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
-        knn: A dict of: "neighbours": Plots averaged. "power": Weights are 1 / distance to this power.
+        knn: A dict of: "neighbours": The number of nearest plots to average. "power": Weights are 1 / distance to this power.
         ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
-        linear: A dict of: "select": Selection for this family, if it differs. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": What picks the bandwidth. Choices: aicc, aic, bic, cv.
+        linear: A dict of: "select": A separate selection for this family. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
         cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
         blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
         boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
-        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Screening keeps one of a pair above this. "max_r2": A variable is redundant if predicted this well. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Of two variables with a higher correlation, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         stack: The Stack of a table, model or raster that you made before.
@@ -426,40 +426,40 @@ def composite(
 
     Args:
         stack: The Stack of a table, model or raster that you made before.
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
-        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
         dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
@@ -554,46 +554,46 @@ def ee_image(
     """The plain `ee.Image` of a model's map, of the named `features`, or else of the composite.
 
     Args:
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
-        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
         project: The Cloud project for Earth Engine, if not the remembered one.
@@ -635,25 +635,25 @@ def explore(
     Args:
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
     """
@@ -673,7 +673,7 @@ def fetch(
 
     Args:
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
     """
 
 def init(
@@ -741,47 +741,47 @@ def list_features(
 
     Args:
         stack: The Stack of a table, model or raster that you made before.
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
-        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
-        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
         dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
@@ -874,27 +874,27 @@ def make_change(
     probability sample, the change is corrected by them and gets a confidence interval.
 
     Args:
-        years: The years of the two maps. Default: those of their imagery, or of the plots. In a study, these years are mapped and compared.
-        blank: What a pixel is where only one of two maps from elsewhere has a value: land with no forest, or a gap such as a cloud. Choices: zero, gap.
+        years: The years of the two maps. Default: the years of their imagery, or of the plots. In a study, these years are mapped and compared.
+        blank: How to count a pixel that is blank in only one of two maps from elsewhere. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
         plot_radius: Average the map over a circle of this radius.
         plot_side: Average the map over a square of this side.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
-        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
-        design_strata_column: The column that names those strata.
-        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
-        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
-        confidence: The level of the intervals.
-        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
+        design_strata_column: The column that names the polygons of design_strata=.
+        population: What the plots are a sample of: the forest inside the mask, or all land. On all land, treeless plots count as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
+        confidence: The confidence level of the intervals.
+        zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
         zone_column: The column that names the zones. Polygons of one name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
         min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
         small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
-        carbon_fraction: Carbon in a unit of dry biomass.
-        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
-        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        carbon_fraction: The share of carbon in dry biomass.
+        root_ratio: The root-to-shoot ratio, to include roots in the carbon.
+        bcef: Mg of aboveground biomass per m3 of stock volume, to get carbon.
         carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
-        root_ratio_error: That of the root ratio.
-        bcef_error: That of bcef=.
+        root_ratio_error: The standard error of root_ratio=.
+        bcef_error: The standard error of bcef=.
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
@@ -904,25 +904,25 @@ def make_change(
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         title: The report's title.
@@ -931,7 +931,7 @@ def make_change(
         credit: The credit for your plots and your own rasters, for the methods.
         show_plots: Put the plots' locations and ids in the report. They are often confidential.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
     """
 
 def make_features(
@@ -992,47 +992,47 @@ def make_features(
 
     Args:
         stack: The Stack of a table, model or raster that you made before.
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
-        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
-        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
         dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
@@ -1104,46 +1104,46 @@ def make_map(
 
     Args:
         stack: The Stack of a table, model or raster that you made before.
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
-        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
         dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
@@ -1242,18 +1242,18 @@ def make_report(
         plot_radius: Average the map over a circle of this radius.
         plot_side: Average the map over a square of this side.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
-        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
-        design_strata_column: The column that names those strata.
-        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
-        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
-        confidence: The level of the intervals.
-        carbon_fraction: Carbon in a unit of dry biomass.
-        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
-        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
+        design_strata_column: The column that names the polygons of design_strata=.
+        population: What the plots are a sample of: the forest inside the mask, or all land. On all land, treeless plots count as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
+        confidence: The confidence level of the intervals.
+        carbon_fraction: The share of carbon in dry biomass.
+        root_ratio: The root-to-shoot ratio, to include roots in the carbon.
+        bcef: Mg of aboveground biomass per m3 of stock volume, to get carbon.
         carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
-        root_ratio_error: That of the root ratio.
-        bcef_error: That of bcef=.
-        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        root_ratio_error: The standard error of root_ratio=.
+        bcef_error: The standard error of bcef=.
+        zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
         zone_column: The column that names the zones. Polygons of one name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
         min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
@@ -1261,46 +1261,46 @@ def make_report(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        bootstrap: Refits that show how stable the model of purposive plots is; 0 for none. Default: 200, or 50 for a model of over 2,000 rows.
+        bootstrap: For purposive plots: the number of refits that show how stable the model is. 0 skips them. Default: 200, or 50 for a model of over 2,000 rows.
         official_total: A published total to compare with, in Mg or m3.
-        official_area_ha: The forest area that it is for.
-        second_mask: Estimate the total under this forest mask too; as for mask=.
-        second_mask_values: The classes of that mask that are forest.
-        area_points: Random reference points that say where the forest truly is. They correct its area, and give that area's error.
-        area_column: Their column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
-        area_crs: Their coordinate system, if the file does not say.
-        map_year: The year that the map shows. Default: that of its imagery.
-        growth: The stock's net change in a year, to bring the plots to the map's year.
-        growth_error: The standard error of that rate, in points.
+        official_area_ha: The forest area of official_total=.
+        second_mask: Also estimate the total with this forest mask. Give it like mask=.
+        second_mask_values: The forest classes of second_mask=.
+        area_points: Random reference points that were checked as forest or non-forest. They correct the forest area, and give its error.
+        area_column: The reference points' column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
+        area_crs: The reference points' coordinate system, if their file has none.
+        map_year: The year that the map shows. Default: the year of its imagery.
+        growth: The net growth of the stock per year, to update the plots to the map's year.
+        growth_error: The standard error of growth=, in percentage points.
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
     """
 
 def make_totals(
@@ -1383,18 +1383,18 @@ def make_totals(
         plot_radius: Average the map over a circle of this radius.
         plot_side: Average the map over a square of this side.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
-        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
-        design_strata_column: The column that names those strata.
-        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
-        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
-        confidence: The level of the intervals.
-        carbon_fraction: Carbon in a unit of dry biomass.
-        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
-        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
+        design_strata_column: The column that names the polygons of design_strata=.
+        population: What the plots are a sample of: the forest inside the mask, or all land. On all land, treeless plots count as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
+        confidence: The confidence level of the intervals.
+        carbon_fraction: The share of carbon in dry biomass.
+        root_ratio: The root-to-shoot ratio, to include roots in the carbon.
+        bcef: Mg of aboveground biomass per m3 of stock volume, to get carbon.
         carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
-        root_ratio_error: That of the root ratio.
-        bcef_error: That of bcef=.
-        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        root_ratio_error: The standard error of root_ratio=.
+        bcef_error: The standard error of bcef=.
+        zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
         zone_column: The column that names the zones. Polygons of one name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
         min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
@@ -1402,46 +1402,46 @@ def make_totals(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        bootstrap: Refits that show how stable the model of purposive plots is; 0 for none. Default: 200, or 50 for a model of over 2,000 rows.
+        bootstrap: For purposive plots: the number of refits that show how stable the model is. 0 skips them. Default: 200, or 50 for a model of over 2,000 rows.
         official_total: A published total to compare with, in Mg or m3.
-        official_area_ha: The forest area that it is for.
-        second_mask: Estimate the total under this forest mask too; as for mask=.
-        second_mask_values: The classes of that mask that are forest.
-        area_points: Random reference points that say where the forest truly is. They correct its area, and give that area's error.
-        area_column: Their column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
-        area_crs: Their coordinate system, if the file does not say.
-        map_year: The year that the map shows. Default: that of its imagery.
-        growth: The stock's net change in a year, to bring the plots to the map's year.
-        growth_error: The standard error of that rate, in points.
+        official_area_ha: The forest area of official_total=.
+        second_mask: Also estimate the total with this forest mask. Give it like mask=.
+        second_mask_values: The forest classes of second_mask=.
+        area_points: Random reference points that were checked as forest or non-forest. They correct the forest area, and give its error.
+        area_column: The reference points' column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
+        area_crs: The reference points' coordinate system, if their file has none.
+        map_year: The year that the map shows. Default: the year of its imagery.
+        growth: The net growth of the stock per year, to update the plots to the map's year.
+        growth_error: The standard error of growth=, in percentage points.
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
     """
 
 def plan_survey(
@@ -1504,14 +1504,14 @@ def plan_survey(
 
     Args:
         precision: The wanted half-width of the total's interval.
-        count: Or the number of plots to draw.
-        confidence: The level of that interval.
-        assurance: The chance that the survey reaches that precision.
-        rmse: The map's error at a plot, if there is no plots= or model= to show it.
-        population: Draw plots in the mask's forest, or in all land, to count what the mask misses. Choices: forest, land.
-        map_strata: Strata of equal area, by the map's value.
-        breaks: Or the map's values at which the strata part.
-        allocation: Share the plots among the strata by their areas, or also by the map's error in each. Choices: proportional, optimal.
+        count: The number of plots to draw, in place of precision=.
+        confidence: The confidence level of the total's interval.
+        assurance: The chance that the survey reaches the wanted precision.
+        rmse: The map's RMSE at a plot, if you give no plots= or model=.
+        population: Draw plots only inside the forest mask, or on all land to count trees outside it. Choices: forest, land.
+        map_strata: The number of equal-area strata, by the map's value.
+        breaks: Your own limits between the strata, as map values.
+        allocation: Allocate plots to strata by area (proportional), or also by the map's error (optimal). Choices: proportional, optimal.
         reserves: Spare plots for each stratum, as a share of its plots.
         seed: The same seed draws the same plots.
         plot_radius: Average the map over a circle of this radius.
@@ -1525,29 +1525,29 @@ def plan_survey(
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
     """
 
 def predict(
@@ -1587,25 +1587,25 @@ def predict(
     Args:
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         stack: The Stack of a table, model or raster that you made before.
@@ -1685,70 +1685,70 @@ def preview(
     """A `geemap.Map` of what `ee_image` gives, of the plots, or of both.
 
     Args:
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
-        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
         project: The Cloud project for Earth Engine, if not the remembered one.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
     """
@@ -1977,176 +1977,176 @@ def run(
         out: The folder for the study's results.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
-        tree_list: Whether the rows are trees. By default, if plots repeat and there is a diameter.
-        equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A; SPECIES=... gives one species a formula or another's equation. May be a list. Write [SPECIES=]WHICH, or give a dict.
+        tree_list: Whether each row is a tree. Default: yes, if plot ids repeat and there are diameters.
+        equation: The allometric equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A. SPECIES=... gives one species a formula, or the equation of another species. May be a list. Write [SPECIES=]WHICH, or give a dict.
         equations: A table of your own equations: species, formula, unit, see.
         see: Standard error of a formula fitted on logarithms, for Sprugel's correction.
         dbh: The column of diameters at breast height, or two to average.
-        girth: Or the column of girths there.
-        forks: The columns of a tree's further stems, measured likewise; or none.
-        dbh_unit: Their unit, if not cm. Choices: cm, mm, m, in.
+        girth: The column of girths at breast height, in place of diameters.
+        forks: The columns of a tree's other stems, measured like the first stem; or none.
+        dbh_unit: The unit of diameters or girths, if not cm. Choices: cm, mm, m, in.
         height: The column of tree heights.
-        height_unit: Its unit, if not m. Choices: m, dm, cm, ft.
+        height_unit: The unit of tree heights, if not m. Choices: m, dm, cm, ft.
         species: The column of species, or GENUS,SPECIES.
-        wood_density: In g/cm3: a column, a number, or a file with the density of each species.
-        age: A column or a number: bamboo age in du.
-        dbh_error: A column or a number: the standard error of a diameter, in cm.
-        height_error: Likewise of a height, in m.
-        wood_density_error: Likewise, in g/cm3.
-        stems: The column of how many trees a row is, or none.
-        expansion: The column of trees a hectare (or acre) that a row stands for, or none.
-        nested: Nested plots: each part's least diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
-        basal_area_factor: Angle-count plots: the m2/ha that each tree stands for.
-        exclude: Trees to leave out, beside those marked dead. Write COL=VALUE, or give a dict.
+        wood_density: Wood density in g/cm3: a column, a number, or a file with the density of each species.
+        age: Bamboo age in du: a column or a number.
+        dbh_error: The standard error of a diameter in cm: a column or a number.
+        height_error: The standard error of a height in m: a column or a number.
+        wood_density_error: The standard error of a wood density in g/cm3: a column or a number.
+        stems: The column with the number of trees in each row, or none.
+        expansion: The column of expansion factors, in trees per hectare or acre; or none.
+        nested: For nested plots: each subplot's minimum diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
+        basal_area_factor: For angle-count plots: the m2/ha that each tree represents.
+        exclude: Trees to leave out, in addition to those marked as dead. Write COL=VALUE, or give a dict.
         min_dbh: Leave out trees thinner than this many cm.
         max_dbh: Diameters above this many cm are implausible.
-        max_basal_area: A typical plot with more m2/ha than this stops the run.
-        max_stems: Likewise, for stems a hectare.
-        min_stems: Likewise with fewer, on plots of over 2 ha.
-        subplot: The column of subplots. plot_area= is then a subplot's.
-        subplots: Subplots in every plot, where the list omits treeless ones.
-        plot_table: A file with a row a plot: its place, area and type, treeless too.
-        plot_key: That table's column of plot ids, if the values do not show it.
-        plot_sheet: The sheet that holds that table.
-        clip_square: Count only trees in a north-up square of this side in m; Hunan's is 25.
-        tree_x: The column of tree positions: m east of the centre, or as x=.
-        tree_y: Likewise, north.
-        tree_polar: Or the columns of degrees and m from the centre.
-        plot_centre: The centre's own X,Y, where tree positions start at a corner.
-        surveyed_radius: Radius in m of the circle surveyed, if it misses the square's corners.
+        max_basal_area: Stop if the median plot has more m2/ha than this.
+        max_stems: Stop if the median plot has more stems per hectare than this.
+        min_stems: Stop if the median plot is over 2 ha and has fewer stems per hectare.
+        subplot: The column of subplots. plot_area= is then the area of one subplot.
+        subplots: The number of subplots in each plot, if the list omits treeless ones.
+        plot_table: A file with the location, area and type of every plot, including treeless plots.
+        plot_key: The plot table's column of plot ids, if it is not detected.
+        plot_sheet: The sheet that holds the plot table.
+        clip_square: Count only trees in a north-up square with this side in m, such as 25.
+        tree_x: The column of tree positions: m east of the plot's centre, or coordinates like x=.
+        tree_y: The column of tree positions: m north of the plot's centre, or coordinates like y=.
+        tree_polar: The columns of each tree's azimuth in degrees, and distance in m from the centre.
+        plot_centre: The X,Y of the plot's centre, if tree positions start at a corner.
+        surveyed_radius: The radius in m of the surveyed circle, if the square's corners lie outside it.
         gedi: Add GEDI L4A footprints: from a table, an HDF5 granule, a folder of them, or earthengine.
-        gedi_start: First day of those from Earth Engine.
-        gedi_end: Their last day.
-        gedi_limit: The most footprints to draw from granules or Earth Engine.
-        gedi_seed: Seed of their random draw.
-        gedi_project: The Cloud project to use for them.
-        gedi_sensitivity: Least beam sensitivity.
-        gedi_error: Largest agbd_se / agbd.
-        gedi_slope: Steepest ground in degrees, with a DEM.
+        gedi_start: First day of GEDI from Earth Engine.
+        gedi_end: Last day of GEDI from Earth Engine.
+        gedi_limit: The maximum number of footprints to draw from granules or Earth Engine.
+        gedi_seed: The random seed for drawing footprints.
+        gedi_project: The Cloud project for reading GEDI.
+        gedi_sensitivity: Minimum beam sensitivity.
+        gedi_error: Maximum agbd_se / agbd.
+        gedi_slope: Maximum slope in degrees, with a DEM.
         glas: Add GLAS footprints, calibrated on the plots that lie in them.
-        dem: Elevations in m, for footprints' slopes and geolocation.
+        dem: A raster of elevations in m, for the footprints' slopes and geolocation.
         canopy_height: The plots' column of measured canopy height in m, for glas=.
         glas_diameter: Footprint diameter in m.
         glas_pulse: Pulse width at half maximum in ns.
-        glas_dem_gap: Largest departure from the DEM in m.
+        glas_dem_gap: Maximum difference from the DEM in m.
         slope_classes: Slopes in degrees at which GLAS's coefficients change.
         elevation_bands: Elevations at which the height-to-biomass curve changes. Default: every 1000 m.
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
-        forest_type: The column to summarise by.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
+        forest_type: The column of forest types, for the statistics.
         coordinates: Whether plots must have coordinates.
         trees_out: Also write each tree's value and status here.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Columns of class codes to predict from as well.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
-        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         plot_radius: Average the map over a circle of this radius.
         plot_side: Average the map over a square of this side.
-        min_valid: Least share of a plot's footprint that must have data.
+        min_valid: Minimum share of a plot's area that must have data.
         match_years: Read each plot from the imagery and layers of the year in which it was measured.
-        type_column: Classify the feature forest_type from this column of the plots; auto takes one that is named so, if there is one.
+        type_column: The plots' column of forest types. It trains a classifier, which gives the feature forest_type. auto looks for a column with such a name.
         mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
-        model: The family, or several to choose among. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
-        select: Variable selection; several run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        transform: Scale to fit the target on. Choices: none, log, boxcox.
+        model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
+        select: Variable selection. Several methods run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        transform: Transform of the target. Choices: none, log, boxcox.
         smearing: Correct the bias of the back-transform.
-        match_distribution: Stretch predictions to the spread of the plots, at some cost in RMSE.
-        strata: Fit one model for each class, or band, of this feature.
-        strata_breaks: Limits between the bands of strata=.
+        match_distribution: Stretch the predictions to match the spread of the plots. This raises the RMSE.
+        strata: Fit one model for each class or range of this feature.
+        strata_breaks: Limits between the ranges of strata=.
         min_stratum: A stratum with fewer plots uses the pooled model.
-        server: Blend only what runs on Earth Engine. Default: for a table sampled there.
+        server: Blend only models that run on Earth Engine. Default: yes, for a table sampled there.
         validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
-        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
         survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
         folds: Folds of the validation.
         repeats: Times to repeat the validation.
         test_share: Share of plots in a hold-out.
-        score_by: Columns to break the scores down by, with any limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
+        score_by: Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
         score_breaks: Limits between the target's ranges in the scores.
         seed: Seed of every random choice.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
         rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
         extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
-        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
         svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
-        knn: A dict of: "neighbours": Plots averaged. "power": Weights are 1 / distance to this power.
+        knn: A dict of: "neighbours": The number of nearest plots to average. "power": Weights are 1 / distance to this power.
         ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
-        linear: A dict of: "select": Selection for this family, if it differs. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": What picks the bandwidth. Choices: aicc, aic, bic, cv.
+        linear: A dict of: "select": A separate selection for this family. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
         cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
         blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
         boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
-        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Screening keeps one of a pair above this. "max_r2": A variable is redundant if predicted this well. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Of two variables with a higher correlation, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
         source: A named set of features to compare, such as radar=hh*,hv*. May be a list. Write NAME=LIST, or give a dict.
-        via: Run the model on Earth Engine, refit a forest there, or predict tiles here. Choices: auto, trees, smile, tiles.
+        via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
-        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
-        design_strata_column: The column that names those strata.
-        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
-        confidence: The level of the intervals.
-        carbon_fraction: Carbon in a unit of dry biomass.
-        root_ratio: Root biomass for each unit above ground, if carbon is to include it.
-        bcef: Mg of biomass above ground for each m3 of stock, to get carbon.
+        design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
+        design_strata_column: The column that names the polygons of design_strata=.
+        population: What the plots are a sample of: the forest inside the mask, or all land. On all land, treeless plots count as 0. Choices: forest, land.
+        confidence: The confidence level of the intervals.
+        carbon_fraction: The share of carbon in dry biomass.
+        root_ratio: The root-to-shoot ratio, to include roots in the carbon.
+        bcef: Mg of aboveground biomass per m3 of stock volume, to get carbon.
         carbon_fraction_error: The standard error of the carbon fraction, such as 0.02.
-        root_ratio_error: That of the root ratio.
-        bcef_error: That of bcef=.
-        zones: Also sum by zone: polygons, a raster of classes, a class feature of the model such as forest_type, or counties, which come from Earth Engine. Files may be in tiles.
+        root_ratio_error: The standard error of root_ratio=.
+        bcef_error: The standard error of bcef=.
+        zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
         zone_column: The column that names the zones. Polygons of one name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
         min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
@@ -2154,19 +2154,19 @@ def run(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        bootstrap: Refits that show how stable the model of purposive plots is; 0 for none. Default: 200, or 50 for a model of over 2,000 rows.
+        bootstrap: For purposive plots: the number of refits that show how stable the model is. 0 skips them. Default: 200, or 50 for a model of over 2,000 rows.
         official_total: A published total to compare with, in Mg or m3.
-        official_area_ha: The forest area that it is for.
-        second_mask: Estimate the total under this forest mask too; as for mask=.
-        second_mask_values: The classes of that mask that are forest.
-        area_points: Random reference points that say where the forest truly is. They correct its area, and give that area's error.
-        area_column: Their column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
-        area_crs: Their coordinate system, if the file does not say.
-        map_year: The year that the map shows. Default: that of its imagery.
-        growth: The stock's net change in a year, to bring the plots to the map's year.
-        growth_error: The standard error of that rate, in points.
-        years: The years of the two maps. Default: those of their imagery, or of the plots. In a study, these years are mapped and compared.
-        blank: What a pixel is where only one of two maps from elsewhere has a value: land with no forest, or a gap such as a cloud. Choices: zero, gap.
+        official_area_ha: The forest area of official_total=.
+        second_mask: Also estimate the total with this forest mask. Give it like mask=.
+        second_mask_values: The forest classes of second_mask=.
+        area_points: Random reference points that were checked as forest or non-forest. They correct the forest area, and give its error.
+        area_column: The reference points' column of yes and no, or a column and its value for forest. Write COL[=VALUE], or give a dict.
+        area_crs: The reference points' coordinate system, if their file has none.
+        map_year: The year that the map shows. Default: the year of its imagery.
+        growth: The net growth of the stock per year, to update the plots to the map's year.
+        growth_error: The standard error of growth=, in percentage points.
+        years: The years of the two maps. Default: the years of their imagery, or of the plots. In a study, these years are mapped and compared.
+        blank: How to count a pixel that is blank in only one of two maps from elsewhere. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
         title: The report's title.
         place: The name of the place. Default: the region's name, or its coordinates.
         remark: A line under the title, such as the authors or the client.
@@ -2175,7 +2175,7 @@ def run(
         project: The Cloud project for Earth Engine, if not the remembered one.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
-        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
         dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
@@ -2272,73 +2272,73 @@ def sample(
         stack: The Stack of a table, model or raster that you made before.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
-        region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. Alone it means Earth Engine; with local files it clips them.
+        region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
         collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only so many of each tile's clearest scenes.
+        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
         overviews: Read a catalogue's overviews where they hold the same means (true).
         raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
-        end: Last year, month or day, itself included.
+        end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
-        season: A composite of its own, whose features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
+        season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
         year: Year of the annual layers and forest mask, if not the imagery's.
         scale: Pixel size in metres.
         grid_crs: CRS of the output grid.
         grid_like: Take the pixel grid of this raster.
-        cloud_mask: How to find cloud, if not the sensor's best way. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
-        cloud_score: Least Cloud Score+ of a clear pixel (0.6).
+        cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
+        cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
         max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
         topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
-        elevation_model: Heights on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
+        elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
         asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
-        reflectance_scale: What turns your GeoTIFFs' values into reflectance, such as 0.0001.
-        reflectance_offset: What to add to the scaled values, such as -0.1.
+        reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
+        reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Ask Earth Engine or the catalogue for its scenes again.
         features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
-        indices: Take indices of the median composite (the default), or medians of each scene's. Choices: composite, scene.
+        indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The values that grey levels span, if not those of a sample. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         plot_radius: Average over a circle of this radius.
         plot_side: Average over a square of this side.
-        min_valid: Least share of a plot's footprint that must have data.
+        min_valid: Minimum share of a plot's area that must have data.
         match_years: Read each plot from the imagery and layers of the year in which it was measured.
-        type_column: Classify the feature forest_type from this column of the plots; auto takes one that is named so, if there is one.
+        type_column: The plots' column of forest types. It trains a classifier, which gives the feature forest_type. auto looks for a column with such a name.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
-        store: Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.
+        store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
         dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
     """
@@ -2435,64 +2435,64 @@ def train(
     scikit-learn regressor, and `validation` a scikit-learn splitter.
 
     Args:
-        mask: Your raster or polygons of the forest that will be mapped, so that auto validation compares the plots with that forest and not with the whole region.
+        mask: Your raster or polygons of the forest that you will map. The auto validation then compares the plots with that forest, and not with the whole region.
         mask_values: The classes of the mask that are forest.
         mask_column: The column that holds those classes, in a mask of polygons.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
         classes: Columns of class codes to predict from as well.
-        model: The family, or several to choose among. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
-        select: Variable selection; several run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        transform: Scale to fit the target on. Choices: none, log, boxcox.
+        model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
+        select: Variable selection. Several methods run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        transform: Transform of the target. Choices: none, log, boxcox.
         smearing: Correct the bias of the back-transform.
-        match_distribution: Stretch predictions to the spread of the plots, at some cost in RMSE.
-        strata: Fit one model for each class, or band, of this feature.
-        strata_breaks: Limits between the bands of strata=.
+        match_distribution: Stretch the predictions to match the spread of the plots. This raises the RMSE.
+        strata: Fit one model for each class or range of this feature.
+        strata_breaks: Limits between the ranges of strata=.
         min_stratum: A stratum with fewer plots uses the pooled model.
-        server: Blend only what runs on Earth Engine. Default: for a table sampled there.
+        server: Blend only models that run on Earth Engine. Default: yes, for a table sampled there.
         validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
-        group: The column of the survey's clusters. Rows that share a value are held out together. Default: tracts that are found from the plots' spacing.
+        group: The column of the survey's clusters. Rows with the same value are held out together. Default: tracts that are detected from the distances between plots.
         survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
         folds: Folds of the validation.
         repeats: Times to repeat the validation.
         test_share: Share of plots in a hold-out.
-        score_by: Columns to break the scores down by, with any limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
+        score_by: Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
         score_breaks: Limits between the target's ranges in the scores.
         seed: Seed of every random choice.
-        threads: Threads to use. Default: one a core.
+        threads: Threads to use. Default: one for each core.
         rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
         extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
-        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": Share of each tree that is added. "min_leaf": Fewest plots in a leaf.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
         svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
-        knn: A dict of: "neighbours": Plots averaged. "power": Weights are 1 / distance to this power.
+        knn: A dict of: "neighbours": The number of nearest plots to average. "power": Weights are 1 / distance to this power.
         ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
-        linear: A dict of: "select": Selection for this family, if it differs. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": What picks the bandwidth. Choices: aicc, aic, bic, cv.
+        linear: A dict of: "select": A separate selection for this family. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
+        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
         cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
         blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
         boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
-        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Screening keeps one of a pair above this. "max_r2": A variable is redundant if predicted this well. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Of two variables with a higher correlation, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         stack: The Stack of a table, model or raster that you made before.
@@ -2554,11 +2554,11 @@ def validate(
         plot_radius: Average the map over a circle of this radius.
         plot_side: Average the map over a square of this side.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
-        design_strata: The strata of a stratified design: polygons, classes, or with weight= a column of the plots.
-        design_strata_column: The column that names those strata.
-        population: What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0. Choices: forest, land.
-        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are found from the plots' spacing.
-        confidence: The level of the intervals.
+        design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
+        design_strata_column: The column that names the polygons of design_strata=.
+        population: What the plots are a sample of: the forest inside the mask, or all land. On all land, treeless plots count as 0. Choices: forest, land.
+        group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
+        confidence: The confidence level of the intervals.
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
@@ -2568,27 +2568,27 @@ def validate(
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
-        separator: What parts the columns: one character, tab or space.
+        separator: The column separator: one character, tab or space.
         decimal: The decimal mark. Choices: point, comma.
         header_row: The row that holds the column names.
         target: The column of biomass, volume or carbon.
-        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; none to keep its name and values.
-        signed: Whether the target is a change, so that negative values are losses and are kept.
+        unit: The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot or a tree: g, kg, t or m3. Give none to keep the column's name and values.
+        signed: Whether the target is a change. If so, negative values are kept as losses.
         survey_year: When the plots were measured: a column of years or dates, one year, or none.
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
-        y: The column of latitude or northing, likewise.
+        y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
         crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
         angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
-        datum_shift: Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ in arc-seconds (position vector) and PPM.
-        id: The column that names each plot, or several to join.
+        datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
+        id: The column of plot ids, or several columns to join.
         plot_area: The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.
         area_unit: The unit of the area column, if its name has none. Choices: m2, ha, mu, acre.
-        weight: The column of design weights: the hectares that each plot stands for, or numbers in proportion to them. none gives all plots the same.
-        training_only: Plots that train a model but are no part of the probability sample: a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
+        weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
+        training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
         max_value: Plots above this many Mg/ha or m3/ha are implausible.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: Tiles worked on at once. By default your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
     """

@@ -19,7 +19,9 @@ def run(
     settings: dict[str, Any],
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="The maps' model, or each one's, for its plots."),
+        typer.Option(
+            metavar="FILE", help="The maps' model, to use its plots. Give it twice for two models."
+        ),
     ] = None,
     plots: Annotated[
         list[str] | None,
@@ -34,14 +36,14 @@ def run(
         str | None,
         typer.Option(
             metavar="FILE",
-            help="Write the figures to a .csv file, or the zones with theirs to a .gpkg.",
+            help="Write the figures to a .csv file, or the zones' polygons and figures to a .gpkg.",
         ),
     ] = None,
     report: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write a report as one HTML page.")
     ] = None,
 ) -> Output:
-    """Subtract two maps over one fixed area, and correct the net change by plots of both dates."""
+    """Subtract two maps over one fixed area, and correct the change with plots of both dates."""
     from gee_agb.steps.change import make_change
 
     found = make_change(

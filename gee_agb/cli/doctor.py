@@ -8,7 +8,7 @@ from gee_agb.cli.command import Output, command
 @command()
 def run(
     project: Annotated[
-        str | None, typer.Option(metavar="ID", help="If not the remembered one.")
+        str | None, typer.Option(metavar="ID", help="The Cloud project, if not the remembered one.")
     ] = None,
     bucket: Annotated[
         str | None, typer.Option(metavar="NAME", help="Check this bucket too.")

@@ -14,7 +14,7 @@ def run(
     export: ExportName = None,
     drive: DriveFolder = None,
 ) -> Output:
-    """Bring an export to this machine, and join its blocks into one Cloud Optimized GeoTIFF."""
+    """Download an export, and join its blocks into one Cloud Optimized GeoTIFF."""
     from gee_agb.steps.exports import fetch
 
     return raster_output(fetch(export, out=out, drive=drive, **settings))

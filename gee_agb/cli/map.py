@@ -15,7 +15,7 @@ def run(
     settings: dict[str, Any],
     out: RasterOut = None,
 ) -> Output:
-    """Apply a model to every forest pixel. With no source, it maps the one it was trained on.
+    """Apply a model to every forest pixel. The default source is the one it was trained on.
 
     An interrupted run resumes when the same command is given again.
     """

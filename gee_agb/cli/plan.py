@@ -14,19 +14,20 @@ def run(
     map: Annotated[list[str], typer.Argument(help="One of our maps, or any raster or its tiles.")],
     settings: dict[str, Any],
     model: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The map's model, for its error.")
+        str | None,
+        typer.Option(metavar="FILE", help="The map's model, to estimate the map's error."),
     ] = None,
     plots: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Earlier plots that did not train the map, for its error."
+            metavar="FILE", help="Earlier plots that did not train the map, to estimate its error."
         ),
     ] = None,
     out: Annotated[
         str, typer.Option(metavar="FILE", help="The plots to visit, as .csv, .gpkg or .gpx.")
     ] = "plan.csv",
 ) -> Output:
-    """Say how many plots a precision needs, and draw them at random in strata of the map."""
+    """Calculate how many plots you need, and draw them at random in strata of the map."""
     from gee_agb.steps.plan import plan_survey
 
     plan = plan_survey(map, model=model, plots=plots, out=out, **settings)

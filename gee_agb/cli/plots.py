@@ -30,7 +30,7 @@ def run(
 ) -> Output:
     """Check and clean a plot file, or sum a tree list to plots.
 
-    Columns and units are found by their names; the flags settle what a file leaves open.
+    Columns and units are detected from their names. If one is ambiguous, give its flag.
     """
     from gee_agb.steps.plots import clean_plots, picture_path
 

@@ -16,7 +16,8 @@ RasterOut = Annotated[str | None, typer.Option(metavar="FILE.tif", help="The ras
 ExportName = Annotated[
     str | None,
     typer.Argument(
-        help="An export's id, gs:// folder, asset, or downloaded Drive folder; else the latest."
+        help="An export's id, gs:// folder, asset, or downloaded Drive folder. Default: the "
+        "latest export."
     ),
 ]
 DriveFolder = Annotated[

@@ -16,7 +16,9 @@ def run(
     model: Annotated[str | None, typer.Option(metavar="FILE", help="A model from `train`.")] = None,
     plots: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Plots that did not train the map, to correct it by."),
+        typer.Option(
+            metavar="FILE", help="Plots that did not train the map, to correct its total."
+        ),
     ] = None,
     out: Annotated[str, typer.Option(metavar="FILE", help="The page to write.")] = "report.html",
 ) -> Output:

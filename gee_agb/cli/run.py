@@ -13,7 +13,7 @@ def run(
 ) -> Output:
     """Run every step from plots to report, redoing only what an edit affects.
 
-    Flags win over the file's keys, and an empty one, such as --region "", takes its key away.
+    A flag overrides the key in the file. An empty flag, such as --region "", removes the key.
     """
     from gee_agb.steps.study import run
 

@@ -16,7 +16,7 @@ def run(
     settings: dict[str, Any],
     out: Annotated[str, typer.Option(metavar="FILE", help="The table to write.")] = "table.csv",
 ) -> Output:
-    """Read features at the plots. Every plot keeps its row, and any without values says why."""
+    """Read features at the plots. A plot with no values keeps its row, with the reason."""
     from gee_agb.engines.local.downloads import to_download
     from gee_agb.errors import listing
     from gee_agb.steps.sample import sample

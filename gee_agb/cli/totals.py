@@ -19,17 +19,19 @@ def run(
     ] = None,
     plots: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Plots that did not train the map, to correct it by."),
+        typer.Option(
+            metavar="FILE", help="Plots that did not train the map, to correct its total."
+        ),
     ] = None,
     out: Annotated[
         str | None,
         typer.Option(
             metavar="FILE",
-            help="Write the figures to a .csv file, or the zones with theirs to a .gpkg.",
+            help="Write the figures to a .csv file, or the zones' polygons and figures to a .gpkg.",
         ),
     ] = None,
 ) -> Output:
-    """Sum a map over true ground areas, whole and by zone, with the total's uncertainty."""
+    """Sum a map over the region and its zones, and give the total's uncertainty."""
     from gee_agb.steps.totals import make_totals
 
     result = make_totals(map, model=model, plots=plots, out=out, **settings)

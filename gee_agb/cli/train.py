@@ -16,7 +16,7 @@ def run(
         str | None, typer.Option(metavar="DIR", help="Draw the model's diagnostics here.")
     ] = None,
 ) -> Output:
-    """Fit a model, and score it on plots that took no part in its selection or tuning."""
+    """Fit a model, and score it on plots that were not used for its selection or tuning."""
     from gee_agb.models.feature_groups import CHEAP_BLEND
     from gee_agb.models.summary import summarise
     from gee_agb.steps.models import train

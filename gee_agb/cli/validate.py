@@ -12,13 +12,15 @@ from gee_agb.totals.settings import ClipSettings, DesignSettings, MapFileSetting
 @command(DesignSettings, MapFileSettings, ClipSettings, PlotSettings, WorkSettings)
 def run(
     maps: Annotated[
-        list[str], typer.Argument(help="Each is one of our maps, any raster, or a folder of tiles.")
+        list[str], typer.Argument(help="The maps to score: ours, any rasters, or folders of tiles.")
     ],
-    plots: Annotated[str, typer.Option(metavar="FILE", help="Plots that trained none of them.")],
+    plots: Annotated[
+        str, typer.Option(metavar="FILE", help="Plots that did not train these maps.")
+    ],
     settings: dict[str, Any],
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A map's model, whose own plots are then left out."),
+        typer.Option(metavar="FILE", help="A map's model. Its training plots are left out."),
     ] = None,
     out: Annotated[
         str, typer.Option(metavar="FILE", help="The table of scores. A picture goes beside it.")

@@ -15,7 +15,10 @@ class AccountSettings:
 @dataclass(frozen=True)
 class WorkSettings(AccountSettings):
     threads: int | None = setting(
-        None, "Tiles worked on at once. By default your cores, or 8 requests.", ge=1, le=256
+        None,
+        "The number of tiles to process at once. Default: your cores, or 8 requests.",
+        ge=1,
+        le=256,
     )
 
 
@@ -31,7 +34,7 @@ class RunSettings(WorkSettings):
     )
     store: str | None = setting(
         None,
-        "Where that cluster's workers put finished tiles: a shared folder, or a bucket's URL.",
+        "Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.",
         metavar="FOLDER|URL",
         path="file or name",
     )

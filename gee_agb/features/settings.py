@@ -22,8 +22,9 @@ def _many(help: str, metavar: str) -> Any:
 class SourceSettings:
     region: str | None = setting(
         None,
-        "hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a "
-        "box. Alone it means Earth Engine; with local files it clips them.",
+        "The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, "
+        "an asset or a box. With no other source, the imagery comes from Earth Engine. Local files "
+        "are clipped to it.",
         metavar="NAME|FILE|W,S,E,N",
         path="file or name",
     )
@@ -37,7 +38,7 @@ class SourceSettings:
         (), "The catalogue's collections of scenes, if not those of the sensor.", metavar="ID"
     )
     max_scenes: int | None = setting(
-        None, "From a catalogue, read only so many of each tile's clearest scenes.", ge=1
+        None, "From a catalogue, read only this number of each tile's clearest scenes.", ge=1
     )
     overviews: bool | None = setting(
         None, "Read a catalogue's overviews where they hold the same means (true).", flag=False
@@ -53,7 +54,7 @@ class SourceSettings:
     )
     scenes: str | None = setting(
         None,
-        "A folder of Landsat or Sentinel-2 downloads, or of one GeoTIFF a date.",
+        "A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.",
         metavar="DIR",
         path="folder",
     )
@@ -63,10 +64,10 @@ class SourceSettings:
         "one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).",
     )
     start: str | None = setting(None, "First year, month or day of imagery.", metavar="DATE")
-    end: str | None = setting(None, "Last year, month or day, itself included.", metavar="DATE")
+    end: str | None = setting(None, "Last year, month or day to include.", metavar="DATE")
     months: tuple[str, ...] = setting((), "Keep only these months of each year, such as 5-10.")
     season: tuple[str, ...] = _many(
-        "A composite of its own, whose features start with NAME_.", "NAME=MONTHS"
+        "A separate composite of these months. Its features start with NAME_.", "NAME=MONTHS"
     )
     year: int | None = setting(
         None, "Year of the annual layers and forest mask, if not the imagery's.", ge=1970, le=2100
@@ -78,9 +79,11 @@ class SourceSettings:
     grid_like: str | None = setting(
         None, "Take the pixel grid of this raster.", metavar="FILE", path="file"
     )
-    cloud_mask: CloudMask | None = setting(None, "How to find cloud, if not the sensor's best way.")
+    cloud_mask: CloudMask | None = setting(
+        None, "The cloud mask. Default: the best for the sensor."
+    )
     cloud_score: float | None = setting(
-        None, "Least Cloud Score+ of a clear pixel (0.6).", flag=False, ge=0, le=1
+        None, "Minimum Cloud Score+ of a clear pixel (0.6).", flag=False, ge=0, le=1
     )
     max_cloud: float | None = setting(
         None,
@@ -96,7 +99,7 @@ class SourceSettings:
         None, "Correct each scene for the sun's angle on slopes."
     )
     elevation_model: Literal["nasadem", "glo30", "srtm"] | None = setting(
-        None, "Heights on Earth Engine or in a catalogue (nasadem).", flag=False
+        None, "The elevation model on Earth Engine or in a catalogue (nasadem).", flag=False
     )
     asset: tuple[str, ...] = _many(
         "A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads "
@@ -110,10 +113,10 @@ class SourceSettings:
         metavar="[NAME=]N,...",
     )
     reflectance_scale: float | None = setting(
-        None, "What turns your GeoTIFFs' values into reflectance, such as 0.0001.", gt=0
+        None, "The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.", gt=0
     )
     reflectance_offset: float | None = setting(
-        None, "What to add to the scaled values, such as -0.1.", ge=-1, le=1
+        None, "The offset to add after scaling, such as -0.1.", ge=-1, le=1
     )
     raster_unit: tuple[str, ...] = setting(
         (),
@@ -139,11 +142,12 @@ class FeatureSettings:
     )
     formula: tuple[str, ...] = _many("A feature of your own, such as nd=nir/red.", "NAME=FORMULA")
     indices: IndicesOf | None = setting(
-        None, "Take indices of the median composite (the default), or medians of each scene's."
+        None, "Compute indices from the composite (default), or for each scene before the median."
     )
     levels: int | None = setting(None, "Grey levels of textures (64).", ge=2, le=MAX_LEVELS)
     range: tuple[str, ...] = _many(
-        "The values that grey levels span, if not those of a sample.", "[NAME=]LO,HI"
+        "The range of the textures' grey levels. Default: that of a sample of pixels.",
+        "[NAME=]LO,HI",
     )
     lee_window: int | None = setting(
         None, "Window of PALSAR's speckle filter (3); 1 for none.", flag=False, ge=1, le=MAX_WINDOW
@@ -160,15 +164,15 @@ class SampleSettings:
         None, "Average over a square of this side.", metavar="METRES", gt=0, le=2000
     )
     min_valid: float = setting(
-        0.5, "Least share of a plot's footprint that must have data.", flag=False, gt=0, le=1
+        0.5, "Minimum share of a plot's area that must have data.", flag=False, gt=0, le=1
     )
     match_years: bool = setting(
         False, "Read each plot from the imagery and layers of the year in which it was measured."
     )
     type_column: str | None = setting(
         None,
-        "Classify the feature forest_type from this column of the plots; auto takes one that is "
-        "named so, if there is one.",
+        "The plots' column of forest types. It trains a classifier, which gives the feature "
+        "forest_type. auto looks for a column with such a name.",
         metavar="COL",
     )
 

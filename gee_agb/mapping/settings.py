@@ -12,7 +12,9 @@ MapBand = Literal["prediction", "lower", "upper", "status", "applicability", "co
 @dataclass(frozen=True)
 class MapSettings(MaskSettings):
     via: Literal["auto", "trees", "smile", "tiles"] = setting(
-        "auto", "Run the model on Earth Engine, refit a forest there, or predict tiles here."
+        "auto",
+        "How to map from Earth Engine. trees runs your model there. smile trains a new random "
+        "forest there. tiles downloads the features and predicts on this machine.",
     )
     bands: tuple[MapBand, ...] = setting(
         ("prediction", "lower", "upper", "status"), "The bands to write."

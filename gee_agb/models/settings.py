@@ -56,7 +56,7 @@ class ForestSettings:
 class BoostingSettings:
     trees: int | None = setting(None, "Boosting rounds.", ge=1, le=20_000)
     depth: int | None = setting(None, "Depth of each tree.", ge=1, le=16)
-    learning_rate: float = setting(0.04, "Share of each tree that is added.", gt=0, le=2)
+    learning_rate: float = setting(0.04, "The learning rate.", gt=0, le=2)
     min_leaf: int = setting(8, "Fewest plots in a leaf.", ge=1)
 
 
@@ -73,7 +73,7 @@ class SvrSettings:
 
 @dataclass(frozen=True)
 class KnnSettings:
-    neighbours: int | None = setting(None, "Plots averaged.", ge=1)
+    neighbours: int | None = setting(None, "The number of nearest plots to average.", ge=1)
     power: float = setting(1.0, "Weights are 1 / distance to this power.", ge=0, le=8)
 
 
@@ -86,7 +86,7 @@ class AnnSettings:
 
 @dataclass(frozen=True)
 class LinearSettings:
-    select: tuple[Method, ...] | None = setting(None, "Selection for this family, if it differs.")
+    select: tuple[Method, ...] | None = setting(None, "A separate selection for this family.")
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class GwrSettings:
     kernel: Literal["bisquare", "gaussian"] = setting("bisquare", "How weight falls with distance.")
     adaptive: bool = setting(True, "Count the bandwidth in neighbours rather than metres.")
     bandwidth: float | None = setting(None, "Neighbours if adaptive, else metres.", ge=2)
-    criterion: Literal["aicc", "aic", "bic", "cv"] = setting("aicc", "What picks the bandwidth.")
+    criterion: Literal["aicc", "aic", "bic", "cv"] = setting("aicc", "Criterion for the bandwidth.")
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,12 @@ class BoxCoxSettings:
 class SelectionSettings:
     enter: float = setting(0.05, "p below which a variable is significant.", gt=0, lt=1)
     remove: float = setting(0.10, "p above which stepwise drops a variable.", gt=0, lt=1)
-    max_correlation: float = setting(0.9, "Screening keeps one of a pair above this.", gt=0, le=1)
-    max_r2: float = setting(0.9, "A variable is redundant if predicted this well.", gt=0, le=1)
+    max_correlation: float = setting(
+        0.9, "Of two variables with a higher correlation, only one is kept.", gt=0, le=1
+    )
+    max_r2: float = setting(
+        0.9, "A variable is redundant if the others predict it with this R2.", gt=0, le=1
+    )
     max_vif: float = setting(10.0, "Largest variance inflation factor kept.", gt=1)
     keep: int | None = setting(None, "How many variables the ranking methods keep.", ge=1)
     trees: int = setting(500, "Trees in each forest that ranks variables.", ge=20, le=10_000)
@@ -132,37 +136,37 @@ class TrainSettings(MaskSettings):
     )
     classes: tuple[str, ...] = setting((), "Columns of class codes to predict from as well.")
     model: tuple[FamilyName, ...] = setting(
-        (), "The family, or several to choose among. Default: blend."
+        (), "The model family. If you give several, the best is chosen. Default: blend."
     )
-    select: tuple[Method, ...] = setting((), "Variable selection; several run in turn.")
-    transform: Literal["none", "log", "boxcox"] = setting("none", "Scale to fit the target on.")
+    select: tuple[Method, ...] = setting((), "Variable selection. Several methods run in turn.")
+    transform: Literal["none", "log", "boxcox"] = setting("none", "Transform of the target.")
     smearing: bool = setting(True, "Correct the bias of the back-transform.", flag=False)
     match_distribution: bool = setting(
-        False, "Stretch predictions to the spread of the plots, at some cost in RMSE."
+        False, "Stretch the predictions to match the spread of the plots. This raises the RMSE."
     )
     strata: str | None = setting(
-        None, "Fit one model for each class, or band, of this feature.", metavar="FEATURE"
+        None, "Fit one model for each class or range of this feature.", metavar="FEATURE"
     )
-    strata_breaks: tuple[float, ...] = setting((), "Limits between the bands of --strata.")
+    strata_breaks: tuple[float, ...] = setting((), "Limits between the ranges of --strata.")
     min_stratum: int = setting(
         30, "A stratum with fewer plots uses the pooled model.", flag=False, ge=10
     )
     server: bool | None = setting(
-        None, "Blend only what runs on Earth Engine. Default: for a table sampled there."
+        None, "Blend only models that run on Earth Engine. Default: yes, for a table sampled there."
     )
     validation: Literal["auto", "kfold", "holdout", "spatial"] = setting(
         "auto", "How plots are held out."
     )
     group: str | None = setting(
         None,
-        "The column of the survey's clusters. Rows that share a value are held out together. "
-        "Default: tracts that are found from the plots' spacing.",
+        "The column of the survey's clusters. Rows with the same value are held out together. "
+        "Default: tracts that are detected from the distances between plots.",
         metavar="COL",
     )
     mask: tuple[str, ...] = setting(
         (),
-        "Your raster or polygons of the forest that will be mapped, so that auto validation "
-        "compares the plots with that forest and not with the whole region.",
+        "Your raster or polygons of the forest that you will map. The auto validation then "
+        "compares the plots with that forest, and not with the whole region.",
         metavar="FILE",
         repeat=True,
         path="file or name",
@@ -177,14 +181,14 @@ class TrainSettings(MaskSettings):
     test_share: float = setting(0.3, "Share of plots in a hold-out.", flag=False, gt=0, lt=1)
     score_by: tuple[str, ...] = setting(
         (),
-        "Columns to break the scores down by, with any limits, as in elevation=500/1000. "
-        "Default: classes, forest_type and elevation.",
+        "Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: "
+        "classes, forest_type and elevation.",
     )
     score_breaks: tuple[float, ...] = setting(
         (), "Limits between the target's ranges in the scores.", flag=False
     )
     seed: int = setting(0, "Seed of every random choice.", ge=0, lt=2**31)
-    threads: int | None = setting(None, "Threads to use. Default: one a core.", ge=1)
+    threads: int | None = setting(None, "Threads to use. Default: one for each core.", ge=1)
 
     rf: ForestSettings = ForestSettings()
     extratrees: ForestSettings = ForestSettings()

@@ -12,12 +12,12 @@ class PlotSettings(TableSettings):
     target: str | None = setting(None, "The column of biomass, volume or carbon.", metavar="COL")
     unit: str | None = setting(
         None,
-        "The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha, tCO2e/ha; g, kg, t or m3 for "
-        "a whole plot or a tree; none to keep its name and values.",
+        "The target's unit: Mg/ha, t/ha, kg/ha, m3/ha, m3/mu, tC/ha or tCO2e/ha. For a whole plot "
+        "or a tree: g, kg, t or m3. Give none to keep the column's name and values.",
         metavar="UNIT",
     )
     signed: bool | None = setting(
-        None, "Whether the target is a change, so that negative values are losses and are kept."
+        None, "Whether the target is a change. If so, negative values are kept as losses."
     )
     survey_year: str | None = setting(
         None,
@@ -27,7 +27,9 @@ class PlotSettings(TableSettings):
     x: str | None = setting(
         None, "The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].", metavar="COL"
     )
-    y: str | None = setting(None, "The column of latitude or northing, likewise.", metavar="COL")
+    y: str | None = setting(
+        None, "The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].", metavar="COL"
+    )
     crs: str | None = setting(
         None,
         "The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger "
@@ -48,12 +50,12 @@ class PlotSettings(TableSettings):
     )
     datum_shift: tuple[float, ...] = setting(
         (),
-        "Local parameters from the file's datum to WGS84: DX,DY,DZ in metres, and perhaps RX,RY,RZ "
+        "The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ "
         "in arc-seconds (position vector) and PPM.",
         metavar="DX,DY,DZ",
     )
     id: str | None = setting(
-        None, "The column that names each plot, or several to join.", metavar="COL"
+        None, "The column of plot ids, or several columns to join.", metavar="COL"
     )
     plot_area: str | None = setting(
         None, "The plots' area: a column, or a size such as 400m2, 0.04ha or 1mu.", metavar="AREA"
@@ -63,14 +65,14 @@ class PlotSettings(TableSettings):
     )
     weight: str | None = setting(
         None,
-        "The column of design weights: the hectares that each plot stands for, or numbers in "
-        "proportion to them. none gives all plots the same.",
+        "The column of design weights: the hectares that each plot represents, or numbers in "
+        "proportion to them. Give none for equal weights.",
         metavar="COL",
     )
     training_only: str | None = setting(
         None,
-        "Plots that train a model but are no part of the probability sample: a column of yes and "
-        "no, or a column and its value. Default: the column training_only.",
+        "Plots that train the model but are not part of the probability sample. Give a column of "
+        "yes and no, or a column and its value. Default: the column training_only.",
         metavar="COL[=VALUE]",
     )
     equation_error: float | None = setting(
@@ -93,12 +95,14 @@ class PlotSettings(TableSettings):
 @dataclass(frozen=True)
 class TreeSettings:
     tree_list: bool | None = setting(
-        None, "Whether the rows are trees. By default, if plots repeat and there is a diameter."
+        None,
+        "Whether each row is a tree. Default: yes, if plot ids repeat and there are diameters.",
     )
     equation: tuple[str, ...] = setting(
         (),
-        "hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A; SPECIES=... gives "
-        "one species a formula or another's equation. May be repeated.",
+        "The allometric equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD "
+        "and A. SPECIES=... gives one species a formula, or the equation of another species. May "
+        "be repeated.",
         metavar="[SPECIES=]WHICH",
         repeat=True,
     )
@@ -114,86 +118,116 @@ class TreeSettings:
     dbh: str | None = setting(
         None, "The column of diameters at breast height, or two to average.", metavar="COL"
     )
-    girth: str | None = setting(None, "Or the column of girths there.", metavar="COL")
+    girth: str | None = setting(
+        None, "The column of girths at breast height, in place of diameters.", metavar="COL"
+    )
     forks: str | None = setting(
         None,
-        "The columns of a tree's further stems, measured likewise; or none.",
+        "The columns of a tree's other stems, measured like the first stem; or none.",
         metavar="COL,...",
     )
-    dbh_unit: Literal["cm", "mm", "m", "in"] | None = setting(None, "Their unit, if not cm.")
+    dbh_unit: Literal["cm", "mm", "m", "in"] | None = setting(
+        None, "The unit of diameters or girths, if not cm."
+    )
     height: str | None = setting(None, "The column of tree heights.", metavar="COL")
-    height_unit: Literal["m", "dm", "cm", "ft"] | None = setting(None, "Its unit, if not m.")
+    height_unit: Literal["m", "dm", "cm", "ft"] | None = setting(
+        None, "The unit of tree heights, if not m."
+    )
     species: str | None = setting(None, "The column of species, or GENUS,SPECIES.", metavar="COL")
     wood_density: str | None = setting(
         None,
-        "In g/cm3: a column, a number, or a file with the density of each species.",
+        "Wood density in g/cm3: a column, a number, or a file with the density of each species.",
         metavar="COL|N|FILE",
         path="file or name",
     )
-    age: str | None = setting(None, "A column or a number: bamboo age in du.", metavar="COL")
+    age: str | None = setting(None, "Bamboo age in du: a column or a number.", metavar="COL")
     dbh_error: str | None = setting(
-        None, "A column or a number: the standard error of a diameter, in cm.", metavar="COL"
+        None, "The standard error of a diameter in cm: a column or a number.", metavar="COL"
     )
-    height_error: str | None = setting(None, "Likewise of a height, in m.", metavar="COL")
-    wood_density_error: str | None = setting(None, "Likewise, in g/cm3.", metavar="COL")
+    height_error: str | None = setting(
+        None, "The standard error of a height in m: a column or a number.", metavar="COL"
+    )
+    wood_density_error: str | None = setting(
+        None, "The standard error of a wood density in g/cm3: a column or a number.", metavar="COL"
+    )
     stems: str | None = setting(
-        None, "The column of how many trees a row is, or none.", metavar="COL"
+        None, "The column with the number of trees in each row, or none.", metavar="COL"
     )
     expansion: str | None = setting(
         None,
-        "The column of trees a hectare (or acre) that a row stands for, or none.",
+        "The column of expansion factors, in trees per hectare or acre; or none.",
         metavar="COL",
     )
     nested: tuple[str, ...] = setting(
         (),
-        "Nested plots: each part's least diameter in cm, and its area or radius, as in "
+        "For nested plots: each subplot's minimum diameter in cm, and its area or radius, as in "
         "5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none.",
         metavar="DBH=SIZE,...",
     )
     basal_area_factor: float | None = setting(
-        None, "Angle-count plots: the m2/ha that each tree stands for.", gt=0
+        None, "For angle-count plots: the m2/ha that each tree represents.", gt=0
     )
     exclude: tuple[str, ...] = setting(
-        (), "Trees to leave out, beside those marked dead.", metavar="COL=VALUE", repeat=True
+        (),
+        "Trees to leave out, in addition to those marked as dead.",
+        metavar="COL=VALUE",
+        repeat=True,
     )
     min_dbh: float = setting(0.0, "Leave out trees thinner than this many cm.", ge=0)
     max_dbh: float = setting(500.0, "Diameters above this many cm are implausible.", flag=False)
     max_basal_area: float = setting(
-        150.0, "A typical plot with more m2/ha than this stops the run.", flag=False, gt=0
+        150.0, "Stop if the median plot has more m2/ha than this.", flag=False, gt=0
     )
-    max_stems: float = setting(50_000.0, "Likewise, for stems a hectare.", flag=False, gt=0)
-    min_stems: float = setting(5.0, "Likewise with fewer, on plots of over 2 ha.", flag=False, ge=0)
+    max_stems: float = setting(
+        50_000.0, "Stop if the median plot has more stems per hectare than this.", flag=False, gt=0
+    )
+    min_stems: float = setting(
+        5.0,
+        "Stop if the median plot is over 2 ha and has fewer stems per hectare.",
+        flag=False,
+        ge=0,
+    )
     subplot: str | None = setting(
-        None, "The column of subplots. --plot-area is then a subplot's.", metavar="COL"
+        None, "The column of subplots. --plot-area is then the area of one subplot.", metavar="COL"
     )
     subplots: int | None = setting(
-        None, "Subplots in every plot, where the list omits treeless ones.", ge=1
+        None, "The number of subplots in each plot, if the list omits treeless ones.", ge=1
     )
     plot_table: str | None = setting(
         None,
-        "A file with a row a plot: its place, area and type, treeless too.",
+        "A file with the location, area and type of every plot, including treeless plots.",
         metavar="FILE",
         path="file",
     )
     plot_key: str | None = setting(
-        None, "That table's column of plot ids, if the values do not show it.", metavar="COL"
+        None, "The plot table's column of plot ids, if it is not detected.", metavar="COL"
     )
-    plot_sheet: str | None = setting(None, "The sheet that holds that table.")
+    plot_sheet: str | None = setting(None, "The sheet that holds the plot table.")
     clip_square: float | None = setting(
-        None, "Count only trees in a north-up square of this side in m; Hunan's is 25.", gt=0
+        None, "Count only trees in a north-up square with this side in m, such as 25.", gt=0
     )
     tree_x: str | None = setting(
-        None, "The column of tree positions: m east of the centre, or as --x.", metavar="COL"
+        None,
+        "The column of tree positions: m east of the plot's centre, or coordinates like --x.",
+        metavar="COL",
     )
-    tree_y: str | None = setting(None, "Likewise, north.", metavar="COL")
+    tree_y: str | None = setting(
+        None,
+        "The column of tree positions: m north of the plot's centre, or coordinates like --y.",
+        metavar="COL",
+    )
     tree_polar: tuple[str, ...] = setting(
-        (), "Or the columns of degrees and m from the centre.", metavar="AZIMUTH,DISTANCE"
+        (),
+        "The columns of each tree's azimuth in degrees, and distance in m from the centre.",
+        metavar="AZIMUTH,DISTANCE",
     )
     plot_centre: tuple[float, ...] = setting(
-        (), "The centre's own X,Y, where tree positions start at a corner.", flag=False
+        (), "The X,Y of the plot's centre, if tree positions start at a corner.", flag=False
     )
     surveyed_radius: float | None = setting(
-        None, "Radius in m of the circle surveyed, if it misses the square's corners.", gt=0
+        None,
+        "The radius in m of the surveyed circle, if the square's corners lie outside it.",
+        gt=0,
     )
 
 
@@ -205,16 +239,16 @@ class LidarSettings:
         metavar="FILE",
         path="file or name",
     )
-    gedi_start: str = setting("2019-04-18", "First day of those from Earth Engine.", metavar="DATE")
-    gedi_end: str = setting("2023-03-16", "Their last day.", metavar="DATE")
+    gedi_start: str = setting("2019-04-18", "First day of GEDI from Earth Engine.", metavar="DATE")
+    gedi_end: str = setting("2023-03-16", "Last day of GEDI from Earth Engine.", metavar="DATE")
     gedi_limit: int = setting(
-        5000, "The most footprints to draw from granules or Earth Engine.", ge=1
+        5000, "The maximum number of footprints to draw from granules or Earth Engine.", ge=1
     )
-    gedi_seed: int = setting(0, "Seed of their random draw.", flag=False)
-    gedi_project: str | None = setting(None, "The Cloud project to use for them.", flag=False)
-    gedi_sensitivity: float = setting(0.95, "Least beam sensitivity.", flag=False, ge=0, le=1)
-    gedi_error: float = setting(0.5, "Largest agbd_se / agbd.", flag=False, gt=0)
-    gedi_slope: float = setting(30.0, "Steepest ground in degrees, with a DEM.", flag=False, gt=0)
+    gedi_seed: int = setting(0, "The random seed for drawing footprints.", flag=False)
+    gedi_project: str | None = setting(None, "The Cloud project for reading GEDI.", flag=False)
+    gedi_sensitivity: float = setting(0.95, "Minimum beam sensitivity.", flag=False, ge=0, le=1)
+    gedi_error: float = setting(0.5, "Maximum agbd_se / agbd.", flag=False, gt=0)
+    gedi_slope: float = setting(30.0, "Maximum slope in degrees, with a DEM.", flag=False, gt=0)
     glas: str | None = setting(
         None,
         "Add GLAS footprints, calibrated on the plots that lie in them.",
@@ -223,7 +257,7 @@ class LidarSettings:
     )
     dem: str | None = setting(
         None,
-        "Elevations in m, for footprints' slopes and geolocation.",
+        "A raster of elevations in m, for the footprints' slopes and geolocation.",
         metavar="FILE",
         path="file",
     )
@@ -232,7 +266,7 @@ class LidarSettings:
     )
     glas_diameter: float = setting(55.0, "Footprint diameter in m.", flag=False, gt=0, le=500)
     glas_pulse: float = setting(6.0, "Pulse width at half maximum in ns.", flag=False, ge=0)
-    glas_dem_gap: float = setting(50.0, "Largest departure from the DEM in m.", flag=False, gt=0)
+    glas_dem_gap: float = setting(50.0, "Maximum difference from the DEM in m.", flag=False, gt=0)
     slope_classes: tuple[float, ...] = setting(
         (5, 15, 25, 35), "Slopes in degrees at which GLAS's coefficients change.", flag=False
     )
@@ -248,7 +282,9 @@ class CleanSettings:
         "Leave out plots outside a built-in region, a vector file or W,S,E,N.",
         path="file or name",
     )
-    forest_type: str | None = setting(None, "The column to summarise by.", metavar="COL")
+    forest_type: str | None = setting(
+        None, "The column of forest types, for the statistics.", metavar="COL"
+    )
     coordinates: bool = setting(True, "Whether plots must have coordinates.")
     trees_out: str | None = setting(
         None, "Also write each tree's value and status here.", metavar="FILE", path="file"

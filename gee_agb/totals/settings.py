@@ -28,51 +28,55 @@ class DesignSettings(FootprintSettings):
     )
     design_strata: str | None = setting(
         None,
-        "The strata of a stratified design: polygons, classes, or with --weight a column of the "
-        "plots.",
+        "The strata of a stratified design: polygons, a raster of classes, or a column of the "
+        "plots. A column needs --weight.",
         metavar="FILE|NAME|COL",
         path="file or name",
     )
     design_strata_column: str | None = setting(
-        None, "The column that names those strata.", metavar="COL"
+        None, "The column that names the polygons of --design-strata.", metavar="COL"
     )
     population: Literal["forest", "land"] = setting(
         "forest",
-        "What the plots are a sample of: the mask's forest, or all land, with treeless plots as 0.",
+        "What the plots are a sample of: the forest inside the mask, or all land. On all land, "
+        "treeless plots count as 0.",
     )
     group: str | None = setting(
         None,
         "The column of the survey's clusters, or none. Default: the model's --group, or else "
-        "tracts that are found from the plots' spacing.",
+        "tracts that are detected from the distances between plots.",
         metavar="COL",
     )
     confidence: float = setting(
-        95.0, "The level of the intervals.", metavar="PERCENT", ge=50, lt=100
+        95.0, "The confidence level of the intervals.", metavar="PERCENT", ge=50, lt=100
     )
 
 
 @dataclass(frozen=True)
 class CarbonSettings:
-    carbon_fraction: float = setting(0.47, "Carbon in a unit of dry biomass.", gt=0, le=1)
+    carbon_fraction: float = setting(0.47, "The share of carbon in dry biomass.", gt=0, le=1)
     root_ratio: float = setting(
-        0.0, "Root biomass for each unit above ground, if carbon is to include it.", ge=0, le=5
+        0.0, "The root-to-shoot ratio, to include roots in the carbon.", ge=0, le=5
     )
     bcef: float | None = setting(
-        None, "Mg of biomass above ground for each m3 of stock, to get carbon.", gt=0, le=20
+        None, "Mg of aboveground biomass per m3 of stock volume, to get carbon.", gt=0, le=20
     )
     carbon_fraction_error: float | None = setting(
         None, "The standard error of the carbon fraction, such as 0.02.", ge=0, le=0.25
     )
-    root_ratio_error: float | None = setting(None, "That of the root ratio.", ge=0, le=2)
-    bcef_error: float | None = setting(None, "That of --bcef.", ge=0, le=10)
+    root_ratio_error: float | None = setting(
+        None, "The standard error of --root-ratio.", ge=0, le=2
+    )
+    bcef_error: float | None = setting(None, "The standard error of --bcef.", ge=0, le=10)
 
 
 @dataclass(frozen=True)
 class ZoneSettings:
     zones: tuple[str, ...] = setting(
         (),
-        "Also sum by zone: polygons, a raster of classes, a class feature of the model such as "
-        "forest_type, or counties, which come from Earth Engine. Files may be in tiles.",
+        "Also sum by zone. Give polygons, a raster of classes, or a class feature of the model "
+        "such as forest_type. The word counties takes them from Earth Engine. Files may be in "
+        "tiles.",
         repeat=True,
         metavar="FILE|NAME",
         path="file or name",
@@ -108,49 +112,55 @@ class MapFileSettings:
 class TotalsSettings(MapFileSettings, ZoneSettings, CarbonSettings, DesignSettings):
     bootstrap: int | None = setting(
         None,
-        "Refits that show how stable the model of purposive plots is; 0 for none. "
-        "Default: 200, or 50 for a model of over 2,000 rows.",
+        "For purposive plots: the number of refits that show how stable the model is. 0 skips "
+        "them. Default: 200, or 50 for a model of over 2,000 rows.",
         ge=0,
         le=10_000,
     )
     official_total: float | None = setting(
         None, "A published total to compare with, in Mg or m3.", gt=0, lt=1e15
     )
-    official_area_ha: float | None = setting(None, "The forest area that it is for.", gt=0, lt=2e10)
+    official_area_ha: float | None = setting(
+        None, "The forest area of --official-total.", gt=0, lt=2e10
+    )
     second_mask: str | None = setting(
         None,
-        "Estimate the total under this forest mask too; as for --mask.",
+        "Also estimate the total with this forest mask. Give it like --mask.",
         metavar="NAME|FILE",
         path="file or name",
     )
-    second_mask_values: tuple[int, ...] = setting((), "The classes of that mask that are forest.")
+    second_mask_values: tuple[int, ...] = setting((), "The forest classes of --second-mask.")
     area_points: str | None = setting(
         None,
-        "Random reference points that say where the forest truly is. They correct its area, and "
-        "give that area's error.",
+        "Random reference points that were checked as forest or non-forest. They correct the "
+        "forest area, and give its error.",
         metavar="FILE",
         path="file",
     )
     area_column: str = setting(
         "forest",
-        "Their column of yes and no, or a column and its value for forest.",
+        "The reference points' column of yes and no, or a column and its value for forest.",
         metavar="COL[=VALUE]",
     )
     area_crs: str | None = setting(
-        None, "Their coordinate system, if the file does not say.", metavar="CRS"
+        None, "The reference points' coordinate system, if their file has none.", metavar="CRS"
     )
     map_year: int | None = setting(
-        None, "The year that the map shows. Default: that of its imagery.", ge=1900, le=2100
+        None, "The year that the map shows. Default: the year of its imagery.", ge=1900, le=2100
     )
     growth: float | None = setting(
         None,
-        "The stock's net change in a year, to bring the plots to the map's year.",
+        "The net growth of the stock per year, to update the plots to the map's year.",
         metavar="PERCENT",
         gt=-50,
         lt=50,
     )
     growth_error: float | None = setting(
-        None, "The standard error of that rate, in points.", metavar="PERCENT", ge=0, lt=50
+        None,
+        "The standard error of --growth, in percentage points.",
+        metavar="PERCENT",
+        ge=0,
+        lt=50,
     )
 
 

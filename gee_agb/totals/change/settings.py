@@ -15,14 +15,14 @@ SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings)
 class ChangeSettings:
     years: tuple[int, ...] = setting(
         (),
-        "The years of the two maps. Default: those of their imagery, or of the plots. In a study, "
-        "these years are mapped and compared.",
+        "The years of the two maps. Default: the years of their imagery, or of the plots. In a "
+        "study, these years are mapped and compared.",
         metavar="A,B",
     )
     blank: Literal["zero", "gap"] | None = setting(
         None,
-        "What a pixel is where only one of two maps from elsewhere has a value: land with no "
-        "forest, or a gap such as a cloud.",
+        "How to count a pixel that is blank in only one of two maps from elsewhere. zero means "
+        "land with no forest, and gap means missing data, such as a cloud.",
     )
 
 

@@ -13,24 +13,33 @@ class PlanSettings:
     precision: float | None = setting(
         None, "The wanted half-width of the total's interval.", metavar="PERCENT", gt=0, le=100
     )
-    count: int | None = setting(None, "Or the number of plots to draw.", ge=2, le=MOST_PLOTS)
+    count: int | None = setting(
+        None, "The number of plots to draw, in place of --precision.", ge=2, le=MOST_PLOTS
+    )
     confidence: float = setting(
-        95.0, "The level of that interval.", metavar="PERCENT", ge=50, lt=100
+        95.0, "The confidence level of the total's interval.", metavar="PERCENT", ge=50, lt=100
     )
     assurance: float = setting(
-        80.0, "The chance that the survey reaches that precision.", metavar="PERCENT", ge=50, lt=100
+        80.0,
+        "The chance that the survey reaches the wanted precision.",
+        metavar="PERCENT",
+        ge=50,
+        lt=100,
     )
     rmse: float | None = setting(
-        None, "The map's error at a plot, if there is no --plots or --model to show it.", gt=0
+        None, "The map's RMSE at a plot, if you give no --plots or --model.", gt=0
     )
     population: Literal["forest", "land"] = setting(
-        "forest", "Draw plots in the mask's forest, or in all land, to count what the mask misses."
+        "forest",
+        "Draw plots only inside the forest mask, or on all land to count trees outside it.",
     )
-    map_strata: int = setting(4, "Strata of equal area, by the map's value.", ge=1, le=20)
-    breaks: tuple[float, ...] = setting((), "Or the map's values at which the strata part.")
+    map_strata: int = setting(
+        4, "The number of equal-area strata, by the map's value.", ge=1, le=20
+    )
+    breaks: tuple[float, ...] = setting((), "Your own limits between the strata, as map values.")
     allocation: Literal["proportional", "optimal"] = setting(
         "proportional",
-        "Share the plots among the strata by their areas, or also by the map's error in each.",
+        "Allocate plots to strata by area (proportional), or also by the map's error (optimal).",
     )
     reserves: float = setting(
         20.0,
