@@ -37,11 +37,17 @@ def progress(label: str, total: float, done: float = 0) -> Iterator[Callable[[fl
         bars.TaskProgressColumn(),
         bars.TimeRemainingColumn(),
         console=console,
-        transient=True,
+        # A notebook would close the bar's widget, and show an error there when next opened.
+        transient=not console.is_jupyter,
         redirect_stdout=False,
     ) as bar:
         task = bar.add_task(label, total=total, completed=int(done))
-        yield lambda amount: bar.advance(task, amount)
+        try:
+            yield lambda amount: bar.advance(task, amount)
+        finally:
+            bar.stop()
+            if bar.live.ipy_widget:
+                bar.live.ipy_widget.clear_output()
 
 
 def confirm(question: str, unattended: bool = False) -> bool:

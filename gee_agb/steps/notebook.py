@@ -37,13 +37,15 @@ from gee_agb.sources.resolve import resolve
 from gee_agb.steps.map import map_manifest
 from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables.read import Table
+from gee_agb.text import target_name, with_unit
 
 log = logging.getLogger(__name__)
 
 GROUPS = (SourceSettings, FeatureSettings, MapSettings, AccountSettings)
 
 STRETCH_PIXELS = 300
-MOST_LAYERS = 4
+FEATURE_COLOURS = ("viridis", "magma", "Blues", "Greys")
+MOST_LAYERS = len(FEATURE_COLOURS)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def preview(
             scale = Normalize(*value_range(values))
             colours = list(map(to_hex, colormaps[BIOMASS_COLOURS](scale(values))))
             style = {"min": scale.vmin, "max": scale.vmax, "palette": _palette(BIOMASS_COLOURS)}
-            label = f"Plots ({field.unit or field.target})"
+            label = with_unit("Plots", field.unit or field.target)
             view.add_colorbar(style, label=label, position="bottomleft")
         views.add_points(view, list(zip(lon.tolist(), lat.tolist(), colours, strict=True)))
     return view
@@ -136,7 +138,7 @@ def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
             "Earth Engine may leave this layer blank until you zoom in to about a county."
         )
     if model:
-        name = f"{model.target} ({model.unit})" if model.unit else model.target
+        name = with_unit(target_name(model.target), model.unit)
         stretch = value_range(model.plots["y"])
         views.add_image(
             view, session, shown.image(["prediction"]), name, stretch, _palette(BIOMASS_COLOURS)
@@ -150,10 +152,11 @@ def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
             view, session, shown.image(names[:3]), "Composite", value_range(values[:3]), None
         )
         return
-    for name, sampled in zip(names, values, strict=True):
-        views.add_image(
-            view, session, shown.image([name]), name, value_range(sampled), _palette("viridis")
-        )
+    # Each has its own colours, so that it is plain which legend is that of the layer in view.
+    for name, sampled, colours in reversed(list(zip(names, values, FEATURE_COLOURS, strict=False))):
+        image, stretch = shown.image([name]), value_range(sampled)
+        # The others start switched off, or they would show through the gaps of the first.
+        views.add_image(view, session, image, name, stretch, _palette(colours), name == names[0])
 
 
 def _is_pinned(graph: Graph) -> bool:

@@ -34,6 +34,8 @@ def test_previews_have_their_layers_stretches_and_legends(world, service):
     assert [layer.name for layer in view.layers][-2:] == ["Composite", "Plots"]
     assert len(view.layers[-1].data["features"]) == 80 and "gamma" in last_style()
 
+    assert view.zoom == 16  # the world's 1 km is then 470 pixels wide
+
     places = gee_agb.preview(plots=world.plots[["lon", "lat"]])
     assert len(places.layers[-1].data["features"]) == 80
 
