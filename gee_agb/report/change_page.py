@@ -12,7 +12,7 @@ from gee_agb.report.charts import MOST_BARS
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import heading, where, years_text
 from gee_agb.report.page import Block, Headline, Page, Picture, Section
-from gee_agb.report.record import record_section
+from gee_agb.report.record import map_name, record_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
 from gee_agb.report.table import Table
@@ -50,7 +50,7 @@ def change_page(change: Change, models: Sequence[Model], settings: ReportSetting
     return Page(
         heading=heading(f"Change in {subject}", where(settings, change, None), date),
         title=settings.title,
-        remarks=[*filter(None, [settings.remark]), f"{maps[1].name} minus {maps[0].name}"],
+        remarks=[*filter(None, [settings.remark]), " minus ".join(map(map_name, maps[::-1]))],
         picture=picture,
         headlines=_headlines(change),
         verdict=_verdict(change),
@@ -101,7 +101,8 @@ def _verdict(change: Change) -> str:
 
 
 def _estimator(change: Change) -> Iterator[str]:
-    yield f"The map {change.before.map.name} was subtracted from {change.after.map.name}."
+    before, after = map_name(change.before.map), map_name(change.after.map)
+    yield f"The map {before} was subtracted from {after}."
     yield "Each pixel was weighted by its area on the WGS84 ellipsoid."
     if change.mask:
         yield f"Forest was defined by {mask_name(change.mask)}."

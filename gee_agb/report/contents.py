@@ -13,7 +13,7 @@ from gee_agb.report.maps import map_figure
 from gee_agb.report.methods import methods_section, plot_years
 from gee_agb.report.model_pictures import model_pictures
 from gee_agb.report.page import Headline, Page, Picture, Section
-from gee_agb.report.record import record_section, stack_of
+from gee_agb.report.record import map_name, record_section, stack_of
 from gee_agb.report.reliability import reliability_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
@@ -115,7 +115,7 @@ def _target(model: Model | None, totals: Totals) -> str:
         return totals.manifest.map.target
     if totals.survey and (totals.inference or totals.survey.unit == totals.unit):
         return totals.survey.target
-    return quantity_in(totals.unit).target or f"Values of {totals.map.name}"
+    return quantity_in(totals.unit).target or f"Values of {map_name(totals.map)}"
 
 
 def _map_caption(totals: Totals, show_plots: bool) -> str:
@@ -158,7 +158,7 @@ def _sources(model: Model | None, totals: Totals | None) -> str:
             parts.append(counted(footprints, "lidar footprint"))
         parts.append(f"{family_name(model.family)}, {counted(len(model.features), 'predictor')}")
     elif totals:
-        parts.append(f"From the map {totals.map.name}")
+        parts.append(f"From the map {map_name(totals.map)}")
         parts += [counted(totals.bias.plots, "field plot")] if totals.bias else []
     if stack := stack_of(model, totals):
         parts += dict.fromkeys(sensor_name(one.sensor) for one in stack.series.values())

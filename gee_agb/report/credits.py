@@ -1,9 +1,11 @@
 """The names of public data sets, and the credits that their providers ask for."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gee_agb.features.sensors import CLOUD_SCORE_ASSET
+from gee_agb.features.open_data import PROVIDERS, open_layer
+from gee_agb.features.sensors import CLOUD_SCORE_ASSET, DATASETS, DEMS, FOREST_MAPS
 from gee_agb.features.stack import AssetBand, Stack
 from gee_agb.report.heading import years_text
 
@@ -27,7 +29,7 @@ def _open(name: str, makers: str, licence: str = "CC BY 4.0") -> Dataset:
 
 COUNTIES, _COMMUNITY = "FAO/GAUL", "projects/sat-io/open-datasets"
 # By how the id of an Earth Engine asset starts.
-DATASETS = {
+CREDITS = {
     "NASA/NASADEM": Dataset("NASADEM elevation", "NASADEM courtesy of NASA JPL."),
     "USGS/SRTM": Dataset("SRTM elevation", "SRTM courtesy of NASA JPL and the USGS."),
     "COPERNICUS/DEM": Dataset(
@@ -70,19 +72,45 @@ DATASETS = {
 
 
 def dataset_of(asset: str) -> Dataset | None:
-    return next((one for start, one in DATASETS.items() if asset.startswith(start)), None)
+    return next((one for start, one in CREDITS.items() if asset.startswith(start)), None)
+
+
+def dataset_in(stack: Stack, name: str) -> Dataset | None:
+    """The public data set that one of a Stack's rasters is, on Earth Engine or in a catalogue."""
+    band = stack.rasters[name]
+    if isinstance(band, AssetBand):
+        return dataset_of(band.asset)
+    if not (stack.catalog and band.is_remote and open_layer(name, stack)):
+        return None
+    editions = [DEMS[stack.catalog.heights]] if name == "elevation" else DATASETS[name]
+    of_year = [one for one in editions if stack.year in (one.years or ())]
+    return dataset_of((of_year or editions)[0].asset)
+
+
+def mask_assets(mask: str) -> list[str]:
+    """Of the built-in forest maps in a mask's name, such as "worldcover 2021"."""
+    named = re.findall(rf"\b({'|'.join(FOREST_MAPS)}) (\d{{4}})\b", mask)
+    return [FOREST_MAPS[name].nearest(int(year))[1].asset for name, year in named]
+
+
+def catalogue_name(stack: Stack) -> str | None:
+    """One that is known only by its address is not named, since an address may hold a key."""
+    if stack.catalog is None:
+        return None
+    provider = PROVIDERS.get(stack.catalog.name)
+    return f"the {provider.title} catalogue" if provider else "a STAC catalogue"
 
 
 def credits_of(stacks: Iterable[Stack], assets: Iterable[str]) -> list[str]:
     """For all that the Stacks read, and for other `assets` such as a forest mask."""
     years = [year for stack in stacks for year in stack.each_year()]
-    used = [
-        band.asset for one in years for band in one.rasters.values() if isinstance(band, AssetBand)
-    ]
+    used = [dataset_in(one, name) for one in years for name in one.rasters]
     if any(one.series and one.recipe.cloud_mask == "cloud-score" for one in years):
-        used.append(CLOUD_SCORE_ASSET)
-    known = filter(None, map(dataset_of, [*used, *assets]))
-    return list(dict.fromkeys([*_of_scenes(years), *(one.credit for one in known)]))
+        used.append(dataset_of(CLOUD_SCORE_ASSET))
+    lines = [one.credit for one in [*used, *map(dataset_of, assets)] if one]
+    outlines = [one.region.credit for one in years if one.region and one.region.credit]
+    lines += [f"The region's outline is from {credit}." for credit in outlines]
+    return list(dict.fromkeys([*_of_scenes(years), *lines]))
 
 
 def _of_scenes(stacks: list[Stack]) -> Iterator[str]:

@@ -36,7 +36,7 @@ MOST_LABELLED = 150
 MOST_VERTICES = 10_000  # more are drawn as pixels, to keep the page small
 DETAIL = 1 / 1500  # of the map's width: finer bends in a border cannot be seen
 NAME_WIDTH = 14  # characters in a line of a zone's name
-UNCERTAINTY_COLOURS = "Purples"
+UNCERTAINTY_COLOURS = "magma_r"
 LIKE_PLOTS = "#cfe0ee"
 
 
@@ -88,7 +88,7 @@ def uncertainty_map(totals: Totals, width: np.ndarray) -> Figure:
     """`width` is that of the prediction interval, at each pixel of the totals' preview."""
     figure, axes = map_canvas(*size_km(totals.grid), inches=5)
     low, high = value_range(width)
-    _draw_unmapped(axes, totals)
+    add_key(axes, _draw_unmapped(axes, totals))
     image = show(axes, totals.grid, width, cmap=UNCERTAINTY_COLOURS, vmin=low, vmax=high)
     label = with_unit("Width of the 90% interval", totals.unit)
     figure.colorbar(image, ax=axes, shrink=0.7, label=label, extend="both")
@@ -100,7 +100,9 @@ def extrapolation_map(totals: Totals, dissimilarity: np.ndarray | None) -> Figur
     """From the map's own band of `dissimilarity` or, without one, from its sample of pixels."""
     grid, is_mapped = totals.grid, totals.preview.is_mapped
     figure, axes = map_canvas(*size_km(grid), inches=5)
-    _draw_unmapped(axes, totals)
+    # It has no colour bar, and is to be as large as the map beside it, which has one.
+    figure.set_layout_engine("constrained", rect=(0, 0, 0.85, 1))
+    unmapped = _draw_unmapped(axes, totals)
     colours = ListedColormap([LIKE_PLOTS, ORANGE])
     is_outside = False if dissimilarity is None else dissimilarity > 1
     show(axes, grid, np.where(is_mapped, is_outside, np.nan), cmap=colours, vmin=0, vmax=1)
@@ -119,14 +121,17 @@ def extrapolation_map(totals: Totals, dissimilarity: np.ndarray | None) -> Figur
             )
         ]
     draw_outlines(axes, totals)
-    add_key(axes, keys)
+    add_key(axes, keys + unmapped)
     return figure
 
 
-def _draw_unmapped(axes: Any, totals: Totals) -> None:
+def _draw_unmapped(axes: Any, totals: Totals) -> list[Patch]:
+    """Returns its key, if there is any such land."""
     preview = totals.preview
-    if preview.has_status and (here := (preview.status > 0) & ~preview.is_mapped).any():
-        show(axes, totals.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([NON_FOREST]))
+    if not (preview.has_status and (here := (preview.status > 0) & ~preview.is_mapped).any()):
+        return []
+    show(axes, totals.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([NON_FOREST]))
+    return [Patch(color=NON_FOREST, label="Not mapped")]
 
 
 def zone_map(

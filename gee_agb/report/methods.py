@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gee_agb import __version__
-from gee_agb.features.stack import RADAR, AssetBand, Stack
+from gee_agb.features.stack import RADAR, Stack
 from gee_agb.models.model import Model
 from gee_agb.plots.design import allometry_of, equation_columns
 from gee_agb.plots.years import YEAR
 from gee_agb.report import credits
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import years_text
+from gee_agb.report.notes import validation_text
 from gee_agb.report.page import Paragraph, Section
 from gee_agb.report.record import (
     file_name,
     layer_names,
+    map_name,
     periods_text,
     pixel_size,
     system_name,
@@ -32,7 +34,7 @@ from gee_agb.report.words import (
 from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import TARGET_NAMES, counted, percent
 from gee_agb.totals.result import Totals
-from gee_agb.totals.summary import DESIGN_NAMES, budget_names, level
+from gee_agb.totals.summary import DESIGN_NAMES, level
 
 MOST_NAMED = 15  # features
 
@@ -46,6 +48,12 @@ CLOUD_MASKS = {
     "fmask": "the Fmask band",
 }
 TOPOGRAPHIC = {"cosine": "cosine correction", "c": "C correction", "scs+c": "SCS+C correction"}
+ERRORS = {
+    "sampling": "sampling",
+    "equation": "the allometric equations",
+    "area": "the area",
+    "dates": "differences in date",
+}
 ROUTES = {
     "trees": "The fitted model was applied to every pixel on Google Earth Engine.",
     "smile": "The map was made with a random forest that Google Earth Engine fitted to the same "
@@ -110,7 +118,9 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
         return
     values, plots, years = values[is_used], len(set(ids[is_used])), plot_years(model, totals)
     visits = f" ({len(values):,} measurements)" * (plots < len(values))
-    measured = f", measured in {years_text(*years)}" if years else ""
+    measured = ""
+    if years:
+        measured = f", measured {'in' if years[0] == years[1] else 'from'} {years_text(*years)}"
     yield f"The study used {counted(plots, 'field plot')}{visits}{measured}."
     unit = model.unit if model else survey.unit if survey else None
     digits = Digits.of_mean(unit, np.abs(values).mean())
@@ -173,7 +183,7 @@ def _imagery(stacks: Sequence[Stack], trained_on: Stack | None) -> Sentences:
         products = sorted({scene.product for scene in series.scenes or ()}) or [series.sensor]
         scenes = counted(len(series.scenes or ()), f"{joined([*map(sensor_name, products)])} scene")
         kind = "radar" if name == RADAR else recipe.composite
-        yield f"A {kind} composite was made from {scenes}, of {periods_text(series.periods)}."
+        yield f"A {kind} composite was made from {scenes}, dated {periods_text(series.periods)}."
     if set(stack.series) - {RADAR}:
         if recipe.max_cloud is not None:
             yield f"Scenes with more than {recipe.max_cloud:g}% cloud were left out."
@@ -184,6 +194,8 @@ def _imagery(stacks: Sequence[Stack], trained_on: Stack | None) -> Sentences:
             yield f"The shading of slopes was removed by the {TOPOGRAPHIC[recipe.topographic]}."
     if layers := list(dict.fromkeys(name for one in stacks for name in layer_names(one))):
         yield f"{'Other predictors' if stack.series else 'Predictors'} came from {joined(layers)}."
+    if catalogue := credits.catalogue_name(stack):
+        yield f"Public data were read from {catalogue}."
     if recipe.fills.keys() & set(stack.features):
         yield "Any gaps in the auxiliary layers were filled with their median at the plots."
     yield f"The pixels measure {pixel_size(stack.grid)}, in {system_name(stack.grid)}."
@@ -214,8 +226,8 @@ def _model(model: Model) -> Sentences:
     if weights := model.parameters.get("weights"):
         members = [f"{family_name(name)}, {percent(one)}" for name, one in weights.items() if one]
         method = f"a weighted mean of {counted(len(members), 'model')} ({'; '.join(members)})"
-    elif own := model.parameters.get("estimator"):
-        method += f" ({own})"
+    elif own_class := model.parameters.get("estimator"):
+        method += f" ({own_class})"
     elif trees := model.parameters.get("trees"):
         method += f", with {counted(trees, 'tree')}"
     yield f"The method of prediction was {method}."
@@ -251,7 +263,7 @@ def _model(model: Model) -> Sentences:
 def _validation(model: Model) -> Sentences:
     scores = model.validation
     digits = Digits.of_mean(model.unit, scores.rmse)
-    yield f"Accuracy was assessed by {scores.description}."
+    yield f"Accuracy was assessed by {validation_text(scores.description)}."
     yield "Held-out plots took no part in selecting predictors, tuning or fitting."
     share = "" if scores.relative_rmse is None else f" ({scores.relative_rmse:.1f}% of the mean)"
     r2 = [] if scores.r2 is None else [f"R² was {scores.r2:.2f}"]
@@ -271,7 +283,7 @@ def _map(totals: Totals) -> Sentences:
         method = f"The map's method of prediction was {family_name(facts.family)}."
         yield ROUTES[facts.route] if totals.model else method
     else:
-        yield f"An existing map, {totals.map.name}, was used."
+        yield f"An existing map, {map_name(totals.map)}, was used."
         yield f"Its pixels measure {pixel_size(totals.grid)}, in {system_name(totals.grid)}."
     if totals.mask:
         yield f"Forest was defined by {mask_name(totals.mask)}."
@@ -322,15 +334,14 @@ def interval(totals: Totals) -> Sentences:
     freedom = totals.inference.freedom
     degrees = f", with {freedom:,.0f} effective degrees of freedom" if np.isfinite(freedom) else ""
     yield f"The {level(totals)} confidence interval uses Student's t{degrees}."
-    names = budget_names(totals)
-    rows = [row for row in totals.budget if row.source != "carbon_factors"]
+    rows = [row for row in totals.budget if row.source in ERRORS]
     included, absent = (
-        joined([names[row.source].lower() for row in rows if row.included == side])
+        joined([ERRORS[row.source] for row in rows if row.included == side])
         for side in (True, False)
     )
-    yield f"It includes these sources of error: {included}."
+    yield f"It includes the error from {included}."
     if absent:
-        yield f"It does not include: {absent}."
+        yield f"It leaves out the error from {absent}."
 
 
 def _zones(totals: Totals) -> Sentences:
@@ -381,8 +392,5 @@ def _has_counties(totals: Totals) -> bool:
 
 def _credits(stacks: Sequence[Stack], totals: Totals | None, settings: ReportSettings) -> Sentences:
     assets = [credits.COUNTIES] if totals and _has_counties(totals) else []
-    if manifest := totals.manifest if totals else None:
-        masks = [manifest.map.mask] if manifest.map else []
-        masks += manifest.change.masks if manifest.change else ()
-        assets += [one.source.asset for one in masks if one and isinstance(one.source, AssetBand)]
+    assets += credits.mask_assets(totals.mask or "") if totals else []
     yield from filter(None, [settings.credit, *credits.credits_of(stacks, assets)])

@@ -19,9 +19,9 @@ from gee_agb import __version__
 from gee_agb.errors import OutputError
 from gee_agb.files import STAGING, staged
 from gee_agb.progress import progress
+from gee_agb.report.notes import for_reader
 from gee_agb.report.style import as_plain_text, styled
 from gee_agb.report.table import Table
-from gee_agb.report.words import for_reader
 from gee_agb.report.workbook import write_workbook
 from gee_agb.tables.write import write_table
 

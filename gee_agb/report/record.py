@@ -3,17 +3,18 @@
 import dataclasses
 import platform
 from importlib import metadata
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import pyproj
 import rasterio
 
+from gee_agb import web
 from gee_agb.features.stack import Period, Series, Stack
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Grid
 from gee_agb.models.model import Model
-from gee_agb.report.credits import dataset_of
+from gee_agb.report.credits import dataset_in
 from gee_agb.report.page import Section, Sidecar
 from gee_agb.report.table import pairs_table
 from gee_agb.report.words import capitalised, joined, mask_name, model_label, sensor_name
@@ -35,7 +36,7 @@ def record_section(model: Model | None, totals: Totals | None) -> Section:
         about["Model's SHA-256"] = model.digest()
     if totals:
         facts = totals.manifest.map if totals.manifest else None
-        about["Map"] = totals.map.name
+        about["Map"] = map_name(totals.map)
         about["Forest mask"] = mask_name(totals.mask or "none")
         about["Its forest classes"] = facts and facts.mask and _text(facts.mask.values)
     if grid := totals.grid if totals else stack and stack.grid:
@@ -116,12 +117,10 @@ def periods_text(periods: tuple[Period, ...]) -> str:
 def layer_names(stack: Stack) -> list[str]:
     """The data sets and files beside the scenes."""
     names = [
-        file_name(band.path)
-        if isinstance(band, BandFile)
-        else known.name
-        if (known := dataset_of(band.asset))
-        else file_name(band.asset)
-        for band in stack.rasters.values()
+        known.name
+        if (known := dataset_in(stack, name))
+        else file_name(band.path if isinstance(band, BandFile) else band.asset)
+        for name, band in stack.rasters.items()
     ]
     names = list(dict.fromkeys(names))
     more = len(names) - MOST_FILES
@@ -141,7 +140,12 @@ def pixel_size(grid: Grid) -> str:
 
 def file_name(path: str) -> str:
     """A path without its folders, which can name people. PureWindowsPath splits at any slash."""
-    return PureWindowsPath(path).name
+    return PureWindowsPath(web.file_name(path)).name
+
+
+def map_name(path: Path) -> str:
+    """For a map at a URL, without the query, which may hold a key."""
+    return path.name.partition("?")[0]
 
 
 def _text(value: Any) -> str | None:

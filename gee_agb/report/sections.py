@@ -13,6 +13,7 @@ from gee_agb.models.summary import group_rows
 from gee_agb.report import charts
 from gee_agb.report.digits import Digits
 from gee_agb.report.model_pictures import error_rises, fitted_name
+from gee_agb.report.notes import validation_text
 from gee_agb.report.page import Block, Headline, Picture, Section
 from gee_agb.report.table import Table
 from gee_agb.report.words import capitalised, feature_label, model_label, variogram_name, with_unit
@@ -65,8 +66,8 @@ def on_validation(model: Model) -> str:
     scores = model.validation
     digits = Digits.of_mean(model.unit, scores.rmse)
     text = (
-        f"The model was tested by {scores.description}. Each held-out plot was predicted by a "
-        "model that had not seen it. The root mean square error (RMSE) is "
+        f"The model was tested by {validation_text(scores.description)}. Each held-out plot was "
+        "predicted by a model that had not seen it. The root mean square error (RMSE) is "
         f"{digits.amount(scores.rmse)}. Using the plots' mean everywhere would give "
         f"{digits.amount(scores.baseline.rmse)}."
     )

@@ -11,13 +11,13 @@ from gee_agb.report import charts, maps
 from gee_agb.report.digits import Digits, fixed, hectares, signed_percent
 from gee_agb.report.heading import years_text
 from gee_agb.report.methods import sample_text
+from gee_agb.report.notes import for_reader
 from gee_agb.report.page import Headline, Picture, Section, Sidecar
 from gee_agb.report.table import Table
 from gee_agb.report.words import (
     ESTIMATOR_NAMES,
     capitalised,
     feature_label,
-    for_reader,
     joined,
     mask_name,
     unit_name,
@@ -143,7 +143,7 @@ def on_plots_alone(totals: Totals, alone: Figures, is_change: bool = False) -> s
     )
     if (gain := totals.inference.efficiency or 0) > 1.05:
         return (
-            f"{text} Without a map, the same precision would need {gain:.1f} times as many plots."
+            f"{text} For the same sampling error with no map, {gain:.1f} times as many are needed."
         )
     return f"{text} Mapping does not make that more precise."
 
@@ -234,15 +234,17 @@ def _comparisons(totals: Totals) -> Iterator[str]:
 def budget_section(totals: Totals, more: str = "") -> Section:
     frame = pd.DataFrame(totals.budget).rename(columns={"relative_error": "share_of_total"})
     frame = frame.astype({"share_of_total": float, "standard_error": float})
+    # That of the carbon factors is no error of the total, which they do not enter.
+    frame.loc[frame["source"] == "carbon_factors", "standard_error"] = np.nan
     frame["source"] = frame["source"].map(summary.budget_names(totals))
     frame["note"] = [_basis(row) for row in totals.budget]
-    headings = {"source": "Source", "share_of_total": "Share of the total"}
+    headings = {"source": "Source", "share_of_total": "Relative error"}
     headings |= {"standard_error": total_unit(totals), "note": "Basis"}
     text = "The sampling error is not known, so the errors below do not give an interval."
     if inference := totals.inference:
-        text = f"The confidence interval includes the errors that have a figure below. {more}"
+        text = f"The confidence intervals include the errors that have a figure below. {more}"
         if (half := inference.relative_half_width_90) and not more and totals.confidence != 90:
-            text += f"At 90% confidence, the interval is ±{percent(half)}."
+            text += f"At 90% confidence, the estimate is within ±{percent(half)}."
     caption = "One standard error from each source"
     return Section(
         "Error budget", [text, Table("error-budget", frame, headings, caption, is_wide=True)]

@@ -91,11 +91,6 @@ _FEATURES = {
     "forest_type_modis": "MODIS land cover",
 }
 
-_FLAG = r"(?<![\w-])--[a-z]{2}[a-z-]*"
-_SENSOR = re.compile(
-    rf"(?<![\w./-])({'|'.join(sorted(SENSOR_NAMES, key=len, reverse=True))})(?![\w-]|\.\w)"
-)
-
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
@@ -165,14 +160,3 @@ def unit_name(unit: str | None) -> str:
 def with_unit(label: str, unit: str | None) -> str:
     """A heading or an axis label."""
     return f"{label} ({unit_name(unit)})" if unit else label
-
-
-def for_reader(note: str) -> str:
-    """A note without its advice on flags, which is of use only to the one who runs the program.
-
-    So a note must say its facts in one sentence, and give any such advice in another.
-    """
-    sentences = re.split(r"(?<=[.?]) (?=[A-Z0-9])", re.sub(rf" \({_FLAG}\)", "", note))
-    text = " ".join(one for one in sentences if not re.search(_FLAG, one))
-    text = re.sub(r"(?:(?<=\d )|(?<=\bin ))Mg\b", "t", text)
-    return _SENSOR.sub(lambda found: SENSOR_NAMES[found[1]], text)

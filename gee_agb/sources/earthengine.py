@@ -242,14 +242,16 @@ class EarthEngineSource:
         )
 
     def _with_outline(self, stack: Stack, request: Request) -> Stack:
-        from gee_agb.engines.earthengine.catalog import province_outline
+        from gee_agb.engines.earthengine.catalog import PROVINCES_CREDIT, province_outline
 
         region = _region(request)
         if not region.province:
             return stack
         if not (outline := province_outline(self._access.session, region.province)):
             return stack
-        region = Region.of(region.name, outline, crs=WGS84, study=region.study)
+        region = Region.of(
+            region.name, outline, credit=PROVINCES_CREDIT, crs=WGS84, study=region.study
+        )
         grid = _grid(request, region)
         return stack.changed(grid=grid, region=region.on(grid), provisional=False)
 

@@ -141,10 +141,10 @@ def open_map(
     # A province has the outline that the map was made with, or else one that needs no account.
     is_from_server = source.manifest.stack.is_on_server if source.manifest else False
     if region and region.province and (is_from_server or access.settings.project):
-        from gee_agb.engines.earthengine.catalog import province_outline
+        from gee_agb.engines.earthengine.catalog import PROVINCES_CREDIT, province_outline
 
         outline = province_outline(access.session, region.province)
-        region = Region.of(region.name, outline, crs=WGS84)
+        region = Region.of(region.name, outline, credit=PROVINCES_CREDIT, crs=WGS84)
     source.clip(region and outlined(region), clip)
     return source
 

@@ -43,7 +43,7 @@ from gee_agb.tables.units import (
     unit_in_name,
     unit_spelling,
 )
-from gee_agb.text import counted, number
+from gee_agb.text import amount, counted, number
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.web import UrlPath, is_url
 
@@ -253,7 +253,7 @@ class MapFile:
             total = sum(one.negative_total for one in oddities)
             self.notes.append(
                 f"The map is negative on {number(area)} ha. Those values are summed as they are, "
-                f"and add {number(total)} to the total."
+                f"and add {amount(total, self.quantity.total_unit)} to the total."
             )
 
     def _refuse_outliers(

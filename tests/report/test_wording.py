@@ -20,6 +20,7 @@ from gee_agb.report import methods, words
 from gee_agb.report.credits import credits_of, dataset_of
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import place_name
+from gee_agb.report.notes import for_reader
 from gee_agb.report.table import Table
 from tests import rasters
 from tests.report.pages import codes_in, read
@@ -56,14 +57,14 @@ def test_no_note_loses_its_facts_with_its_advice(module):
     notes = [text(node) for node in said if isinstance(node, ast.Constant | ast.JoinedStr)]
     assert len(notes) > 5
     for note in notes:
-        shown = words.for_reader(note)
+        shown = for_reader(note)
         assert shown and note.startswith(shown[:20]) and "--" not in shown, note
 
 
 def test_a_note_is_put_in_the_readers_words_and_names_are_left_alone():
-    note = "It is 3.5 Mg/ha on landsat5 (--design). If so, give --group none. See landsat8.tif."
-    assert words.for_reader(note) == "It is 3.5 t/ha on Landsat 5. See landsat8.tif."
-    assert words.for_reader("Only part of Mg, Nord--ost.") == "Only part of Mg, Nord--ost."
+    note = "It is -3.512 Mg/ha on landsat5 (--design). If so, give --group none. See landsat8.tif."
+    assert for_reader(note) == "It is −3.51 t/ha on Landsat 5. See landsat8.tif."
+    assert for_reader("Only part of Mg, Nord--ost.") == "Only part of Mg, Nord--ost."
 
 
 def test_a_map_with_many_caveats_has_no_code(study, here):
@@ -73,7 +74,7 @@ def test_a_map_with_many_caveats_has_no_code(study, here):
     made = gee_agb.make_report(
         study.map_of(model, "map.tif"), model=model, carbon_fraction_error=0.02, place="湘西", **how
     )
-    assert any("--" in note for note in made.totals.notes)
+    assert any('population="land"' in note for note in made.totals.notes)
     assert not codes_in(made.path)
     page = read(made.path).words
     assert page[0] == "Aboveground biomass in 湘西, 2019"

@@ -51,10 +51,15 @@ def test_layers_have_their_names_and_the_default_mask_is_the_nearest_year(open_w
     assert cli("map", "model.agb", "--out", "map.tif", "--json").json["mask"] == "worldcover 2021"
     status = rasters.read("map.tif")["status"]
     assert (status[:, :90] > 1).all() and (status[:, 90:] == 1).all()
-    assert (
-        "Planetary Computer"
-        in Path(gee_agb.make_report("map.tif", model="model.agb").path).read_text()
-    )
+    page = gee_agb.make_report("map.tif", model="model.agb", bootstrap=0).path.read_text("utf-8")
+    for credit in (
+        "Planetary Computer",
+        "Sentinel data 2021",
+        "NASA JPL",
+        "© JAXA",
+        "project 2021",
+    ):
+        assert credit in page
     status = rasters.read(gee_agb.make_map("model.agb", mask="fnf4", out="map.tif"))["status"]
     assert (status[:40] > 1).all() and (status[40:] == 1).all()
     with pytest.raises(AgbError, match="nearest choice here is --mask fnf4"):

@@ -28,6 +28,7 @@ from gee_agb.throttle import unreachable
 log = logging.getLogger(__name__)
 
 PROVINCES = "FAO/GAUL/2025/level1"
+PROVINCES_CREDIT = "FAO GAUL 2025 (CC BY 4.0); not official"
 OUTLINE_ERROR_M = 25
 MAX_SCENES = 50_000
 SCENE_REACH = 3  # degrees; no scene is wider

@@ -1,0 +1,35 @@
+"""Texts that were written for the one who runs the program, as the report's reader gets them."""
+
+import re
+
+from gee_agb.report.digits import Digits
+from gee_agb.report.words import SENSOR_NAMES
+
+_FLAG = r"(?<![\w-])--[a-z]{2}[a-z-]*"
+_AMOUNT = re.compile(r"(?<![\w.])(-?\d[\d,]*(?:\.\d+)?) (ha\b|(?:Mg\b(?: C\b| CO₂e)?|m³)(?:/ha)?)")
+_SENSOR = re.compile(
+    rf"(?<![\w./-])({'|'.join(sorted(SENSOR_NAMES, key=len, reverse=True))})(?![\w-]|\.\w)"
+)
+
+
+def for_reader(note: str) -> str:
+    """A note without its advice on flags, and with the report's units, digits and names.
+
+    So a note must say its facts in one sentence, and give any such advice in another.
+    """
+    sentences = re.split(r"(?<=[.?]) (?=[A-Z0-9])", re.sub(rf" \({_FLAG}\)", "", note))
+    text = " ".join(one for one in sentences if not re.search(_FLAG, one))
+    text = re.sub(r"(?<=\bin )Mg(?=[ /])", "t", _AMOUNT.sub(_amount, text))
+    return _SENSOR.sub(lambda found: SENSOR_NAMES[found[1]], text)
+
+
+def _amount(found: re.Match[str]) -> str:
+    value = float(found[1].replace(",", ""))
+    return Digits.of_mean(found[2], value).amount(value)
+
+
+def validation_text(description: str) -> str:
+    """A model's stored description of its folds, as a part of a sentence."""
+    text = re.sub(r"by cluster \(([\d,]+) of them\)", r"whole clusters (\1 in all)", description)
+    text = text.replace("holding out by", "grouped by")
+    return re.sub(r"(\d+) times over", r"repeated \1 times", text)
