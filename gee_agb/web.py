@@ -255,7 +255,7 @@ class _Token:
                 except (KeyError, TypeError, ValueError):
                     raise ServiceError(f"{self._url} did not answer with a token.") from None
                 except ServiceError as error:  # which must not pass for a fault of the file
-                    raise ServiceError(f"No token could be had for the files. {error}") from None
+                    raise ServiceError(f"Cannot get a token for the files. {error}") from None
                 # If this machine's clock is fast, the token serves until it is refused.
                 lasts = max(left - RENEW_BEFORE_S, left / 2) if left > 0 else RENEW_BEFORE_S
                 self._renew_at = time.time() + lasts

@@ -161,7 +161,7 @@ def test_bands_of_like_size_that_have_traded_places(here):
     bands = {"blue": 0.05 + 0.02 * NOISE[1], "red": 0.05 + 0.015 * NOISE[1] + 0.008 * NOISE[0]}
     table = gee_agb.sample(PLOTS, raster=rasters.write("in.tif", bands))
     model = gee_agb.train(table, model="linear")
-    with pytest.raises(AgbError, match="blue and red have traded places"):
+    with pytest.raises(AgbError, match="blue and red are swapped"):
         gee_agb.make_map(model, raster={"red,blue": "in.tif"}, out="map.tif")
 
 

@@ -79,7 +79,10 @@ def main(arguments: list[str]) -> None:
     except (KeyboardInterrupt, SystemExit) as stop:  # typer turns the first into the second
         if getattr(stop, "code", INTERRUPTED) != INTERRUPTED:
             raise
-        print("Stopped. The same command takes up any finished tiles or exports.", file=sys.stderr)
+        print(
+            "Stopped. Run the same command again to continue. Finished tiles and exports are kept.",
+            file=sys.stderr,
+        )
         sys.exit(INTERRUPTED)
 
 

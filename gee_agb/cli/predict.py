@@ -33,7 +33,7 @@ def run(
     text += "." if score.r2 is None else f", R² {score.r2:.2f}."
     if score.name == "training":
         text += (
-            " These plots trained the model, so they flatter it. Its held-out RMSE is "
+            " These plots trained the model, so these scores are too good. Its held-out RMSE is "
             f"{amount(fitted.validation.rmse, fitted.unit)}."
         )
     elif own:

@@ -386,7 +386,7 @@ class Catalogue:
             )
         elif name in OPTICAL_BANDS and self.stack.rasters and not on_server:
             advice = (
-                " If the bands have numbers for names, say whose with --sensor. Or name all of a "
+                " If the bands are named by numbers, give their --sensor. Or name all of a "
                 "file's bands in order, as in --raster blue,green,red,nir=FILE."
             )
         else:

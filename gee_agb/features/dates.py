@@ -18,8 +18,8 @@ def span(text: str, flag: str) -> Period:
     found = _YEAR_FIRST.fullmatch(unicodedata.normalize("NFKC", text).strip())
     if not found:
         raise SettingError(
-            f"{flag} '{text}': write the year first, as in 2018-05-01, 2018-05 or 2018, "
-            "since day and month could otherwise be either way round."
+            f"{flag} '{text}': write the year first, as in 2018-05-01, 2018-05 or 2018, because "
+            "the order of day and month is otherwise ambiguous."
         )
     year, month, day = int(found[1]), found[2] or found[4], found[3] or found[5]
     if not 1900 <= year <= 2200:
@@ -27,7 +27,7 @@ def span(text: str, flag: str) -> Period:
     try:
         first = date(year, int(month or 1), int(day or 1))
     except ValueError:
-        raise SettingError(f"{flag} '{text}' is not in the calendar.") from None
+        raise SettingError(f"{flag} '{text}' is not a valid date.") from None
     return first, first if day else _month_end(year, int(month or 12))
 
 

@@ -38,7 +38,7 @@ def check_date(name: str, year: int | None) -> None:
         earliest, latest = first - MOST_YEARS_AWAY, last + MOST_YEARS_AWAY
         if not earliest <= year <= latest:
             raise SourceError(
-                f"The layer '{name}' shows the forest of {_dates(name)}, so it serves from "
+                f"The layer '{name}' shows the forest of {_dates(name)}, so it can be used from "
                 f"{earliest} to {latest}, and not for {year}. Sample without it."
             )
 

@@ -178,7 +178,7 @@ def refuse_retagged(tile: BandFile) -> None:
     if tile.index <= len(header.units) and header.band(tile.index).tags != tile.tags:
         raise SourceError(
             f"{tile.path} now states another scale, offset or unit than when it was sampled. Give "
-            "all the files again with --raster or --scenes, so that they are read anew."
+            "all the files again with --raster or --scenes, so that gee-agb reads them again."
         )
 
 

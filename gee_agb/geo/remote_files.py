@@ -156,7 +156,9 @@ class RemoteFile:
             )
         self._check_version(size, reply.headers)
         if start > span[0] or start + len(reply.body) < min(span[1], size):
-            raise ServiceError(f"{self.url} came cut short. Run the same command again.")
+            raise ServiceError(
+                f"{self.url} was downloaded only in part. Run the same command again."
+            )
         return start, reply.body
 
     def _check_version(self, size: int, headers: Any) -> None:

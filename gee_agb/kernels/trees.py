@@ -170,7 +170,8 @@ def _check_nodes(trees: TreeEnsemble) -> None:
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise ModelError(
-            f"The model's trees are damaged: {fault}. Copy the file again, or train the model anew."
+            f"The model's trees are damaged: {fault}. Copy the file again, or train the model "
+            "again."
         )
 
 

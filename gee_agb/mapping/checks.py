@@ -170,7 +170,7 @@ def _compare(model: Model, pairs: dict[str, Pair], is_same_time: bool = True) ->
     ]
     changed = [name for name, pair in pairs.items() if not pair.is_same]
     faults += [
-        f"{one} and {other} have traded places"
+        f"{one} and {other} are swapped"
         for one, other in combinations(changed, 2)
         if _is_nearer(pairs[one], pairs[other]) and _is_nearer(pairs[other], pairs[one])
     ]

@@ -285,7 +285,8 @@ def load_model(path: PathLike) -> Model:
     except _DAMAGE as error:
         fault = str(error).strip('"')[:200]
     raise ModelError(
-        f"{path} is damaged, or is not a gee-agb model ({fault}). Copy it again, or train anew."
+        f"{path} is damaged, or is not a gee-agb model ({fault}). Copy it again, or train the "
+        "model again."
     )
 
 

@@ -199,9 +199,10 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
         raise SettingError(f"There are {len(names):,} features; {MAX_FEATURES:,} is the most.")
     if stack and strata and strata not in stack.features:
         raise SettingError(
-            f"--strata '{strata}' was not sampled, so no pixel of the map will have it, and scores "
-            f"that used it would flatter the map. Use one of {listing(stack.features)}, or sample "
-            "a raster of the types. To break the scores down by it, use --score-by."
+            f"--strata '{strata}' was not sampled, so no pixel of the map will have it, and "
+            "scores that used it would be too good for the map. Use one of "
+            f"{listing(stack.features)}, or sample a raster of the types. To break the scores "
+            "down by it, use --score-by."
         )
     if not np.isfinite([*settings.strata_breaks, *settings.score_breaks]).all():
         raise SettingError("Breaks must be finite. The first and last bands are open already.")

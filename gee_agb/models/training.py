@@ -313,13 +313,17 @@ def _warn(model: Model) -> None:
     elif (scores.r2 or 0) > SUSPICIOUS_R2:
         log.warning(
             "R² is %.3f, which real imagery seldom reaches. Check that the target and '%s' were "
-            "measured apart, and that neither was worked out from the other.",
+            "measured independently, and that neither was calculated from the other.",
             *(scores.r2, max(model.importance, key=model.importance.__getitem__)),
         )
     if model.parameters.get("at_limit") == "upper":
-        log.warning("GWR's best bandwidth is the widest tried: the relation is all but global.")
+        log.warning(
+            "GWR's best bandwidth is the widest tried: the relation is almost the same everywhere."
+        )
     if model.parameters.get("at_limit") == "lower":
-        log.warning("GWR's best bandwidth is the narrowest that can carry its coefficients.")
+        log.warning(
+            "GWR's best bandwidth is the narrowest that has enough plots to fit its coefficients."
+        )
     if fallbacks := model.diagnostics.get("fallbacks"):
         log.info("At %s plots, GWR kept some or all of the global coefficients.", fallbacks)
 

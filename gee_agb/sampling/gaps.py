@@ -74,7 +74,7 @@ def warn_of_wide_gaps(stack: Stack, pixels: pd.DataFrame) -> None:
         if (share := np.all(flags, axis=0).sum() / max(is_mapped.sum(), 1)) > MOST_FILLED:
             log.warning(
                 "About %.0f%% of the map has no %s, and is less accurate than the model's scores "
-                "say. The plots' median stands in there.",
+                "say. The plots' median is used there.",
                 100 * share,
                 group,
             )

@@ -62,7 +62,7 @@ def absent_text(stack: Stack) -> str:
         return ""
     return (
         f"The model uses the {listing(groups)}, which {stack.year or 'this source'} lacks. The "
-        "plots' median stands in everywhere, so this map is less accurate than the model's scores "
+        "plots' median is used everywhere, so this map is less accurate than the model's scores "
         'say. For a better one, sample with --features "*,elevation,slope" and train again.'
     )
 

@@ -52,9 +52,7 @@ def entries(folder: Path) -> Iterator[Entry]:
     """Every file below a folder, through links, and inside .zip, .tar and .tar.gz archives."""
     for path in files_below(folder) if folder.is_dir() else [folder]:
         if not path.is_file():
-            raise SourceError(
-                f"{path} is a link to something that is not there. Mend or remove it."
-            )
+            raise SourceError(f"{path} is a link to something that is not there. Fix or remove it.")
         try:
             yield from _members(path)
         except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error) as error:

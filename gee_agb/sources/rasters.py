@@ -163,7 +163,7 @@ def _names(label: str, header: Header, stem: str) -> list[str]:
     given = [name.strip() for name in label.split(",")] if label else []
     if not label and described[:1] == ["prediction"]:
         raise SourceError(
-            f"{path} is a map of predictions, which would give its own plots' values away. "
+            f"{path} is a map of predictions, so it already contains the values of its own plots. "
             "Leave it out of --raster or, if it is meant, name it: --raster earlier=FILE."
         )
     if len(given) == len(described):

@@ -93,7 +93,7 @@ def find_scenes(settings: SourceSettings) -> tuple[str, list[Scene]]:
     if not found:
         raise SourceError(
             f"{folder} has no scenes. It should hold Landsat Collection 2, Sentinel-2 SAFE or HLS "
-            "downloads, or one GeoTIFF a date."
+            "downloads, or one GeoTIFF for each date."
         )
     scenes = sorted(found, key=lambda scene: (scene.day, scene.part_of or scene.id, scene.id))
     for scene in scenes:

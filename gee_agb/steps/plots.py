@@ -203,7 +203,7 @@ def add_lidar(
 ) -> WithLidar:
     if gedi is None and glas is None:
         if settings.dem:
-            raise PlotError("--dem serves --gedi and --glas, and neither is given.")
+            raise PlotError("--dem is only for --gedi and --glas, and neither is given.")
         return WithLidar(plots, [], None)
     if plots.unit is None or (gedi is not None and plots.target != BIOMASS):
         raise PlotError(

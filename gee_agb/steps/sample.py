@@ -252,8 +252,8 @@ def _field_plots(
     has_target = bool(settings.target or target_candidates(table))
     if not has_target:
         log.warning(
-            "No column is named as biomass or volume, so this table serves only `predict`. "
-            "To train on it, choose one with --target."
+            "No column is named as biomass or volume, so you can use this table only for "
+            "`predict`. To train on it, choose one with --target."
         )
     return checked_plots(table, settings, need_target=has_target, within=within)
 

@@ -166,15 +166,15 @@ def _notes(
     if how.design == "purposive":
         yield (
             "The plots are not declared a probability sample (--design), so the scores and their "
-            "intervals speak for places like these plots, and not for the whole map."
+            "intervals describe only places like these plots, and not the whole map."
         )
     if foreign := [one.path.name for one in sources if not one.facts]:
-        yield f"Make sure that these plots took no part in making {listing(foreign)}."
+        yield f"Make sure that these plots were not used to make {listing(foreign)}."
     for source, score, values in zip(sources, scores, mapped, strict=True):
         if score.left_out:
             yield f"Left out for {score.name}: {counts_text(score.left_out)}."
         if source.quantity.unit is None and survey.unit:
-            yield f"{score.name} states no unit, and is taken to be in that of the plots."
+            yield f"{score.name} states no unit, so the unit of the plots is assumed."
         imagery = source.manifest.stack.imagery_years if source.manifest else None
         is_far = far_from(survey.years, imagery) & np.isfinite(values)
         if is_far.any():

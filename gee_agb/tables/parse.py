@@ -241,7 +241,7 @@ def _parse(
 
 def _too_many_cells(path: Path, row: object, separator: str) -> PlotError:
     return PlotError(
-        f"{path}, row {row} has more cells than the header has names. Put quotes round any value "
+        f"{path}, row {row} has more cells than the header has names. Put quotes around any value "
         f"that holds {separator!r}, or give the right --separator or --header-row."
     )
 

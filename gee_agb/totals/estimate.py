@@ -189,8 +189,9 @@ def _compare(
             accounting.is_masked or settings.population == "land"
         ):
             raise SettingError(
-                "This map has no forest mask, so plots in forest alone are no sample of it. Give "
-                "a --mask or, if the plots sample all that it covers, --population land."
+                "This map has no forest mask, so it includes non-forest land. If the plots are "
+                "only in forest, give a --mask. If they sample all the land, give --population "
+                "land."
             )
         sample = plot_sample(survey, sums, strata, accounting, map_year(imagery))
     if model:
@@ -234,7 +235,7 @@ def match_units(source: MapFile, survey: Survey, settings: TotalsSettings) -> No
     theirs = quantity_in(survey.unit)
     if source.quantity.unit is None and settings.design != "purposive":
         if theirs.unit:
-            log.info("%s states no unit. Its total is in that of the plots.", source.path.name)
+            log.info("%s states no unit. Its total is in the unit of the plots.", source.path.name)
         source.quantity = theirs
     elif None not in (theirs.unit, source.quantity.unit) and theirs.unit != source.quantity.unit:
         raise SettingError(

@@ -271,9 +271,9 @@ class MapFile:
             raise self._question(stored.tolist())
         raise SourceError(
             f"{self.path} has values such as {odd[np.abs(odd).argmax()]:g}, where nine in ten are "
-            f"under {usual:g}. Such values arise when a map is resampled before its nodata value "
-            "is declared. Declare that value in the original file, and resample it again. If they "
-            f"are true values, give {self._flag_to_keep()}."
+            f"under {usual:g}. Such values appear when a map is resampled before its nodata value "
+            "is declared. Declare that value in the original file, and resample it again. If "
+            f"they are true values, give {self._flag_to_keep()}."
         )
 
     def _question(self, suspects: list[float]) -> SourceError:

@@ -46,7 +46,7 @@ def notes_on(
         if totals.inference and rests_on_other_years(totals.dates, source, model):
             notes.append(
                 "The map is of other years than its model was trained on. The interval assumes "
-                "that the model errs alike in both, which these plots cannot check."
+                "that the model's errors are the same in both. These plots cannot check that."
             )
         if model.footprint_factor is None and not model.plots["is_plot"].all():
             notes.append(
@@ -64,7 +64,7 @@ def notes_on(
         elif totals.outside.area_share > MOST_OUTSIDE:
             notes.append(
                 f"{percent(totals.outside.area_share)} of the map is unlike any plot, so the "
-                "scores say little of it."
+                "scores may not be valid there."
             )
     elif totals.other_masks:
         notes.append("With no model, land that only another mask calls forest counts at the mean.")
@@ -76,8 +76,8 @@ def _on_the_level(totals: Totals) -> Iterator[str]:
     if totals.correction and totals.total and (before := totals.total - totals.correction):
         if abs(share := totals.correction / abs(before)) > LARGE_CORRECTION:
             yield (
-                f"The plots correct the map's sum by {share:+.1%}. The total allows for that, but "
-                "the map's pixels do not."
+                f"The plots correct the map's sum by {share:+.1%}. The total includes this "
+                "correction, but the map's pixels do not."
             )
     elif (bias := totals.bias) and abs(bias.relative_bias or 0) > LARGE_CORRECTION:
         side = "high" if bias.bias > 0 else "low"
@@ -109,8 +109,9 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
         share = gap / (gap + totals.ledger.predicted_ha)
         about = "" if source.has_status else "An estimated "
         yield (
-            f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It counts "
-            "at the mean of the rest, and no error given here allows for its being different."
+            f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It "
+            "counts at the mean of the rest, and the errors given here do not include this "
+            "assumption."
         )
     if unknown := totals.ledger.no_mask_data_ha:
         yield (
@@ -139,11 +140,14 @@ def on_the_sample(
     if totals.forest_area:
         yield "The corrected area of forest counts at the mean of the forest inside the mask."
     elif totals.covers == "forest":
-        yield "The interval takes the forest mask as true. It leaves out the error of the area."
+        yield (
+            "The interval assumes that the forest mask is correct. It leaves out the error of "
+            "the area."
+        )
     elif not totals.is_masked and inference.population == "forest":
-        yield "The plots are taken as a sample of every pixel that has a value."
+        yield "The plots are assumed to be a sample of every pixel that has a value."
     if are_other_plots:
-        yield "The interval holds only if these plots took no part in making the map."
+        yield "The interval is valid only if these plots were not used to make the map."
     if inference.clusters < 0.9 * (totals.plots or 0) and not inference.clustered_by:
         yield (
             "The plots lie in tracts, and each tract counts as one cluster. If that is wrong, "
@@ -156,7 +160,7 @@ def on_the_sample(
         )
     if missed := inference.left_out.get(OUTSIDE_MASK):
         yield (
-            f"{counted(missed, 'plot')} outside the mask took no part. If the plots sample all "
+            f"{counted(missed, 'plot')} outside the mask did not count. If the plots sample all "
             "land, --population land counts what the mask misses."
         )
     if lost := survey.lost:
@@ -180,9 +184,9 @@ def _on_the_scores(totals: Totals, model: Model) -> Iterator[str]:
     elif scores := scores_on_map(totals, model):
         r2 = "" if scores.r2 is None else f" and R² {scores.r2:.2f}"
         yield (
-            f"Only {scores.n:,} of the {model.validation.n:,} held-out plots lie on mapped pixels. "
-            f"On those the RMSE is {amount(scores.rmse, model.unit)}{r2}, and they are the ones "
-            "that speak for this map."
+            f"Only {scores.n:,} of the {model.validation.n:,} held-out plots lie on mapped "
+            f"pixels. On those the RMSE is {amount(scores.rmse, model.unit)}{r2}, and these "
+            "scores are the ones that describe this map."
         )
 
 
@@ -218,9 +222,10 @@ def on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
             )
     elif small:
         yield (
-            "The zones' figures are model-based: a small-area model shares the plots among zones"
-            f"{', and they add up to the whole' * small.adds_up}. Their intervals hold on average "
-            "over the zones, and less often in a zone that is unlike the others."
+            "The zones' figures are model-based: a small-area model shares the plots among "
+            f"zones{', and they add up to the whole' * small.adds_up}. Their intervals are right "
+            "on average over the zones. They are wrong more often in a zone that is unlike the "
+            "others."
         )
     elif totals.filled_total:
         yield (

@@ -151,7 +151,7 @@ def check_plausible(
         )
     for of_points, of_preview in zip(sums.points, np.nonzero(population), strict=True):
         if _is_far(design, of_points[plots], of_preview * sums.preview_step):  # rows, then columns
-            raise _refusal("they crowd to one side of the map")
+            raise _refusal("they lie mostly on one side of the map")
 
 
 def _is_far(design: SurveyDesign, at_plots: np.ndarray, in_region: np.ndarray) -> bool:

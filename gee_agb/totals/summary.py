@@ -75,8 +75,8 @@ def on_dates(totals: Totals) -> str:
     if dates.year:
         return f"Date: {dates.year:g}{why}."
     if totals.model or totals.inference:
-        return f"Date: that of the plots, which is not known{why}. Give it with --survey-year."
-    return "Date: that of the map, which is not known. Give it with --map-year."
+        return f"Date: the date of the plots is not known{why}. Give it with --survey-year."
+    return "Date: the date of the map is not known. Give it with --map-year."
 
 
 def on_area(totals: Totals) -> str:
@@ -117,7 +117,7 @@ def on_carbon(totals: Totals) -> str:
     if totals.carbon_mg is None:
         return ""
     settings = totals.settings
-    factors = [f"{settings.bcef:g} Mg of biomass a m³"] if totals.total_unit == "m3" else []
+    factors = [f"{settings.bcef:g} Mg of biomass per m³"] if totals.total_unit == "m3" else []
     is_carbon = quantity_in(totals.unit).target in (CARBON, CO2E)
     no_roots = "no roots added" if is_carbon else "no roots"
     factors += [f"roots at {settings.root_ratio:g} of it" if settings.root_ratio else no_roots]

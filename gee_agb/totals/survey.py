@@ -109,7 +109,7 @@ class Survey:
         if not is_known.all():
             ids = listing(self.frame["plot_id"].iloc[rows[~is_known]])
             raise PlotError(
-                f"These plots have no {what}: {ids}. Fill it in or, if they are no part of the "
+                f"These plots have no {what}: {ids}. Fill it in or, if they are not part of the "
                 "sample, mark them with --training-only."
             )
 

@@ -119,7 +119,7 @@ class MapValidation:
                 rows[-1] += [percent(one.relative_rmse), r2]
             return "\n".join(aligned([row if is_whole else row[:5] for row in rows]))
 
-        parts = [f"Bias is the map less the plot{f', in {unit}' * bool(unit)}."]
+        parts = [f"Bias is the map minus the plot{f', in {unit}' * bool(unit)}."]
         parts.append(table("", self.maps, is_whole=True))
         for one in self.maps:
             parts.append(table(f"{one.name}, by its value", one.by_map_value))
@@ -134,7 +134,7 @@ def _span(lower: float | None, upper: float | None) -> str:
 
 def _on_pair(pair: PairedTest, level: str, confidence: float) -> str:
     text = (
-        f"At {counted(pair.n, 'plot')}, the RMSE of {pair.first} less that of {pair.second} is "
+        f"At {counted(pair.n, 'plot')}, the RMSE of {pair.first} minus that of {pair.second} is "
         f"{pair.rmse_difference:+.3g}"
     )
     if pair.p is None:

@@ -92,4 +92,4 @@ def test_predict_scores_a_table_that_has_the_target(study, here, cli):
     assert in_kg["rmse"] == pytest.approx(scores["rmse"])
     assert predicted(new, lambda table: table.drop(columns="agb_mg_ha")) is None
     assert predicted(study.land.survey(150))["name"] == "training"
-    assert "flatter" in cli("predict", study.folder / "model.agb", "table.csv").out
+    assert "too good" in cli("predict", study.folder / "model.agb", "table.csv").out

@@ -40,7 +40,7 @@ def test_the_engines_agree_and_codes_are_gaps(world):
 
 def test_a_layer_of_one_date_is_refused_far_from_it_and_for_a_change(world):
     source = world.server | {"features": "canopy_height_eth"}
-    with pytest.raises(AgbError, match="serves from 2018 to 2022, and not for 2017"):
+    with pytest.raises(AgbError, match="can be used from 2018 to 2022, and not for 2017"):
         gee_agb.sample(world.plots, **source | {"year": 2017})
     plots = world.plots.assign(year=np.resize([2019, 2020], len(world.plots)))
     with pytest.raises(AgbError, match="one fixed date cannot change"):

@@ -78,7 +78,7 @@ def test_a_map_with_many_caveats_has_no_code(study, here):
     assert not codes_in(made.path)
     page = read(made.path).words
     assert page[0] == "Aboveground biomass in 湘西, 2019"
-    assert any(text.endswith("plots outside the mask took no part.") for text in page)
+    assert any(text.endswith("plots outside the mask did not count.") for text in page)
     assert any(text.endswith("leaves out the error of the root ratio.") for text in page)
     said = Path("report_files/methods.txt").read_text("utf-8")
     for fact in ("field plots, measured in 2019", "2-fold", "difference estimator", "of 0.2."):

@@ -304,7 +304,7 @@ def test_with_no_account_the_error_offers_a_catalogue_and_doctor_checks_it(open_
     checks = cli("doctor", "--catalog", "planetary", "--json").json["checks"]
     assert [one["check"] for one in checks[1:4]] == ["catalogue", "search", "files"]
     remote_files.forget(), open_web.fail(400, times=None, on="token")
-    assert "No token could be had" in cli("doctor", "--catalog", "planetary", fails=True).out
+    assert "Cannot get a token" in cli("doctor", "--catalog", "planetary", fails=True).out
 
 
 def test_the_real_romanian_scenes_from_a_real_server(data, open_web):

@@ -142,9 +142,9 @@ def test_a_stand_that_no_forest_has_stops_the_run():
         summed(girths, dbh="size")
     assert summed(girths, girth="size") == [24]
     assert summed(girths, dbh="size", max_basal_area=str(stop.value)[-4:-1]) == [236.87]
-    with pytest.raises(PlotError, match="60,000 stems a hectare"):
+    with pytest.raises(PlotError, match="60,000 stems per hectare"):
         summed("plot,dbh,count\nA,2,500\nA,3,100")
-    with pytest.raises(PlotError, match="stems a hectare on 25 ha"):
+    with pytest.raises(PlotError, match="stems per hectare on 25 ha"):
         summed("plot,dbh,area (ha)\nA,20,25\nA,20,25", plot_area=None)
     with pytest.raises(PlotError, match=r"8,000 Mg a hectare.*plots A"):
         summed("plot,dbh" + "\nA,50" * 320)

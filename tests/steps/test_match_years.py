@@ -90,7 +90,7 @@ def test_a_total_belongs_to_the_maps_year(visits, yearly_rasters):
         totals = gee_agb.make_totals(f"{year}.tif", **design)
         assert (totals.dates.year, totals.dates.far_plots) == (year, ())
         assert totals.mean == pytest.approx(nir(year).mean() / 20, abs=1.5)
-        assert any("errs alike" in note for note in totals.notes) == (year == 2018)
+        assert any("errors are the same" in note for note in totals.notes) == (year == 2018)
     with pytest.raises(AgbError, match="Leave --growth out"):
         gee_agb.make_totals("2015.tif", growth=2, **design)
 

@@ -130,7 +130,7 @@ def test_carbon_from_volume_states_its_factors(tmp_path):
     path = rasters.write(tmp_path / "map.tif", np.full((4, 4), 100, "int16"))
     found = make_totals(path, map_unit="m3/ha", bcef=0.8, root_ratio=0.25, carbon_fraction=0.5)
     assert found.co2e_mg == pytest.approx(found.total * 0.5 * 44 / 12)
-    assert "0.8 Mg of biomass a m³, roots at 0.25 of it, carbon fraction 0.5" in str(found)
+    assert "0.8 Mg of biomass per m³, roots at 0.25 of it, carbon fraction 0.5" in str(found)
 
 
 def test_the_gap_to_an_official_figure_is_split_with_nothing_left_over(tmp_path):

@@ -100,7 +100,7 @@ def test_unequal_strata_are_weighted_and_cannot_pass_for_a_simple_sample(study, 
     assert found.correction == pytest.approx(expected)
     assert found.inference.clusters == found.plots > len(set(model.plots["group"]))
 
-    with pytest.raises(SettingError, match="crowd to one side"):
+    with pytest.raises(SettingError, match="mostly on one side"):
         make_totals(path, model=model, design="random")
     half = write_zones(tmp_path / "half.gpkg", halves[:1])
     with pytest.raises(SettingError, match="must cover it all"):

@@ -207,7 +207,7 @@ def _surveyed(shots: pd.DataFrame, plots: Plots, settings: LidarSettings) -> pd.
     measured = measured[is_inside].groupby(shots.index[nearest[is_inside]]).mean()
     if len(measured) < _LEAST_PLOTS:
         raise PlotError(
-            f"Only {len(measured)} of {len(shots):,} sound GLAS footprints hold a field plot with "
+            f"Only {len(measured)} of {len(shots):,} valid GLAS footprints hold a field plot with "
             f"a canopy height, and the fit needs {_LEAST_PLOTS}. A plot's centre must lie within "
             f"{settings.glas_diameter / 2:g} m of the footprint's."
         )

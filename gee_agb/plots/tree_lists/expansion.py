@@ -67,7 +67,9 @@ def design_of(
     With `per_area`, each tree's value is its share of a hectare already.
     """
     if options.clip_square and (per_area or subplots_of(table, options)):
-        raise PlotError("--clip-square needs each tree's own value, and plots of one piece.")
+        raise PlotError(
+            "--clip-square needs each tree's own value, and plots that are not divided into parts."
+        )
     if per_area:
         return Design(Areas(pd.Series(1.0, table.index), None, ""))
     column = expansion_column(table, options, inventory)
@@ -140,8 +142,8 @@ def _expansion(column: pd.Series, settings: PlotSettings, imperial: str | None) 
         unit = "ha"
     elif (unit := settings.area_unit or "") not in ("ha", "acre"):
         raise PlotError(
-            f"Column '{name}' may be trees an acre or trees a hectare. Give --area-unit acre or "
-            "--area-unit ha."
+            f"Column '{name}' may be trees per acre or trees per hectare. Give --area-unit acre "
+            "or --area-unit ha."
         )
     factors = measurements(column)
     areas = hectares(unit) / factors.where(factors >= 0)
@@ -167,7 +169,7 @@ def _ask_about_expansion(
         raise PlotError(
             f"Column '{own.column}' may be the {own.note} that each row stands for. If it is, give "
             f'--expansion "{own.column}"'
-            + f", and --stems none if it allows for '{stems}' already" * bool(stems)
+            + f", and --stems none if it includes '{stems}' already" * bool(stems)
             + ". If it is not, give --expansion none with the --plot-area."
         )
 
@@ -188,7 +190,7 @@ def _nest(text: str) -> tuple[float, float]:
             size, unit = float(found[2]), plain(found[3])
             return float(found[1]), np.pi * size**2 / 1e4 if unit == "m" else size * hectares(unit)
     raise PlotError(
-        "--nested takes each part's least diameter in cm, and its area or its radius, as in "
+        "--nested takes each part's minimum diameter in cm, and its area or its radius, as in "
         f"5=100m2,20=400m2 or 7.5=5m,12.5=10m, but got '{text}'."
     )
 
@@ -210,8 +212,8 @@ def _ask_about_parts(
     if name in nests:
         raise PlotError(
             f"Column '{name}' suggests a nested plot, with the small trees on a smaller area. If "
-            "so, name each part's least diameter and area, as in --nested 10=100m2,20=400m2. "
-            "If all trees were sought on the whole plot, give --nested none."
+            "so, name each part's minimum diameter and area, as in --nested 10=100m2,20=400m2. "
+            "If all trees were measured on the whole plot, give --nested none."
         )
     raise PlotError(
         f"Column '{areas.column}' seems to be the area of one subplot of '{name}'. If it is, give "
@@ -224,7 +226,7 @@ def check_stands(stand: pd.DataFrame, areas: pd.Series, options: TreeSettings) -
     stand = stand[stand["trees"] > 0]
     limits = {
         "basal_area_m2_ha": ("basal area", "m2/ha", "max_basal_area", options.max_basal_area),
-        "stems_ha": ("density", "stems a hectare", "max_stems", options.max_stems),
+        "stems_ha": ("density", "stems per hectare", "max_stems", options.max_stems),
     }
     for name, (what, unit, key, most) in limits.items():
         values = stand.get(name, pd.Series(dtype=float))
@@ -240,8 +242,8 @@ def check_stands(stand: pd.DataFrame, areas: pd.Series, options: TreeSettings) -
     sparse = stand["stems_ha"].median() if "stems_ha" in stand else np.nan
     if sparse < options.min_stems and areas.median() > _WIDEST_PLOT_HA:
         raise PlotError(
-            f"A typical plot has {sparse:.2g} stems a hectare on {areas.median():,.4g} ha, fewer "
-            "than a forest has. Check that the area is the plot's and not the stand's "
+            f"A typical plot has {sparse:.2g} stems per hectare on {areas.median():,.4g} ha, "
+            "fewer than a forest has. Check that the area is the plot's and not the stand's "
             "(--plot-area), and its unit (--area-unit). If it is true, give --set min_stems=0."
         )
 

@@ -222,8 +222,8 @@ def _compare(
     is_ours = any(one.facts for one in pair.maps)
     if is_drawn and is_ours and not (pair.is_masked or settings.population == "land"):
         raise SettingError(
-            "These maps have no forest mask, so plots in forest alone are no sample of them. Give "
-            "a --mask or, if the plots sample all that they cover, --population land."
+            "These maps have no forest mask, so they include non-forest land. If the plots are "
+            "only in forest, give a --mask. If they sample all the land, give --population land."
         )
     mapped, rows, samples = np.full(count, np.nan), [], []
     for sums, book, is_own in zip(dates, books, (~visits.is_later, visits.is_later), strict=True):

@@ -57,8 +57,8 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
     if visits.is_of_maps_years:
         if change.inference and not set(visits.survey.years) <= set(change.years or ()):
             yield (
-                "Some plots are of other years than the maps. The interval assumes that the model "
-                "errs alike in those years, which these plots cannot check."
+                "Some plots are of other years than the maps. The interval assumes that the "
+                "model's errors are the same in those years. These plots cannot check that."
             )
     elif far := change.dates.far_plots:
         yield (
@@ -75,6 +75,8 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
             "interval is then a little too narrow."
         )
     if left_out := change.inference.left_out:
-        yield f"Visits that took no part: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
+        yield (
+            f"Visits that were not used: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
+        )
     yield "Plots that were cleared must be in the survey with 0, or the loss is missed."
     yield from on_the_sample(change, change.inference, visits.survey, visits.held_out is None)

@@ -93,7 +93,7 @@ def on_uncertainty(change: Change) -> str:
         )
         if bias := change.bias:
             text += (
-                f" At {counted(bias.plots, 'remeasured plot')}, the maps' change less the plots' "
+                f" At {counted(bias.plots, 'remeasured plot')}, the maps' change minus the plots' "
                 f"is {signed(bias.bias, change.unit)}."
             )
         return text

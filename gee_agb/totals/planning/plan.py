@@ -80,8 +80,8 @@ class SurveyPlan:
             lines += [
                 f"A total within {goal} needs {counted(self.plots_with_map or 0, 'plot')} with the "
                 f"map, and {self.plots_without_map:,} without it.",
-                f"So few would reach it only about half the time. {self.count:,} are drawn, for a "
-                f"chance of {self.settings.assurance:g}% (--assurance).",
+                f"That number would reach the precision only about half the time. {self.count:,} "
+                f"are drawn, for a chance of {self.settings.assurance:g}% (--assurance).",
             ][: 1 + (self.count > (self.plots_with_map or 0))]
         elif self.precision:
             lines.append(
