@@ -21,6 +21,7 @@ from gee_agb.geo.vectors import reproject
 from tests import rasters
 from tests.conftest import BUCKET
 from tests.manual import PAGES, commands_in, python_in
+from tests.sources import open_imagery
 from tests.standin import Band
 from tests.steps.test_lidar import simulate
 from tests.test_jobs import CGCS2000_ZONE_37, counties, write_tree_list
@@ -85,10 +86,30 @@ def test_the_jobs_on_earth_engine(follow, service):
 
     # Training is slow, so no command runs twice. The Python page's example runs the demo.
     Path("map.tif").unlink()
-    follow(words for words in commands_in("README.md") if words not in [*province, ["demo"]])
+    readme = commands_in("README.md")
+    readme = readme[: readme.index(open_route(readme)[0])]
+    follow(words for words in readme if words not in [*province, ["demo"]])
     assert (rasters.read("map.tif")["status"] == 3).mean() > 0.3
     # A block and a record each: the map, the composite, and the map in the README's own project.
     assert Path("report.html").exists() and len(service.operations) == 6
+
+
+def open_route(readme):
+    first = next(n for n, words in enumerate(readme) if "--catalog" in words)
+    return readme[first : first + 3]
+
+
+@of_page("docs/catalogs.md")
+def test_the_jobs_from_a_catalogue(open_web, here, cli):
+    open_imagery.add_season(open_web), open_imagery.add_layers(open_web)
+    box = tuple(map(float, rasters.box_of("outline.tif").split(",")))
+    open_web.add_country("CHN", "China", {"Jiangxi Province": box})
+    open_imagery.plots().to_csv("plots.csv", index=False)
+    for words in commands_in("docs/catalogs.md") + open_route(commands_in("README.md")):
+        cli(*words, *["--model", "linear", "--folds", "2"] * (words[0] == "train"))
+    assert {"ndvi", "slope", "hv_mean_5"} < set(pd.read_csv("table.csv"))
+    for name in ("map.tif", "open-map.tif"):
+        assert (rasters.read(name)["status"] == 3).mean() > 0.5
 
 
 @of_page("docs/python.md")

@@ -97,7 +97,10 @@ def test_a_study_file_names_a_catalogue_and_a_province(open_web):
     lines += ['features = "ndvi,elevation"', 'model = "linear"', "folds = 2"]
     Path("study.toml").write_text("\n".join(lines), encoding="utf-8")
     result = gee_agb.run("study.toml")
-    assert result.totals["total"] > 0 and "not official" in result.report.read_text("utf-8")
+    page = result.report.read_text("utf-8")
+    for credit in ("not official", "Planetary Computer", "NASADEM courtesy", "ESA WorldCover"):
+        assert credit in page
+    assert result.totals["total"] > 0
     assert gee_agb.run("study.toml").ran == []
 
 
@@ -225,6 +228,15 @@ def test_plots_cost_only_their_own_blocks(open_web, cli):
     cli(*command)
     block = Path(f"scene0/S2_L2A_{DAYS[0]}_B04.tif").stat().st_size / 16
     assert open_web.bytes("file")[red] - remote_files.HEAD == pytest.approx(2 * block, rel=0.1)
+
+
+@pytest.mark.parametrize("composite", ["median", "medoid"])
+def test_too_many_scenes_for_memory_change_nothing(open_web, monkeypatch, composite):
+    settings = add_season(open_web) | {"composite": composite, "picture": False}
+    settings["features"] = "red,nir,red_p90,ndvi_sd,n_clear"
+    whole = rasters.read(gee_agb.make_features(out="whole.tif", **settings))
+    monkeypatch.setattr("gee_agb.engines.local.engine.TILE_BYTES", 4 * 3 * 128 * 64)
+    rasters.same(rasters.read(gee_agb.make_features(out="parts.tif", **settings)), whole)
 
 
 def test_a_tiles_scenes_are_fetched_together(open_web):

@@ -39,6 +39,7 @@ def test_a_raster_a_mask_and_a_map_at_urls(open_web, height, here, cli):
         gee_agb.make_map("model.agb", mask=at(mask), out=here / "made/map.tif")
         map = f"{at(here / 'made')}/map.tif"
         totals.append(cli("totals", map, "--model", "model.agb", "--json").json)
+        del totals[-1]["model"]  # its digest, which covers the address
         assert totals[-1].pop("map") == map and table.stack.features == ("height",)
         totals.append(cli("totals", at(height), "--mask", at(mask), "--json").json)
         del totals[-1]["map"]

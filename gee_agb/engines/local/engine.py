@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -141,8 +141,33 @@ class Compositor:
         self._bands = [step for step in self._each.steps if isinstance(step, p.SceneBand)]
         self._kept = threading.local()
 
+    def cube_bytes(self, scenes: Sequence[Scene], view: View) -> int:
+        """The most memory that `run` takes for the scenes' values."""
+        plane = 4 * len(scenes) * view.shape[0] * view.shape[1]
+        whole = plane * len(self.layers)
+        # A smaller window would unpack the same large blocks again. Fewer layers at once do not.
+        is_parted = whole > TILE_BYTES and _are_remote(scenes) and self._by_layer
+        return plane if is_parted else whole
+
+    @cached_property
+    def _by_layer(self) -> list["Compositor"]:
+        """One for each layer, or none if a statistic needs several layers together."""
+        if any(len({*one.inputs()}) > 1 for one in self._statistics):
+            return []
+        parts = [
+            Compositor([one for one in self._statistics if one.layer is layer], self._reader)
+            for layer in self.layers
+        ]
+        for part in parts:
+            part._kept = self._kept
+        return parts
+
     def run(self, scenes: Sequence[Scene], view: View, compute: Compute) -> dict[p.Layer, Array]:
         """`compute` does the steps that need no scene."""
+        whole = 4 * len(self.layers) * len(scenes) * view.shape[0] * view.shape[1]
+        if self.cube_bytes(scenes, view) < whole:
+            parts = (part.run(scenes, view, compute) for part in self._by_layer)
+            return {statistic: values for part in parts for statistic, values in part.items()}
         fixed = dict(zip(self._fixed.outputs, self._fixed.run(compute), strict=True))
         cube, count = self._cube(len(scenes), view), 0
         plane_of: dict[str, int] = {}  # by pass, since the parts of one pass are one observation
@@ -173,7 +198,7 @@ class Compositor:
         so that many scenes wait for their replies together.
         """
         reader, clouds = self._reader, [test.band for test in self._tests.values()]
-        if not any(band.is_remote for scene in scenes[:1] for band in scene.files.values()):
+        if not _are_remote(scenes):
             return filter(None, (self._tested(scene, view) for scene in scenes))
 
         def open_clouds(scene: Scene) -> Scene:
@@ -232,6 +257,10 @@ class Compositor:
             return known[layer] if layer in known else compute(layer, inputs)
 
         return self._each.run(in_scene)
+
+
+def _are_remote(scenes: Sequence[Scene]) -> bool:
+    return any(band.is_remote for scene in scenes[:1] for band in scene.files.values())
 
 
 def _all_of(clear: Clear) -> Wanted:
@@ -339,10 +368,10 @@ class LocalEngine:
         return groups and [*groups, *([left] if len(left) else [])]
 
     def _too_many_scenes(self, view: View) -> bool:
-        planes = (
-            len(self.scenes(name, view)) * len(one.layers) for name, one in self.composites.items()
+        return any(
+            one.cube_bytes(self.scenes(name, view), view) > TILE_BYTES
+            for name, one in self.composites.items()
         )
-        return 4 * max(planes, default=0) * view.shape[0] * view.shape[1] > TILE_BYTES
 
     def _widest_strip(self) -> int:
         """The width of the first raster or scenes, if they are stored in rows, and else 0."""
