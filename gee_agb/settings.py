@@ -199,6 +199,11 @@ def _tidy_item(value: Any, kind: Any, field: dataclasses.Field[Any]) -> Any:
         raise SettingError(f"Setting '{field.name}' cannot be {value!r}. It must be a number.")
     if choices(field):
         return str(value).strip().lower()
+    url = isinstance(value, str) and re.fullmatch(r"([^:/]*=)?(https?://[^{]+)", value.strip())
+    if url and field.metadata["path"]:
+        from gee_agb.web import address
+
+        return (url[1] or "") + address(url[2])  # so that no record of settings has a signature
     return _as_text(value) if kind is str else value
 
 

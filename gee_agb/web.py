@@ -79,7 +79,7 @@ def address(typed: str) -> str:
     if parts.scheme in ("s3", "gs"):
         root = endpoint(f"GEE_AGB_{parts.scheme.upper()}_URL")
         root = root if "{bucket}" in root else root + "/{bucket}"
-        return root.replace("{bucket}", parts.hostname) + quote(parts.path)
+        return root.replace("{bucket}", parts.hostname) + quote(parts.path, safe="/{}")
     pairs = {pair: pair.partition("=")[0] for pair in parts.query.split("&")}
     if any(map(_SECRET.fullmatch, pairs.values())):
         pairs = {

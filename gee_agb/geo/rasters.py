@@ -139,7 +139,7 @@ def refuse_changed(bands: Iterable[BandFile]) -> None:
 
 def open_raster(path: str) -> Any:
     if is_url(path):
-        return UrlDataset(remote_file(path))
+        return UrlDataset(remote_file(address(path)))
     check_spelling(path)
     try:
         dataset = rasterio.open(path)

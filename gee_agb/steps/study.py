@@ -32,6 +32,7 @@ from gee_agb.files import (
     stack_path,
     staged,
 )
+from gee_agb.geo.rasters import stamp
 from gee_agb.geo.regions import find_region
 from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.mapping.settings import MapSettings
@@ -46,6 +47,7 @@ from gee_agb.steps.settings import GROUPS, StudySettings
 from gee_agb.tables.units import OWN_COLUMNS
 from gee_agb.totals.change.settings import SUMMING, ChangeSettings, checked_years
 from gee_agb.totals.settings import TotalsSettings
+from gee_agb.web import address, is_url
 
 PRESETS = ("hunan", "zhejiang", "qilian", "bamboo", "mount-tai", "default")
 
@@ -318,6 +320,7 @@ class StepLog:
         """
         files = files_named(settings)
         contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in given]
+        contents += _url_stamps(settings)
         inputs = digest(__version__, sorted(settings.items()), _stamps(files), contents)
         if self._done.get(name) == [inputs, _stamps(makes)]:
             log.info("%s: unchanged.", name)
@@ -329,6 +332,18 @@ class StepLog:
         self._done[name] = [inputs, _stamps(makes)]
         with staged(self._path) as temporary:
             temporary.write_text(json.dumps(self._done), encoding="utf-8")
+
+
+def _url_stamps(settings: Mapping[str, Any]) -> list[str]:
+    """The versions of the files that the settings name by URL or by NAME=URL."""
+    known = fields_by_key(*GROUPS)
+    items = (
+        re.sub(r"^[^:/]*=", "", str(item))
+        for key, value in settings.items()
+        if known[key].metadata["path"]
+        for item in (value if isinstance(value, list | tuple) else [value])
+    )
+    return [stamp(address(item)) for item in items if is_url(item) and "{" not in item]
 
 
 def _stamps(paths: Sequence[Path]) -> str:

@@ -49,6 +49,17 @@ def test_a_raster_a_mask_and_a_map_at_urls(open_web, height, here, cli):
     gee_agb.make_report(map, model="model.agb")
 
 
+def test_a_study_runs_again_when_a_file_at_a_url_changes(open_web, height):
+    imagery.plots().to_csv("plots.csv", index=False)
+    lines = (
+        f'plots = "plots.csv"\nraster = "h={open_web.serve(height)}"\nmodel = "linear"\nfolds = 2'
+    )
+    Path("study.toml").write_text(lines)
+    assert "sample" in gee_agb.run("study.toml").ran and not gee_agb.run("study.toml").ran
+    cog(height, rasters.read(height)[None] * 2, TWENTY)
+    assert "sample" in gee_agb.run("study.toml").ran
+
+
 def test_polygons_at_a_url(open_web, height, here):
     imagery.region_of(cog("part.tif", np.ones((64, 128), "uint8"), TWENTY))
     given = (here / "region.gpkg", open_web.serve(here / "region.gpkg"))
