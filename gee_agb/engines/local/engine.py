@@ -26,7 +26,8 @@ TILE_BYTES = 256 << 20  # of results, and again of scenes waiting for their medi
 BATCH_CELLS, BATCH_PIXELS = 32, 2048
 FILES_AHEAD = 40  # at URLs, whose downloads start before their turn comes
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Clear = dict[p.Layer, Array]  # the pixels of a scene that pass each cloud test
 
 
@@ -272,8 +273,9 @@ def _ahead(
 ) -> Iterator[Result]:
     """Each item's result, unless it is None, given only once so many more have been worked out."""
     results = deque[Result]()
-    for result in filter(None, map(step, items)):
-        results.append(result)
+    for item in items:
+        if (result := step(item)) is not None:
+            results.append(result)
         if len(results) > lead:
             yield results.popleft()
     yield from results

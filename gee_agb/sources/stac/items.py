@@ -200,8 +200,9 @@ class Entry:
         about = {key: value for key, value in self.about.items() if value is not None}
         azimuth = about.get("view:sun_azimuth", about.get("s2:mean_solar_azimuth"))
         zenith = about.get("s2:mean_solar_zenith", 90 - about.get("view:sun_elevation", np.nan))
-        is_known = azimuth is not None and np.isfinite(zenith)
-        return {"sun_azimuth": azimuth, "sun_zenith": zenith} if is_known else {}
+        if azimuth is None or np.isnan(zenith):
+            return {}
+        return {"sun_azimuth": azimuth, "sun_zenith": zenith}
 
     def _extent(self, grid: Grid) -> tuple[Bounds, float]:
         """A box in the grid's CRS that holds every pixel, and the share of it that has data."""
