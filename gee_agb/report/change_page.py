@@ -17,7 +17,7 @@ from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
 from gee_agb.report.table import Table
 from gee_agb.report.totals_sections import estimate_headline, mean_digits, total_unit
-from gee_agb.report.words import joined, mask_name, with_unit
+from gee_agb.report.words import joined, mask_name
 from gee_agb.tables.units import quantity_in
 from gee_agb.text import TARGET_NAMES, counted
 from gee_agb.totals.change import summary
@@ -162,12 +162,7 @@ def _on_each_year(change: Change) -> str:
 
 
 def _figures(change: Change, caption: str) -> Table:
-    headings = {
-        "mean": with_unit("Mean change", change.unit),
-        "total": with_unit("Net change", change.total_unit),
-        "total_per_year": with_unit("In a year", change.total_unit),
-        "co2e_mg": "Change in CO₂e (t)",
-    }
+    headings = totals_sections.change_headings(change)
     return totals_sections.figures_table(change, caption, False, "change", **headings)
 
 

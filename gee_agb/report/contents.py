@@ -76,7 +76,7 @@ def _page_of_map(
         remarks=[*filter(None, [settings.remark]), _sources(model, totals)],
         picture=Picture("map", map_figure(totals, settings.show_plots, is_change), caption),
         headlines=headlines,
-        verdict=totals_sections.verdict(totals),
+        verdict=totals_sections.verdict(totals, is_change),
         notes=_notes(totals, settings.show_plots),
         sections=[section for section in parts if section],
     )

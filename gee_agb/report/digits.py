@@ -60,8 +60,12 @@ class Digits:
         return f"{self.number(lower)} to {self.amount(upper)}"
 
 
-def hectares(area: float) -> str:
-    return f"{fixed(area, decimals_for(area))} ha"
+def area_digits(area_ha: float) -> Digits:
+    return (Digits.of_mean if area_ha < 1000 else Digits.of_total)("ha", area_ha)
+
+
+def hectares(area_ha: float) -> str:
+    return area_digits(area_ha).amount(area_ha)
 
 
 def _largest(values: tuple[float | None, ...]) -> float:

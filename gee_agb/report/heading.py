@@ -46,6 +46,10 @@ def years_text(first: float, last: float) -> str:
     return " to ".join(dict.fromkeys(f"{round(year, 1):g}" for year in (first, last)))
 
 
+def during(first: float, last: float) -> str:
+    return f"{'in' if first == last else 'from'} {years_text(first, last)}"
+
+
 def when(totals: Totals) -> str | None:
     """The year that a total belongs to, or the years whose mean that is."""
     dates = totals.dates

@@ -65,7 +65,7 @@ def _lonlat(grid: Grid, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndar
     (x0, x1), (y0, y1) = in_km(grid, [0, 1], [0, 1])
     rows, cols = np.subtract(y, y0) / (y1 - y0), np.subtract(x, x0) / (x1 - x0)
     lon, lat = np.array(grid.lonlat(rows, cols))
-    middle = grid.lonlat(grid.height / 2, grid.width / 2)[0]
+    middle = float(grid.lonlat(grid.height / 2, grid.width / 2)[0])
     is_on_earth = np.isfinite(lon) & (np.abs(lat) <= 90)
     lon, lat = np.where(is_on_earth, [lon, lat], np.nan)
     return near_longitude(lon, middle), lat
@@ -76,7 +76,7 @@ def _draw_graticule(axes: Any, grid: Grid) -> None:
 
     On many projections they run at a slant, so that ticks alone would mislead.
     """
-    x, y = (np.linspace(*ends, LINE_POINTS) for ends in (axes.get_xlim(), axes.get_ylim()))
+    x, y = (np.linspace(a, b, LINE_POINTS) for a, b in (axes.get_xlim(), axes.get_ylim()))
     lon, lat = _lonlat(grid, *np.meshgrid(x, y))
     if np.isnan(lon).all():
         axes.set(xticks=[], yticks=[])

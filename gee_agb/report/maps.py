@@ -193,13 +193,14 @@ def _draw_polygons(axes: Any, shapes: np.ndarray, **style: Any) -> PathCollectio
 def _name_zones(axes: Any, shapes: np.ndarray, names: dict[int, str]) -> None:
     """A name that does not fit in its zone gives way to the zone's number in the table."""
     axes.figure.draw_without_rendering()  # lays the figure out, so that names can be measured
-    backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.8}
+    backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
     taken: list[Any] = []
+    size = 7 if len(names) <= 40 else 5
     middles = shapely.get_point(shapely.maximum_inscribed_circle(shapes), 0)
     for shape, middle, (number, name) in zip(shapes, middles, names.items(), strict=True):
         if shape.is_empty:
             continue
-        text = axes.text(middle.x, middle.y, wrapped(name, NAME_WIDTH), size=7, bbox=backing)
+        text = axes.text(middle.x, middle.y, wrapped(name, NAME_WIDTH), size=size, bbox=backing)
         text.set(horizontalalignment="center", verticalalignment="center", in_layout=False)
         extent = text.get_window_extent()
         covered = shapely.box(*extent.transformed(axes.transData.inverted()).extents)

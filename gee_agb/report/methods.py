@@ -11,7 +11,7 @@ from gee_agb.plots.design import allometry_of, equation_columns
 from gee_agb.plots.years import YEAR
 from gee_agb.report import credits
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import years_text
+from gee_agb.report.heading import during, years_text
 from gee_agb.report.notes import validation_text
 from gee_agb.report.page import Paragraph, Section
 from gee_agb.report.record import (
@@ -118,9 +118,7 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
         return
     values, plots, years = values[is_used], len(set(ids[is_used])), plot_years(model, totals)
     visits = f" ({len(values):,} measurements)" * (plots < len(values))
-    measured = ""
-    if years:
-        measured = f", measured {'in' if years[0] == years[1] else 'from'} {years_text(*years)}"
+    measured = f", measured {during(*years)}" if years else ""
     yield f"The study used {counted(plots, 'field plot')}{visits}{measured}."
     unit = model.unit if model else survey.unit if survey else None
     digits = Digits.of_mean(unit, np.abs(values).mean())

@@ -101,7 +101,7 @@ def _slope_correction(axes: Axes, fit: GlasFit) -> None:
             shots["slope"], shots[column] - shots["field_height"], ".", color=colour, label=name
         )
     axes.axhline(0, color="black", linewidth=0.6)
-    axes.set(xlabel="Slope (°)", ylabel="GLAS less field height (m)", title="Slope correction")
+    axes.set(xlabel="Slope (°)", ylabel="GLAS minus field height (m)", title="Slope correction")
     axes.legend()
 
 

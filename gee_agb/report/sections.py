@@ -231,7 +231,9 @@ def _equations(model: Model) -> list[str]:
     equations = []
     for label, submodel in ({"Pooled" if own else "Equation": model.fitted.pooled} | own).items():
         if terms := submodel.diagnostics.get("terms"):
-            text = f"{label}: {fitted_name(model)} = {terms[0]['estimate']:.7g}"
+            text = f"{label}: {fitted_name(model)} = " + f"{terms[0]['estimate']:.7g}".replace(
+                "-", "−"
+            )
             for term in terms[1:]:
                 name, slope = feature_label(term["term"], model.stack), term["estimate"]
                 text += f" {'−' if slope < 0 else '+'} {abs(slope):.7g} × {name}"

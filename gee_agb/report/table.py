@@ -1,5 +1,6 @@
 """A table of a report, as the page and the workbook show it."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,6 +54,14 @@ class Table:
         is_number = pd.api.types.is_numeric_dtype
         return [(self.headings[key], is_number(column)) for key, column in self.shown.items()]
 
+    @property
+    def page_columns(self) -> list[tuple[str, bool]]:
+        """The same, but no line breaks within a unit such as (t C/ha)."""
+        return [
+            (re.sub(r"\(.*\)", lambda unit: unit[0].replace(" ", "\xa0"), heading), is_number)
+            for heading, is_number in self.columns
+        ]
+
     @cached_property
     def decimals(self) -> dict[str, int]:
         """For each column of measurements that are all in one unit."""
@@ -60,7 +69,7 @@ class Table:
 
         def of(key: str) -> int:
             sizes = floats.get(_ROUNDED_LIKE.get(key), floats[key]).abs()
-            # If the largest has hundreds, whole units beside it need no third digit.
+            # A typical value gets three digits, unless the largest would then get over four.
             return decimals_for(max(sizes[sizes > 0].median(), sizes.max() / 10))
 
         return {

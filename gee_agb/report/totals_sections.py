@@ -8,8 +8,8 @@ import pandas as pd
 
 from gee_agb.features.stack import Stack
 from gee_agb.report import charts, maps
-from gee_agb.report.digits import Digits, fixed, hectares, signed_percent
-from gee_agb.report.heading import years_text
+from gee_agb.report.digits import Digits, area_digits, fixed, hectares, signed_percent
+from gee_agb.report.heading import during, years_text
 from gee_agb.report.methods import sample_text
 from gee_agb.report.notes import for_reader
 from gee_agb.report.page import Headline, Picture, Section, Sidecar
@@ -92,8 +92,8 @@ def _area(totals: Totals) -> Headline:
     if totals.covers == "forest":
         detail = f"{percent(totals.area_ha / totals.ledger.region_ha)} of the region"
         detail += ", by reference points" * bool(totals.forest_area)
-    value = hectares(totals.area_ha).removesuffix(" ha")
-    return Headline(f"{totals.covers.capitalize()} area", value, "ha", [detail])
+    label, digits = f"{totals.covers.capitalize()} area", area_digits(totals.area_ha)
+    return Headline(label, digits.number(totals.area_ha), digits.unit, [detail])
 
 
 def _carbon(totals: Totals, is_change: bool) -> Iterator[Headline]:
@@ -112,12 +112,13 @@ def _carbon(totals: Totals, is_change: bool) -> Iterator[Headline]:
             yield estimate_headline(capitalised(label), totals, digits, *figures)
 
 
-def verdict(totals: Totals) -> str:
+def verdict(totals: Totals, is_change: bool) -> str:
     """How far the total can be trusted."""
     if inference := totals.inference:
         return (
             f"The figures above combine the map with {counted(totals.plots or 0, 'field plot')}, "
-            f"which are {sample_text(totals)}. {on_plots_alone(totals, inference.plots_only)}"
+            f"which are {sample_text(totals)}. "
+            + on_plots_alone(totals, inference.plots_only, is_change)
         )
     if totals.survey is None:
         return "No field plots were used to check this map, so its error is not known."
@@ -134,7 +135,7 @@ def verdict(totals: Totals) -> str:
     )
 
 
-def on_plots_alone(totals: Totals, alone: Figures, is_change: bool = False) -> str:
+def on_plots_alone(totals: Totals, alone: Figures, is_change: bool) -> str:
     assert totals.inference
     digits = mean_digits(totals, None, is_change)
     text = (
@@ -177,9 +178,7 @@ def total_section(totals: Totals) -> Section:
 def _on_dates(totals: Totals) -> str:
     dates, said = totals.dates, []
     if dates.plots_first and dates.plots_last:
-        said.append(
-            f"The plots were measured in {years_text(dates.plots_first, dates.plots_last)}."
-        )
+        said.append(f"The plots were measured {during(dates.plots_first, dates.plots_last)}.")
     if dates.imagery:
         said.append(f"The map shows {years_text(*dates.imagery)}.")
     if dates.year:
@@ -285,15 +284,26 @@ def figures_table(
     return Table(name, table, headings, caption, is_folded, words)
 
 
+def change_headings(totals: Totals) -> dict[str, str]:
+    return {
+        "mean": with_unit("Mean change", totals.unit),
+        "total": with_unit("Net change", totals.total_unit),
+        "total_per_year": with_unit("In a year", totals.total_unit),
+        "co2e_mg": "Change in CO₂e (t)",
+    }
+
+
 def zones_section(totals: Totals, is_change: bool = False) -> Section | None:
     if not totals.zones:
         return None
-    caption = f"The {charts.MOST_BARS} largest zones. " * (len(totals.zones) > charts.MOST_BARS)
+    caption = f"The {charts.MOST_BARS} largest values. " * (len(totals.zones) > charts.MOST_BARS)
+    headings = change_headings(totals) if is_change else {}
+    title = f"The region and its {counted(len(totals.zones), 'zone')}"
     return Section(
         "Zones",
         [
             *zone_maps(totals, is_change),
-            figures_table(totals, f"The region and its {counted(len(totals.zones), 'zone')}"),
+            figures_table(totals, title, False, "totals", **headings),
             Picture("zones", charts.zone_bars(totals), caption + on_zone_intervals(totals)),
             _by_own_plots(totals),
             zone_layer(totals),

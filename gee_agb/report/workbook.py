@@ -19,14 +19,14 @@ def write_workbook(tables: Sequence[Table], title: str, path: Path) -> None:
     """A sheet for each table. Numbers keep all their digits, and are shown as on the page."""
     with path.open("wb") as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         # With a fixed date, the same report gives the same file.
-        book.set_properties({"title": title, "created": datetime(2000, 1, 1)})
+        book.set_properties({"title": _text(title), "created": datetime(2000, 1, 1)})
         for table in tables:
             _add_sheet(book, table)
 
 
 def _add_sheet(book: Any, table: Table) -> None:
     sheet = book.add_worksheet(table.name.replace("-", " ").capitalize())
-    sheet.write_string(0, 0, table.caption, book.add_format({"bold": True, "font_size": 13}))
+    sheet.write_string(0, 0, _text(table.caption), book.add_format({"bold": True, "font_size": 13}))
     sheet.freeze_panes(HEADING_ROW + 1, 0)
     for at, (key, column) in enumerate(table.shown.items()):
         heading, is_number = table.columns[at]
@@ -39,13 +39,18 @@ def _add_sheet(book: Any, table: Table) -> None:
         write = sheet.write_number if is_number else sheet.write_string
         for row, value in enumerate(column.tolist(), HEADING_ROW + 1):
             if not pd.isna(value) and not (is_number and abs(value) == float("inf")):
-                write(row, at, value if is_number else str(value), style)
+                write(row, at, value if is_number else _text(value), style)
         texts = [] if is_number else column.dropna().astype(str).unique()
         sheet.set_column(at, at, min(max([14, *map(cell_len, texts)]) + 2, WIDEST_COLUMN))
 
 
 # "@" keeps a cell text even after someone has edited it.
 _TEXT = {"num_format": "@", "text_wrap": True}
+
+
+def _text(value: object) -> str:
+    """A file's name may hold bytes that are no characters, which XML cannot store."""
+    return str(value).encode(errors="replace").decode()
 
 
 def _number_format(table: Table, key: str, column: pd.Series) -> str:

@@ -93,6 +93,18 @@ def test_a_map_that_says_nothing_of_itself_has_no_code(here):
     assert title.startswith("Values of mine.tif near 27.6") and title.endswith("date not recorded")
 
 
+def test_a_change_of_carbon_keeps_its_sign_and_its_unit(study, here):
+    plots = study.plots_in(study.types > 0, 60)
+    plots = plots.assign(carbon_change_mg_ha=20 - plots.pop("agb_mg_ha") / 2, survey_year=2020)
+    model = study.train(plots, model="linear", folds=2)
+    made = gee_agb.make_report(study.map_of(model, "map.tif"), model=model, design="random")
+    page = read(made.path).words
+    assert page[0].startswith("Change in carbon near") and not codes_in(made.path)
+    at = page.index("Net change")
+    assert page[at + 1].startswith("−") and page[at + 2] == "t C"
+    assert -float(page[at + 1][1:].replace(",", "")) == pytest.approx(made.totals.total, 1e-3)
+
+
 def test_the_equations_of_a_tree_list_reach_the_methods(study, here):
     plots = study.plots_in(study.types > 0, 30).drop(columns="agb_mg_ha")
     trees = pd.concat([plots] * 20).assign(species="Quercus", dbh_cm=np.linspace(10, 40, 600))

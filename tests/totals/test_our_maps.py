@@ -1,5 +1,7 @@
 """Totals of maps that come with a manifest, a sample and a model."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from gee_agb.steps.models import train
 from gee_agb.steps.sample import sample
 from gee_agb.steps.totals import make_totals
 from tests import rasters
+from tests.report.pages import codes_in
 from tests.totals.study import CLOUD, SIDE, box, write_zones
 
 
@@ -243,6 +246,7 @@ def test_a_map_from_earth_engines_own_forest_uses_its_residuals_and_both_masks(w
     assert [mask.area_ha for mask in found.other_masks] == pytest.approx([found.area_ha] * 2)
     model.save("model.agb")
     cli("report", "map.tif", "--model", "model.agb", "--design", "random")
+    assert not codes_in(Path("report.html"))
     scores = pd.read_csv("report_files/comparison.csv").iloc[0]
     assert (scores["model"], scores["rmse"]) == (
         "Earth Engine's forest",
