@@ -91,15 +91,16 @@ def _map(folder: Path) -> Row:
     def predict() -> np.ndarray:
         """In pieces that stay in the processor's cache, which is faster than `n_jobs`."""
         with ThreadPoolExecutor(2) as pool:
-            return np.concatenate([*pool.map(forest.predict, np.array_split(pixels, 256))])
+            return np.concatenate([*pool.map(forest.predict, np.array_split(pixels, 32))])
 
-    pixels = read(folder / "bands.tif").reshape(8, -1).T.copy()
+    # The peer takes the same time for every piece, so it gets an eighth and is scaled up.
+    pixels = read(folder / "bands.tif").reshape(8, -1).T[: SIDE**2 // 8].copy()
     words = "map", folder / "m.agb", "--raster", folder / "bands.tif", "--out", folder / "map.tif"
     ours, _ = timed(partial(program, *words, "--threads", 2), 2, time.perf_counter)
     theirs, predicted = timed(predict, 1, time.perf_counter)
-    answers = agree(read(folder / "map.tif")[0].ravel(), predicted, 1e-6)
+    answers = agree(read(folder / "map.tif")[0].ravel()[: len(pixels)], predicted, 1e-6)
     work = f"`map`, {SIDE**2:,} pixels x 8, 257 trees, four bands; wall time on two cores"
-    return Row(work, "scikit-learn's `predict` alone", theirs, ours, 12, answers)
+    return Row(work, "scikit-learn's `predict` alone, scaled", 8 * theirs, ours, 12, answers)
 
 
 def _composite(folder: Path, side: int = 2048, dates: int = 40) -> Iterator[Row]:

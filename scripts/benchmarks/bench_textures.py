@@ -13,11 +13,12 @@ from harness import Row, timed
 from gee_agb.kernels.glcm import MEASURES
 
 SIDE, WINDOW = 3000, 7
+PART = 1000  # GRASS takes the same time for every pixel, so it gets a corner and is scaled up
 
 
 def run() -> Iterator[Row]:
     grey = simulated_grey(SIDE)
-    with in_grass(grey) as grass, tempfile.TemporaryDirectory() as scratch:
+    with in_grass(grey[:PART, :PART].copy()) as grass, tempfile.TemporaryDirectory() as scratch:
         source, out = Path(scratch, "grey.tif"), Path(scratch, "textures.tif")
         write(source, {"grey": grey}, compress="deflate")
         names = ",".join(f"grey_glcm_{measure}_{WINDOW}" for measure in MEASURES)
@@ -25,6 +26,7 @@ def run() -> Iterator[Row]:
         ours, _ = timed(
             partial(program, *words, "--threads", 2, "--out", out), 3, time.perf_counter
         )
-        theirs = grass.seconds(WINDOW, repeats=1)
+        theirs = grass.seconds(WINDOW, repeats=1) * (SIDE / PART) ** 2
         work = f"`features`, 8 textures of 7x7, {grey.size:,} pixels; wall time on two cores"
-        yield Row(work, "GRASS r.texture", theirs, ours, 50, grass.agree(read(out), WINDOW))
+        answers = grass.agree(read(out)[:, :PART, :PART], WINDOW)
+        yield Row(work, "GRASS r.texture, scaled", theirs, ours, 50, answers)
