@@ -1,7 +1,9 @@
 """The few kinds of predictor that every family of models is reduced to."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -434,12 +436,23 @@ class Unconverted(Predictor):
             return np.empty(0)
         frame = pd.DataFrame(values.T.astype(np.float64), columns=list(self.columns))
         try:
-            predicted = np.asarray(self.estimator.predict(frame), np.float64).reshape(len(frame))
+            with in_turn(self.estimator):
+                given = self.estimator.predict(frame)
+            predicted = np.asarray(given, np.float64).reshape(len(frame))
         except Exception as error:
             raise ModelError(f"Your {self.name} could not predict: {error}") from error
         if not np.isfinite(predicted).all():
             raise ModelError(f"Your {self.name} predicted a value that is not a finite number.")
         return predicted
+
+
+_JOBLIB = threading.Lock()
+
+
+def in_turn(estimator: Any) -> AbstractContextManager[Any]:
+    """scikit-learn's parallel loops swap the warning filters, which is not safe among threads."""
+    has_loops = any(key.endswith("n_jobs") for key in estimator.get_params(deep=True))
+    return _JOBLIB if has_loops else nullcontext()
 
 
 def cannot_save(name: str) -> ModelError:

@@ -41,7 +41,8 @@ def explore(
 
     check_keys(settings, *GROUPS)
     name, unit, values, (west, south, east, north) = _on_the_web(str(Path(map)), band)
-    scale, colours = Normalize(*value_range(values)), colormaps[BIOMASS_COLOURS]
+    low, high = value_range(values)
+    scale, colours = Normalize(low, high), colormaps[BIOMASS_COLOURS]
     corners = [[south, west], [north, east]]
     view = folium.Map(control_scale=True)
     view.fit_bounds(corners)
@@ -49,15 +50,15 @@ def explore(
     folium.raster_layers.ImageOverlay(picture, corners, name=_inert(name)).add_to(view)
     steps = [to_hex(colour) for colour in colours(np.linspace(0, 1, 9))]
     caption = _inert(f"{name} ({unit})" if unit else name)
-    LinearColormap(steps, vmin=scale.vmin, vmax=scale.vmax, caption=caption).add_to(view)
+    LinearColormap(steps, vmin=low, vmax=high, caption=caption).add_to(view)
     if plots is not None:
         table = readable(getattr(plots, "frame", plots), "plots", settings)
         field = read_plots(table, read(PlotSettings, settings), need_target=False)
         layer = folium.FeatureGroup("Plots").add_to(view)
         is_comparable = field.target and field.unit == unit
         for plot in field.kept.to_dict("records"):
-            value = plot[field.target] if field.target else None
-            about = f": {value:.4g} {field.unit or ''}" if value is not None else ""
+            value = plot[field.target] if field.target else np.nan
+            about = f": {value:.4g} {field.unit or ''}" if field.target else ""
             folium.CircleMarker(
                 (plot["lat"], plot["lon"] + 360 * (plot["lon"] < west and east > 180)),
                 radius=4,

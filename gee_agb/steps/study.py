@@ -194,7 +194,7 @@ class _Study:
             from gee_agb.steps.sample import sample
 
             how = only(self._given, RunSettings) | {"bucket": None}  # no upload: it has locations
-            sample(self._plots, out=self._table, **settings, **how)
+            sample(self._plots, out=self._table, stack=None, **settings, **how)
 
         makes = [self._table, stack_path(self._table)]
         self._steps.run("sample", work, settings=settings, given=[self._plots], makes=makes)
@@ -240,7 +240,9 @@ class _Study:
         def work() -> None:
             from gee_agb.steps.map import make_map
 
-            make_map(self._model, out=out, **settings, **only(self._given, RasterSettings))
+            make_map(
+                self._model, out=out, stack=None, **settings, **only(self._given, RasterSettings)
+            )
 
         makes = [out, manifest_path(out), sample_path(out)]
         self._steps.run(step, work, settings=settings, given=[self._model], makes=makes)

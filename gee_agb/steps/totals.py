@@ -35,7 +35,7 @@ from gee_agb.totals.survey import Survey, read_survey, survey_of_model
 from gee_agb.totals.zones import ClassZones, Zones, class_names, polygon_zones, raster_zones
 from gee_agb.web import file_name, is_url
 
-GROUPS = (TotalsSettings, ClipSettings, PlotSettings, WorkSettings)
+GROUPS: tuple[type, ...] = (TotalsSettings, ClipSettings, PlotSettings, WorkSettings)
 COUNTIES = "counties"
 # Settings of a plot file that also apply to the plots in a model.
 DESIGN_KEYS = ("weight", "training_only", "equation_error", "survey_year")

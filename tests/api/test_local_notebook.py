@@ -3,6 +3,7 @@ import sys
 
 import nbformat
 import numpy as np
+import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
@@ -10,6 +11,7 @@ from tests import rasters
 from tests.manual import ROOT
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_the_notebook_runs_with_no_account_and_shows_its_results(_world, here, monkeypatch):
     data = here / "demo" / "simulated"  # a smaller landscape stands in for the demo's
     shutil.copytree(_world.folder / "scenes", data / "scenes")

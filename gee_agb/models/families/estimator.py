@@ -17,7 +17,7 @@ from gee_agb.errors import ModelError
 from gee_agb.kernels import trees
 from gee_agb.models.data import Rows
 from gee_agb.models.families.tuning import Parameters, Tuned, across_folds
-from gee_agb.models.predictors import TreeSum, Unconverted
+from gee_agb.models.predictors import TreeSum, Unconverted, in_turn
 from gee_agb.models.settings import TrainSettings
 
 # A model file names one of these, and never a module or code of its own.
@@ -104,7 +104,8 @@ def _fitted(estimator: Any, rows: Rows) -> Any:
 
     try:
         copy = clone(estimator)
-        copy.fit(pd.DataFrame(rows.x, columns=list(_names(estimator, rows))), rows.y)
+        with in_turn(copy):
+            copy.fit(pd.DataFrame(rows.x, columns=list(_names(estimator, rows))), rows.y)
     except Exception as error:
         raise ModelError(f"Your {type(estimator).__name__} could not be fitted: {error}") from error
     return copy
