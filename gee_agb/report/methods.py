@@ -12,7 +12,7 @@ from gee_agb.plots.years import YEAR
 from gee_agb.report import credits
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import during, years_text
-from gee_agb.report.notes import validation_text
+from gee_agb.report.notes import reasons_text, validation_text
 from gee_agb.report.page import Paragraph, Section
 from gee_agb.report.record import (
     file_name,
@@ -133,7 +133,7 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
         yield "They were not treated as a probability sample."
     lost = model.left_out if model else (survey and survey.dropped) or {}
     if lost:
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in lost.items())
+        reasons = "; ".join(f"{reasons_text(reason)}: {count:,}" for reason, count in lost.items())
         yield f"The plot table had {counted(sum(lost.values()), 'more row')}, left out ({reasons})."
     if model and (footprints := int((~model.plots["is_plot"]).sum())):
         yield f"The model was also trained on {counted(footprints, 'lidar footprint')}."

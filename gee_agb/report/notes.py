@@ -3,7 +3,7 @@
 import re
 
 from gee_agb.report.digits import Digits
-from gee_agb.report.words import SENSOR_NAMES
+from gee_agb.report.words import SENSOR_NAMES, feature_words
 
 _FLAG = r"(?<![\w-])--[a-z]{2}[a-z-]*"
 _AMOUNT = re.compile(r"(?<![\w.])(-?\d[\d,]*(?:\.\d+)?) (ha\b|(?:Mg\b(?: C\b| CO₂e)?|m³)(?:/ha)?)")
@@ -20,12 +20,21 @@ def for_reader(note: str) -> str:
     sentences = re.split(r"(?<=[.?]) (?=[A-Z0-9])", re.sub(rf" \({_FLAG}\)", "", note))
     text = " ".join(one for one in sentences if not re.search(_FLAG, one))
     text = re.sub(r"(?<=\bin )Mg(?=[ /])", "t", _AMOUNT.sub(_amount, text))
-    return _SENSOR.sub(lambda found: SENSOR_NAMES[found[1]], text)
+    return reasons_text(_SENSOR.sub(lambda found: SENSOR_NAMES[found[1]], text))
 
 
 def _amount(found: re.Match[str]) -> str:
     value = float(found[1].replace(",", ""))
     return Digits.of_mean(found[2], value).amount(value)
+
+
+def reasons_text(text: str) -> str:
+    """A row that was left out as "masked in nir" has its features named in words."""
+
+    def in_words(found: re.Match[str]) -> str:
+        return ", ".join(feature_words(name, None) or name for name in found[0].split(", "))
+
+    return re.sub(r"(?<=masked in )\w+(, \w+)*", in_words, text)
 
 
 def validation_text(description: str) -> str:

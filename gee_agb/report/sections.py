@@ -13,7 +13,7 @@ from gee_agb.models.summary import group_rows
 from gee_agb.report import charts
 from gee_agb.report.digits import Digits
 from gee_agb.report.model_pictures import error_rises, fitted_name
-from gee_agb.report.notes import validation_text
+from gee_agb.report.notes import reasons_text, validation_text
 from gee_agb.report.page import Block, Headline, Picture, Section
 from gee_agb.report.table import Table
 from gee_agb.report.words import capitalised, feature_label, model_label, variogram_name, with_unit
@@ -84,7 +84,7 @@ def scatter(pictures: Mapping[str, Figure]) -> Picture:
 def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Section:
     plots = int(model.plots["is_plot"].sum())
     account = {"Rows in the table": len(model.plot_ids) + sum(model.left_out.values())}
-    account |= {f"Left out: {reason}": count for reason, count in model.left_out.items()}
+    account |= {f"Left out: {reasons_text(why)}": count for why, count in model.left_out.items()}
     if footprints := len(model.plot_ids) - plots:
         account["Lidar footprints, which only train the model"] = footprints
     account["Plots that train the model"] = plots

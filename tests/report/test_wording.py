@@ -64,6 +64,7 @@ def test_no_note_loses_its_facts_with_its_advice(module):
 def test_a_note_is_put_in_the_readers_words_and_names_are_left_alone():
     note = "It is -3.512 Mg/ha on landsat5 (--design). If so, give --group none. See landsat8.tif."
     assert for_reader(note) == "It is −3.51 t/ha on Landsat 5. See landsat8.tif."
+    assert for_reader("Lost (masked in nir, B_9).") == "Lost (masked in near infrared, B_9)."
     assert for_reader("Only part of Mg, Nord--ost.") == "Only part of Mg, Nord--ost."
 
 

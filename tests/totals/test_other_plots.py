@@ -155,7 +155,7 @@ def test_zones_with_no_plots_and_zones_that_overlap_get_intervals(study, foreign
 def test_a_report_needs_no_model(foreign, plots):
     made = make_report(foreign, plots=plots, design="random", confidence=90)
     page = made.path.read_text(encoding="utf-8")
-    assert all(words in page for words in ("Error budget", "90% confidence", "not included"))
+    assert all(words in page for words in ("Error budget", "90% confidence", "Not included"))
     assert not any(plots["plot_id"][0].encode() in path.read_bytes() for path in made.files)
     assert len(pd.read_csv("report_files/plots.csv")) == 120
     assert make_report(foreign, out="bare.html").totals.lower is None
