@@ -74,7 +74,7 @@ def boost(
             node = waiting[top]
             rows, riders, whole = bag[node[0] : node[1]], rest[node[2] : node[3]], 0
             for row in rows:
-                whole += packed[row]
+                whole += int(packed[row])
             column, best = -1, 0.0
             if node[4] < depth and len(rows) >= 2 * min_leaf:
                 _best_gains(histograms[top], whole, min_leaf, running, gains)

@@ -65,7 +65,7 @@ class Grower(NamedTuple):
             bits=np.zeros(count // 64 + 1, np.uint64),
             shuffled=np.arange(width, dtype=np.uint32),
             lanes=np.empty((5, width), np.float32),
-            streams=random.integers(2**32, size=width, dtype=np.uint32),
+            streams=random.integers(2**32, size=(width,), dtype=np.uint32),
             state=random.integers(2**62, size=1, dtype=np.uint64),
         )
 
@@ -155,7 +155,7 @@ def _best_split(
         shuffled[turn], shuffled[swap] = shuffled[swap], shuffled[turn]
         gain, cut = _best_cut(table, shuffled[turn], rows, sums, min_leaf, tree.bits, best)
         if gain > best:
-            best, column, threshold = gain, np.intp(shuffled[turn]), cut
+            best, column, threshold = gain, shuffled[turn], cut
         tried += gain > _CONSTANT  # a column that is constant here does not use up a try
         if tried == tries:
             break
