@@ -1,4 +1,4 @@
-"""Measure on real tables what docs/models.md and docs/validation.md claim.
+"""Measure on real tables what docs/evidence.md claims.
 
 GEE_AGB_DATA=FOLDER python scripts/accuracy.py [PART ...] [--seeds N]
 
