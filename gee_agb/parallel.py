@@ -70,7 +70,7 @@ def on_threads(
             report(len(finished))
     finally:
         waiting.clear()
-        for worker in workers:
+        for worker in filter(Thread.is_alive, workers):  # Ctrl-C may come before all have started
             worker.join(timeout=2 / len(workers))
     return [future.result() for future in futures]
 

@@ -22,7 +22,6 @@ from tests import rasters
 from tests.conftest import BUCKET
 from tests.manual import PAGES, commands_in, python_in
 from tests.sources import open_imagery
-from tests.standin import Band
 from tests.steps.test_lidar import simulate
 from tests.test_jobs import CGCS2000_ZONE_37, counties, write_tree_list
 
@@ -162,13 +161,14 @@ def test_tree_lists(world, follow):
 @of_page("docs/lidar.md")
 def test_lidar(world, service, follow, here):
     from_server, from_file, from_glas = commands_in("docs/lidar.md")
-    good = np.zeros((40, 40), "uint8")
-    good[::4, ::5] = 1
-    planes = world.land.agb_mg_ha + 20, good * 3.0, good, good * 0, good * 0.99
-    bands = [Band(plane, rasters.UTM, tuple(world.transform)[:6]) for plane in planes]
-    service.add_scene(
-        gedi.ASSET, "one", date(2020, 7, 1), dict(zip(gedi.BANDS, bands, strict=True))
-    )
+    rows, cols = np.mgrid[0:40:4, 0:40:5].reshape(2, -1)
+    to_degrees = Transformer.from_crs(rasters.UTM, 4326, always_xy=True)
+    places = to_degrees.transform(*world.transform * (cols + 0.5, rows + 0.5))
+    shots = [
+        {"lon": lon, "lat": lat} | dict(zip(gedi.BANDS, (agb + 20, 3, 1, 0, 0.99), strict=True))
+        for lon, lat, agb in zip(*places, world.land.agb_mg_ha[rows, cols].tolist(), strict=True)
+    ]
+    service.add_gedi(gedi.ASSET, "one", date(2020, 7, 1), shots, rasters.UTM)
     shutil.copy("plots.csv", "field.csv")
     follow([from_server])
     assert (pd.read_csv("plots.csv")["kind"] == "footprint").sum() == 80

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 def unasked(names: Sequence[str], patterns: Sequence[str], whole: Stack) -> set[str]:
     """The features that only the default brought. A lone raster of heights was asked for."""
+    if whole.stored:  # its features were named when it was made
+        return set()
     named = expand([one for one in patterns if one.lower() != DEFAULT], Catalogue(whole))
     own = [name for name in whole.rasters if not is_named(name, "elevation")]
     asked = {*named, *own, *whole.classes, *whole.recipe.formulas}

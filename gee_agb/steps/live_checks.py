@@ -218,7 +218,8 @@ def _bands_by_asset() -> dict[tuple[str, bool], set[str]]:
 
 def _has_bands(access: Access, asset: str, is_collection: bool, wanted: set[str]) -> str:
     source = AssetBand(asset=asset, band="", collection=is_collection)
-    absent = sorted(wanted - set(assets.band_names(access.session, source) or ()))
+    names = assets.band_names(access.session, source) or ()
+    absent = sorted(name or "any band" for name in wanted - {*names, *([""] if names else [])})
     return expect(
         not absent, f"lacks {listing(absent)}" if absent else "has the bands that we read"
     )

@@ -292,11 +292,6 @@ def _frame(field: Plots, values: PlotValues) -> pd.DataFrame:
     rest = rest.rename(
         columns={name: f"{name}_in_file" for name in rest if name.casefold() in taken}
     )
-    if clash := [name for name in ("kind", YEAR) if name in sampled]:
-        raise SettingError(
-            f"A table has its own column '{clash[0]}', so a feature cannot have that name. Name "
-            "the raster otherwise, as in --raster NAME=FILE."
-        )
     if clash := [name for name in first if name.casefold() in taken]:
         raise SettingError(f"'{clash[0]}' is both the target and a feature. Leave out that raster.")
     return pd.concat([plots[first], sampled, rest], axis=1)

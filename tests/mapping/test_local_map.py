@@ -110,7 +110,7 @@ def test_finer_rasters_are_brought_to_the_models_pixel_size(model):
 
 
 def test_gwr_coefficients_can_be_mapped(model):
-    gwr = gee_agb.train("table.csv", model="gwr", folds=2)
+    gwr = gee_agb.train("table.csv", model="gwr", features="red,nir", folds=2)
     gee_agb.make_map(gwr, bands="coefficients", out="map.tif")
     found = rasters.read("map.tif")
     assert list(found) == [

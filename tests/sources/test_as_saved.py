@@ -173,10 +173,3 @@ def test_a_percentage_typed_as_a_fraction_is_asked_about():
     for key, extra in (("equation_error", {}), ("growth", {"design": "random"})):
         with pytest.raises(AgbError, match="For 5%, give 5"):
             gee_agb.make_totals(path, plots=PLOTS, **{key: 0.05}, **extra)
-
-
-def test_a_feature_cannot_take_the_name_of_a_tables_own_column():
-    path = rasters.write("kind.tif", np.float32(30 * NDVI))
-    with pytest.raises(AgbError, match="its own column 'kind'"):
-        gee_agb.sample(PLOTS, raster=path)
-    assert gee_agb.sample(PLOTS, raster=f"h={path}").stack.features == ("h",)

@@ -34,7 +34,7 @@ def test_a_stored_composite_serves_two_models_with_no_second_pass(world, service
     models = [gee_agb.train(table, model="linear", features=f, folds=2) for f in ("ndvi", "red")]
     maps = [mapped(model) for model in models]
     assert not service.scene_band_reads
-    direct = gee_agb.sample(world.plots, **world.server)
+    direct = gee_agb.sample(world.plots, **world.server, features="*")
     pd.testing.assert_frame_equal(table.frame, direct.frame, **ROUNDING)
     assert table.stack.changed(stored=None) == direct.stack
     assert table.cost.hours < direct.cost.hours / 10

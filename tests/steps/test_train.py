@@ -109,7 +109,7 @@ BARE = plots().drop(columns=["lon", "lat", "status"])
         (BARE, {"features": "nir,plot_id"}, "150 classes"),
         (BARE, {"features": "nir", "strata": "elevation"}, "--strata-breaks"),
         (sampled(), {"strata": "cover", "strata_breaks": 15}, "name a quantity"),
-        (sampled(), {"strata": "elevation", "strata_breaks": "500,inf"}, "finite"),
+        (sampled(), {"strata": "elevation", "strata_breaks": "500,inf"}, "must be a number"),
         (sampled(plots().assign(lon=110, lat=27)), {"model": "cokriging"}, "locations"),
         (BARE, {"features": "nir", "model": "gwr"}, "locations"),
         (BARE, {"features": "nir", "validation": "spatial"}, "location"),
