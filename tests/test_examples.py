@@ -83,11 +83,11 @@ def test_the_jobs_on_earth_engine(follow, service):
     assert json.loads(Path("stored.stack.json").read_text())["stored"]
     assert json.loads(Path("map.manifest.json").read_text())["map"]["route"] == "trees"
 
-    # Training is slow, so no command runs twice. The Python page's example runs the demo.
+    # Training is slow, so no command runs twice.
     Path("map.tif").unlink()
     readme = commands_in("README.md")
     readme = readme[: readme.index(open_route(readme)[0])]
-    follow(words for words in readme if words not in [*province, ["demo"]])
+    follow(words for words in readme if words not in province)
     assert (rasters.read("map.tif")["status"] == 3).mean() > 0.3
     # A block and a record each: the map, the composite, and the map in the README's own project.
     assert Path("report.html").exists() and len(service.operations) == 6
