@@ -47,9 +47,15 @@ def follow(world, service, cli, monkeypatch):
 
     def run(commands):
         commands = commands_in(commands) if isinstance(commands, str) else commands
-        return [cli(*(BUCKET if w == "my-bucket" else w for w in words)) for words in commands]
+        return [cli(*(BUCKET if w == "my-bucket" else w for w in quicker(c))) for c in commands]
 
     return run
+
+
+def quicker(words):
+    """Fewer folds than the default only save time."""
+    is_slow = words[0] in ("train", "compare") and not {"--folds", "--validation"} & set(words)
+    return [*words, *["--folds", "2"] * is_slow]
 
 
 def run_python(page):

@@ -22,7 +22,7 @@ def model(here):
     rasters.write("bands.tif", BANDS)
     rows, cols = np.random.default_rng(1).integers(0, 60, (2, 90))
     plots = rasters.plots_at(rows + 0.5, cols + 0.5, agb_mg_ha=BANDS["nir"][rows, cols] * 500)
-    gee_agb.sample(plots, raster="bands.tif", out="table.csv")
+    gee_agb.sample(plots, raster="bands.tif", features="red,nir", out="table.csv")
     return gee_agb.train(
         "table.csv", model="rf", rf={"trees": 10, "min_leaf": 2}, folds=2, out="model.agb"
     )

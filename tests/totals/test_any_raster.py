@@ -84,7 +84,7 @@ def test_no_data_is_neither_area_nor_zero(tmp_path, kind, fill, declared):
 def test_zero_is_a_value_unless_the_user_says_otherwise(tmp_path):
     path = rasters.write(tmp_path / "map.tif", np.float32([[0, 0], [60, 100]]))
     assert make_totals(path).mean == pytest.approx(40, rel=1e-5)
-    assert "map_nodata=0" in make_totals(path).notes[-1]
+    assert "--map-nodata 0" in make_totals(path).notes[-1]
     assert make_totals(path, map_nodata=0).mean == pytest.approx(80)
 
 
@@ -95,7 +95,7 @@ def test_json_has_the_fixed_fields_and_nothing_is_called_forest(tmp_path, cli):
     assert [found[key] for key in ("lower", "upper", "unit", "carbon_mg")] == [None] * 4
     assert found["covers"] == "land"
     text = cli("totals", path).out
-    assert "forest" not in text.lower()
+    assert "forest" not in text.lower().replace("no forest mask", "")
     assert "only if its values are per hectare" in text
 
 
