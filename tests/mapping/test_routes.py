@@ -182,7 +182,7 @@ def test_auto_says_why_and_tiles_fetches_only_what_it_needs(world, table, servic
     source = ("--region", world.write_region("corner.gpkg", corner), "--set", "tile_size=10")
     del service.requests[:]
     ran = cli("map", "model.agb", *source, "--bucket", "forest/maps")
-    assert "Route: tiles, since Earth Engine cannot run this svr model" in ran.err
+    assert "Route: tiles. --via trees would run it on Earth Engine" in ran.err
     assert "10 request(s), 12 kB to download" in ran.err
     tiles = [
         request.body for request in service.requests if request.method == "image:computePixels"

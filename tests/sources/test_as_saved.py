@@ -70,7 +70,7 @@ def test_a_few_impossible_pixels_are_asked_about(fill):
     values[0, :2] = fill
     with pytest.raises(AgbError, match="unlike all") as raised:
         total(values)
-    answer = str(raised.value).split("--map-nodata ")[1].split()[0]
+    answer = str(raised.value).split("map_nodata=")[1].split()[0].strip('"')
     is_sum_of(total(values, map_nodata=answer), AGB.ravel()[2:])
 
 
