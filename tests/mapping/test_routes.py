@@ -190,8 +190,9 @@ def test_auto_says_why_and_tiles_fetches_only_what_it_needs(world, table, servic
     assert len(tiles) == 10 and {len(body["bandIds"]) for body in tiles} == {3}  # and the mask
     names = {"maps/map.tif", "maps/map.manifest.json", "maps/map.sample.csv", "maps/map.png"}
     assert {blob.name for blob in bucket.list_blobs()} == names
+    gee_agb.train(table, model="knn", features="nir,red", folds=2, out="knn.agb")
     assert (
-        "--via tiles" in cli("map", "model.agb", "--via", "trees", "--out", "m.tif", fails=True).err
+        "--via tiles" in cli("map", "knn.agb", "--via", "trees", "--out", "m.tif", fails=True).err
     )
 
 

@@ -163,10 +163,12 @@ def test_the_interval_widens_as_the_errors_do():
 
 
 def test_distribution_matching_restores_the_spread():
-    plain, matched = (quick(model="rf", match_distribution=on).training for on in (False, True))
+    plain = quick(model="rf").training
     spread = plain["agb_mg_ha"].std()
     assert plain["held_out"].std() < 0.88 * spread
-    assert matched["held_out"].std() == pytest.approx(spread, rel=0.1)
+    # With two folds, the spread varies by 5% from one seed to the next.
+    matched = [quick(model="rf", match_distribution=True, seed=n).training for n in range(6)]
+    assert np.mean([one["held_out"].std() for one in matched]) == pytest.approx(spread, rel=0.1)
 
 
 @pytest.mark.parametrize("validation", ["kfold", "holdout"])

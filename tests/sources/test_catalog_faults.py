@@ -138,7 +138,7 @@ def test_a_file_that_has_gone_or_changed_is_named(study, open_web):
 
     time.sleep(1.1)  # a file's time is known to the second
     imagery.cog(path, imagery.pixels(1)["B08"] + 1)
-    assert "has changed since it was listed" in refused() and "refresh=true" in refused()
+    assert "has changed since it was listed" in refused() and "refresh=True" in refused()
     new = gee_agb.make_map("model.agb", out="c.tif", refresh=True, **SMALL)
     assert new.path.read_bytes() != Path("map.tif").read_bytes()
     open_web.remove(band.path)
