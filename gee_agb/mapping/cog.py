@@ -32,7 +32,7 @@ from gee_agb.progress import progress
 BLOCK = 512
 SMALLEST_OVERVIEW = 512  # pixels along the longer side
 LARGEST_CLASSIC_TIFF = 3 << 30  # bytes of tiles; the format ends at 4 GB
-BLOCKS_AT_ONCE = 128
+BLOCKS_AT_ONCE = 32
 PRIVATE_TAGS, GDAL_NODATA_TAG = 32768, 42113  # GeoTIFF's tags and GDAL's are all private
 
 # By this note at the start of the file, GDAL knows a COG and can save requests when it reads one.

@@ -128,7 +128,8 @@ class RasterJob:
         inputs = self.engine.read(window)
         chosen = np.flatnonzero(wanted)
         where = slice(None) if len(chosen) == window.size else chosen
-        values = np.ascontiguousarray(inputs.reshape(len(inputs), -1)[:, where])
+        values = inputs.reshape(len(inputs), -1)
+        values = values if isinstance(where, slice) else values.take(where, axis=1)
         known = dict(zip(self.graph.inputs, values, strict=True))
         known |= self._predict(values, window, chosen)
         for plane, band in zip(pixels, evaluate([*self.layers().values()], known), strict=True):

@@ -13,6 +13,7 @@ from gee_agb.features.layers import Constant, Filled, Layer, Raster
 from gee_agb.features.stack import ForestMask, Stack
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import Grid, Indices, Window
+from gee_agb.geo.rasters import gdal_cache
 from gee_agb.geo.resample import GridReader
 from gee_agb.geo.vectors import onto_grid, read_vectors, repaired
 from gee_agb.sources.masks import class_labels
@@ -53,9 +54,11 @@ class OwnMask:
             centres = shapely.points(*self._grid.xy(rows + 0.5, cols + 0.5))
             forest[self._shapes.query(centres, "intersects")[0]] = True
             return forest
-        for near in by_cell(rows, cols) if len(rows) else ():
-            window = Window.around(rows[near], cols[near])
-            forest[near] = self.read(window)[0][rows[near] - window.row, cols[near] - window.col]
+        with gdal_cache(1):
+            for near in by_cell(rows, cols) if len(rows) else ():
+                window = Window.around(rows[near], cols[near])
+                inside = rows[near] - window.row, cols[near] - window.col
+                forest[near] = self.read(window)[0][inside]
         return forest
 
 
