@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, WorkerPlugin
 
 import gee_agb
-from gee_agb import AgbError
+from gee_agb import AgbError, throttle
 from gee_agb.engines.access import Access
 from gee_agb.engines.cluster import Cluster, Store
 from gee_agb.engines.settings import RunSettings
@@ -19,6 +19,7 @@ from gee_agb.mapping.job import RasterJob
 from gee_agb.mapping.writer import RasterWriter
 from tests import rasters
 from tests.manual import commands_in
+from tests.sources import open_imagery
 from tests.sources.landscape import PLOTS, stored
 
 SMALL = {"tile_size": 16, "picture": False}
@@ -52,6 +53,15 @@ def client(s3):
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+class OwnCache(WorkerPlugin):
+    def __init__(self, folder):
+        self.folder = folder
+
+    def setup(self, worker):
+        os.environ["GEE_AGB_CACHE"] = self.folder
+        throttle.FIRST_WAIT_S, throttle.LONGEST_WAIT_S = 0.001, 0.01
 
 
 @pytest.fixture
@@ -121,6 +131,34 @@ def test_everything_on_a_cluster(client, clean, cli, monkeypatch):
     monkeypatch.setattr("gee_agb.engines.cluster.__version__", "0.0.1")
     with pytest.raises(AgbError, match=r"not 0\.0\.1"):
         cluster.caller(abs, [])
+
+
+def test_a_failing_catalogue_and_a_killed_worker_give_the_clean_map(
+    client, open_web, here, monkeypatch
+):
+    source = open_imagery.add_season(open_web) | {"features": "ndvi,swir1"}
+    table = gee_agb.sample(open_imagery.plots(), **source)
+    model = gee_agb.train(table, model="linear", folds=2)
+    how = {"mask": "none", "tile_size": 32, "picture": False}
+    clean = Path(gee_agb.make_map(model, out="clean.tif", **how)).read_bytes()
+
+    # Each worker, and one that takes a dead one's place, starts with an empty cache.
+    client.wait_for_workers(2)
+    client.register_plugin(OwnCache(str(here / "cache")))
+    doomed, keep = list(client.run(os.getpid).values())[:1], RasterWriter._keep
+
+    def kill(writer, tile, content):
+        if doomed:
+            os.kill(doomed.pop(), signal.SIGKILL)
+        return keep(writer, tile, content)
+
+    monkeypatch.setattr(RasterWriter, "_keep", kill)
+    open_web.set(fault_rate=0.2, token_uses=12), open_web.clear_log()
+    made = gee_agb.make_map(model, out="map.tif", scheduler=client, store="shared", **how)
+    assert Path(made).read_bytes() == clean and not doomed
+    assert any(seen.fault for seen in open_web.log())
+    assert any(seen.status == 403 for seen in open_web.log())
+    client.wait_for_workers(2)
 
 
 @pytest.mark.parametrize("bands", ["prediction", "prediction,applicability"])
