@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import socket
@@ -27,6 +28,9 @@ os.environ["NO_GCE_CHECK"] = "true"  # for child processes; `own_home` guards th
 os.environ[loopback_only.LOG_VARIABLE] = str(NETWORK_LOG)
 os.environ["PYTHONPATH"] = str(Path(loopback_only.__file__).parent)
 loopback_only.install()
+
+# As in the program: each full collection would visit every object of every library.
+gc.set_threshold(10_000, 10, 1000)
 # Nothing listens there, so a service that a test has not started is out of reach.
 os.environ.update(dict.fromkeys(web.ENDPOINTS, "http://127.0.0.1:1"))
 

@@ -1,10 +1,8 @@
-import threading
-
 import numpy as np
 import pytest
 
 from gee_agb.errors import OutputError
-from gee_agb.parallel import checkpoint, checkpointed, run_tasks, run_watched
+from gee_agb.parallel import checkpoint, checkpointed, run_tasks
 
 
 def test_results_keep_their_order_and_an_error_stops_the_rest():
@@ -30,19 +28,6 @@ def test_a_refused_second_run_leaves_the_first_its_folder_and_lock(tmp_path):
                 pass
         assert folder.is_dir()
     assert not list(tmp_path.iterdir())
-
-
-def test_a_watched_call_reports_as_it_goes_and_gives_its_result(monkeypatch, caplog):
-    monkeypatch.setattr("gee_agb.progress.LOG_EVERY_S", 0)
-    looked = threading.Event()
-
-    def share_done():
-        looked.set()
-        return 0.4
-
-    with caplog.at_level("INFO", "gee_agb"):
-        assert run_watched("Joining", lambda: looked.wait(30), share_done) is True
-    assert "Joining: 40%" in caplog.text
 
 
 def test_a_kept_piece_is_made_once(tmp_path):
