@@ -13,6 +13,7 @@ import re
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
@@ -37,6 +38,7 @@ def setting(
     path: PathKind | None = None,
     flag: bool = True,
     repeat: bool = False,
+    least_percent: float = 0,
     **limits: float,
 ) -> Any:
     """Declare a setting.
@@ -45,18 +47,12 @@ def setting(
     or with `repeat` by repeating the flag, for values that may hold commas.
     With `path`, a study file's value starts from that file's folder, and a study runs a step
     again when the files have changed. `limits` are pydantic's `gt`, `ge`, `lt` and `le`.
+    A percentage nearer to 0 than `least_percent`, but not 0, is refused as a mistyped fraction.
     """
     about = {"help": help, "metavar": metavar, "path": path, "flag": flag, "repeat": repeat}
-    return dataclasses.field(default=default, metadata=about | limits)
-
-
-def refuse_fraction(flag: str, percent: float | None, least: float) -> None:
-    """A percentage too small to be meant was probably typed as a fraction."""
-    if percent and abs(percent) < least:
-        raise SettingError(
-            f"{flag} is in percent, and {percent:g}% is very small. For {100 * percent:g}%, give "
-            f"{100 * percent:g}. To leave it out, give 0."
-        )
+    return dataclasses.field(
+        default=default, metadata=about | limits | {"least_percent": least_percent}
+    )
 
 
 def fields(group: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field[Any]]]:
@@ -175,12 +171,24 @@ def read(group: type[Group], given: Mapping[str, Any]) -> Group:
                 table = table.setdefault(parent, {})
             table[name] = _tidy(flat[key], field)
     try:
-        return TypeAdapter(group).validate_python(nested)
+        built = TypeAdapter(group).validate_python(nested)
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
         shown = flat.get(key, first["input"])
         raise SettingError(f"Setting '{key}' cannot be {shown!r}. {first['msg']}.") from None
+    for key, field in fields(group):
+        if least := field.metadata["least_percent"]:
+            _refuse_fraction(key, attrgetter(key)(built), least)
+    return built
+
+
+def _refuse_fraction(key: str, percent: float | None, least: float) -> None:
+    if percent and abs(percent) < least:
+        raise SettingError(
+            f"--{key.replace('_', '-')} is in per cent, and {percent:g}% is very small. If you "
+            f"mean {100 * percent:g}%, give {100 * percent:g}. To leave it out, give 0."
+        )
 
 
 def _tidy(value: Any, field: dataclasses.Field[Any]) -> Any:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from gee_agb.errors import PlotError, listing
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.settings import refuse_fraction
 from gee_agb.tables import cells
 from gee_agb.tables.columns import fits, plain, says, split_list
 from gee_agb.tables.read import find_column, matching_columns
@@ -49,7 +48,6 @@ def with_design(frame: pd.DataFrame, target: str | None, settings: PlotSettings)
         is_marked = marks(frame, rule, "--training-only", "plots only train the model")
         frame = frame.assign(**{TRAINING_ONLY: is_marked.astype(int)})
     if settings.equation_error is not None and target:
-        refuse_fraction("--equation-error", settings.equation_error, 0.5)
         shared = frame[target] * settings.equation_error / 100
         frame = frame.drop(columns=equation_columns(frame)).assign(**{EQUATION_ERROR: shared})
     return frame

@@ -21,7 +21,7 @@ from gee_agb.mapping.manifest import manifest_path, sample_path
 from gee_agb.models.model import Model, as_model
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.sampling.table import TableSource
-from gee_agb.settings import check_keys, only, read, refuse_fraction
+from gee_agb.settings import check_keys, only, read
 from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables.write import write_table
 from gee_agb.totals.estimate import Evidence, check_request, estimate, match_units
@@ -59,7 +59,6 @@ def make_totals(
     plots, settings = readable(plots, "plots", settings), with_own_assets(settings)
     check_keys(settings, *GROUPS)
     how, access = read(TotalsSettings, settings), Access(read(RunSettings, settings))
-    refuse_fraction("--growth", how.growth, 0.1)
     source = open_map(map, how, read(ClipSettings, settings), access)
     if out is not None:
         check_figures_file(out, source, how, model, plots)

@@ -152,6 +152,7 @@ class TotalsSettings(MapFileSettings, ZoneSettings, CarbonSettings, DesignSettin
         None,
         "The net growth of the stock per year, to update the plots to the map's year.",
         metavar="PERCENT",
+        least_percent=0.1,
         gt=-50,
         lt=50,
     )

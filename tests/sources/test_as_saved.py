@@ -171,5 +171,5 @@ def test_a_tile_of_uncertainty_is_not_summed_with_the_map():
 def test_a_percentage_typed_as_a_fraction_is_asked_about():
     path = rasters.write("map.tif", AGB)
     for key, extra in (("equation_error", {}), ("growth", {"design": "random"})):
-        with pytest.raises(AgbError, match="For 5%, give 5"):
+        with pytest.raises(AgbError, match="If you mean 5%, give 5"):
             gee_agb.make_totals(path, plots=PLOTS, **{key: 0.05}, **extra)
