@@ -119,6 +119,7 @@ def clean_plots(
     subplot: str | None = None,
     subplots: int | None = None,
     plot_table: PathLike | DataFrame | None = None,
+    cond_table: PathLike | None = None,
     plot_key: str | None = None,
     plot_sheet: str | None = None,
     clip_square: float | None = None,
@@ -206,6 +207,7 @@ def clean_plots(
         subplot: The column of subplots. plot_area= is then the area of one subplot.
         subplots: The number of subplots in each plot, if the list omits treeless ones.
         plot_table: A file with the location, area and type of every plot, including treeless plots.
+        cond_table: For an FIA tree list: its COND table, which says how much of each plot was sampled. Give none if every plot was fully sampled.
         plot_key: The plot table's column of plot ids, if it is not detected.
         plot_sheet: The sheet that holds the plot table.
         clip_square: Count only trees in a north-up square with this side in m, such as 25.
@@ -1810,6 +1812,7 @@ def run(
     subplot: str | None = None,
     subplots: int | None = None,
     plot_table: PathLike | DataFrame | None = None,
+    cond_table: PathLike | None = None,
     plot_key: str | None = None,
     plot_sheet: str | None = None,
     clip_square: float | None = None,
@@ -2027,6 +2030,7 @@ def run(
         subplot: The column of subplots. plot_area= is then the area of one subplot.
         subplots: The number of subplots in each plot, if the list omits treeless ones.
         plot_table: A file with the location, area and type of every plot, including treeless plots.
+        cond_table: For an FIA tree list: its COND table, which says how much of each plot was sampled. Give none if every plot was fully sampled.
         plot_key: The plot table's column of plot ids, if it is not detected.
         plot_sheet: The sheet that holds the plot table.
         clip_square: Count only trees in a north-up square with this side in m, such as 25.

@@ -80,6 +80,7 @@ class PlotSettings(TableSettings):
         "The standard error of the allometric equation, which all plots share. Default: the "
         "published one, for a built-in equation that has one.",
         metavar="PERCENT",
+        least_percent=0.5,
         ge=0,
         le=100,
     )
@@ -198,6 +199,13 @@ class TreeSettings:
         "A file with the location, area and type of every plot, including treeless plots.",
         metavar="FILE",
         path="file",
+    )
+    cond_table: str | None = setting(
+        None,
+        "For an FIA tree list: its COND table, which says how much of each plot was sampled. Give "
+        "none if every plot was fully sampled.",
+        metavar="FILE",
+        path="file or name",
     )
     plot_key: str | None = setting(
         None, "The plot table's column of plot ids, if it is not detected.", metavar="COL"

@@ -104,6 +104,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
     for path in filter(None, (out, clean.trees_out)):
         check_table_name(path)
         refuse_overwrite(path, source, *tables.values(), tree.equations, lidar.dem, clean.region)
+        refuse_overwrite(path, tree.cond_table)
     if out and clean.trees_out and Path(out).resolve() == Path(clean.trees_out).resolve():
         raise PlotError("--out and --trees-out name the same file. Give each its own.")
 

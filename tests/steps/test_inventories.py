@@ -244,6 +244,9 @@ def test_the_us_inventory_as_shipped(here, cli):
     (here / "RI_TREE.csv").write_text(FIA_TREES)
     (here / "RI_PLOT.csv").write_text(FIA_PLOTS)
     both = ["plots", "RI_TREE.csv", "--plot-table", "RI_PLOT.csv", "--out", "p.csv"]
+    with pytest.raises(PlotError, match="--cond-table none"):
+        clean_plots("RI_TREE.csv", equation="jenkins2003")
+    both += ["--cond-table", "none"]
     ran = cli(*both, "--equation", "jenkins2003")
     plots = pd.read_csv("p.csv", dtype={"plot_id": str})
     maple, pine = np.exp(-1.9123) * 25.4**2.3651, np.exp(-2.5356) * 5.08**2.4349
@@ -265,6 +268,22 @@ def test_the_us_inventory_as_shipped(here, cli):
     cli(*both, "--target", "CARBON_AG")
     pounds = (300 * 6.018046 + 5 * 74.965282) / ACRE_HA
     assert pd.read_csv("p.csv")["carbon_mg_ha"][0] == pytest.approx(pounds * 0.45359237e-3)
+
+
+def test_a_partly_sampled_us_plot_is_divided_by_its_sampled_share(here):
+    (here / "COND.csv").write_text(
+        "PLT_CN,CONDID,COND_STATUS_CD,CONDPROP_UNADJ,MICRPROP_UNADJ,SUBPPROP_UNADJ,MACRPROP_UNADJ\n"
+        "247064102010661,1,1,0.5,0.5,0.5,\n"
+        "247064102010661,2,2,0.1,0.25,0.1,\n"  # not forest, and so truly treeless
+        "247064102010661,3,5,0.4,0.25,0.4,\n"
+        "1064102010661000123,1,1,1,1,1,\n"
+    )
+    given = {"target": "CARBON_AG", "cond_table": "COND.csv"}
+    pounds = (300 * 6.018046 / 0.6 + 5 * 74.965282 / 0.75) / ACRE_HA
+    found = clean_plots(frame(FIA_TREES), plot_table=frame(FIA_PLOTS), **given).frame
+    assert found["carbon_mg_ha"][:3].tolist() == pytest.approx([pounds * 0.45359237e-3, 0, 0])
+    with pytest.raises(PlotError, match="not in --cond-table: 1064102010661000124"):
+        clean_plots(frame(FIA_TREES.replace("000123", "000124")), **given)
 
 
 def test_the_french_inventory_as_shipped(here):

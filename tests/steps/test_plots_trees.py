@@ -184,6 +184,12 @@ def test_corners_that_were_not_surveyed_do_not_count_as_empty():
     surveyed_ha = (np.hypot(east, north) <= 15).mean() * 0.0625
     clip = {"clip_square": 25, "tree_x": "a", "tree_y": "b", "surveyed_radius": 15}
     assert summed("plot,dbh,a,b\n1,10,1,-1", **clip)["1"] == pytest.approx(10 / surveyed_ha, 1e-4)
+    a, b = np.random.default_rng(0).uniform(-15, 15, (2, 200))
+    trees = pd.DataFrame({"plot": 1, "dbh": 1, "a": a, "b": b})
+    clip |= {"equation": "D/100", "unit": "m3", "surveyed_radius": None}
+    clean_plots(trees, **clip)
+    with pytest.raises(PlotError, match=r"5% too low.*--surveyed-radius 15\."):
+        clean_plots(trees[np.hypot(a, b) < 15], **clip)
 
 
 def test_a_stem_map_is_not_taken_for_degrees():
@@ -199,7 +205,14 @@ def test_an_id_used_in_two_places_is_no_plot():
 
 def test_slash_pine_warns_where_its_volume_falls_with_height(caplog):
     summed("plot,species,dbh,h\na,湿地松,10,13.5\na,湿地松,10,14.5", equation="hunan")
-    assert "outside its range for row 2." in caplog.text
+    assert "outside its range for the trees in row 2." in caplog.text
+    slender = frame("plot,species,dbh,h\na,湿地松,10,18\na,湿地松,10,18")
+    with pytest.raises(PlotError, match='"湿地松=Pinus massoniana"'):
+        clean_plots(slender, plot_area="1ha")
+    mended = clean_plots(slender, plot_area="1ha", equation="湿地松=Pinus massoniana").frame
+    assert mended["volume_m3_ha"][1] == pytest.approx(
+        2 * 6.2341803e-5 * 10**1.8551497 * 18**0.95682492
+    )
 
 
 def test_repeated_tree_numbers_are_named(caplog):

@@ -31,6 +31,7 @@ _RESULT = re.compile(r"(?:(ln|log10|lg) ?)?\(?(?:[vwbmy]|agb|volume|biomass)\)?"
 _LARGEST_SEE = 2  # a larger standard error of estimate cannot be in logarithms
 
 BREAST_HEIGHT_M = 1.3
+_MOST_BEYOND = 0.05  # of a plot's value, from trees outside the range of a default equation
 _LEAST_TREES = 5
 _LEAST_FOR_SPECIES = 20
 # The height curve is scaled to each plot's measured trees. In that scaling, the unscaled curve
@@ -68,6 +69,7 @@ class Allometry:
 
     tables: tuple[dict[str, Equation], ...]
     is_default: bool = False
+    has_default_sets: bool = False  # though some species may borrow another's equation
 
     def choose(self, species: str) -> Equation | None:
         for keys in (species_keys(species), [ANY]):
@@ -113,12 +115,16 @@ def variables_of(equations: Iterable[Equation]) -> set[str]:
 
 
 def tree_values(
-    table: pd.DataFrame, trees: pd.DataFrame, equations: dict[str, Equation], settings: TreeSettings
+    table: pd.DataFrame,
+    trees: pd.DataFrame,
+    equations: dict[str, Equation],
+    settings: TreeSettings,
+    is_default: bool,
 ) -> pd.DataFrame:
     """`value` in Mg or m³, and `height_m` with the gaps filled if an equation needs them.
 
     `trees` has `plot_id`, `species`, `dbh_cm`, `height_m` and, if needed, `wood_density`, for the
-    rows of `table` that count.
+    rows of `table` that count. With `is_default`, the user did not choose the set of equations.
     """
     names = variables_of(equations.values())
     tall = [s for s, equation in equations.items() if {"H", "h"} & set(equation.formula.names)]
@@ -130,7 +136,7 @@ def tree_values(
         log.info("%s missing heights come from a height-diameter curve.", f"{gaps.sum():,}")
     variables = {name: _variable(name, table, trees, settings).to_numpy() for name in names}
 
-    values = np.full(len(trees), np.nan)
+    values, beyond = np.full(len(trees), np.nan), {}
     for equation in dict.fromkeys(equations.values()):
         its = [species for species, chosen in equations.items() if chosen is equation]
         rows = np.flatnonzero(trees["species"].isin(its))
@@ -140,11 +146,32 @@ def tree_values(
         if "H" in given:
             falling = equation.evaluate(given | {"H": given["H"] + 0.01}) < values[rows]
             if falling.any():
-                log.warning(
-                    "%s falls as height grows, so it is outside its range for %s.",
-                    *(equation.name, rows_text(trees.index[rows[falling]])),
-                )
+                beyond[equation.name] = rows[falling]
+    for name, rows in beyond.items():
+        _check_range(name, trees, values, rows, is_default)
     return trees.assign(value=values, height_estimated=gaps)
+
+
+def _check_range(
+    name: str, trees: pd.DataFrame, values: np.ndarray, rows: np.ndarray, is_default: bool
+) -> None:
+    """`rows` are the trees for which an equation gives less as they grow taller."""
+    fault = (
+        f"The equation {name} is outside its range for the trees in {rows_text(trees.index[rows])}."
+        " It gives less as their height increases, so their values are too low."
+    )
+    plots, _ = pd.factorize(trees["plot_id"])
+    whole = np.bincount(plots, np.nan_to_num(values))
+    if (
+        is_default
+        and (np.bincount(plots[rows], values[rows], len(whole)) > _MOST_BEYOND * whole).any()
+    ):
+        raise PlotError(
+            f"{fault} Give this species another equation, as in --equation "
+            f'"{trees["species"].iloc[rows[0]]}=Pinus massoniana". To keep these values, give '
+            "--equation hunan."
+        )
+    log.warning("%s", fault)
 
 
 def _variable(
@@ -207,7 +234,7 @@ def read_allometry(
     sets = tuple(map(built_in, STUDY_SETS if is_default else named))
     for species, which in borrowed:
         own |= dict.fromkeys(_keys_of(species), _borrow(which, (own, *sets)))
-    return Allometry((own, *sets), is_default and not borrowed)
+    return Allometry((own, *sets), is_default and not borrowed, is_default)
 
 
 def sprugel(see: float, base: float = math.e) -> float:

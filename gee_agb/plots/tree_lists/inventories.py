@@ -28,6 +28,7 @@ class Inventory:
     parents: list[str] = field(default_factory=list)
     nested: Sequence[str] = ()
     blank_expansion_is_unsampled: bool = False
+    unadjusted_expansion: str | None = None  # a column that assumes the whole plot was sampled
 
     def column(self, role: str) -> str | None:
         return next(iter(self.columns.get(role, ())), None)
@@ -65,6 +66,7 @@ def _as_spelt(name: str, entry: dict[str, Any], spelling: dict[str, str]) -> Inv
         present(entry.get("parents", ())),
         entry.get("nested", ()),
         entry.get("blank_expansion_is_unsampled", False),
+        spelling.get(entry.get("unadjusted_expansion", "")),
     )
 
 

@@ -1,6 +1,5 @@
 """Where mapped trees stand in their plots, so that a plot can be cut to a pixel."""
 
-import logging
 import math
 
 import numpy as np
@@ -12,9 +11,8 @@ from gee_agb.plots.settings import TreeSettings
 from gee_agb.tables.read import find_column
 from gee_agb.tables.status import measurements
 
-log = logging.getLogger(__name__)
-
 _FARTHEST_M = 300  # of a tree from its plot's centre
+_BY_CHANCE = 0.01  # that no tree stands in any corner that was surveyed
 
 
 def position_columns(table: pd.DataFrame, settings: TreeSettings) -> list[str]:
@@ -46,13 +44,23 @@ def distances_from_centre(
     else:
         east, north = _local_offsets(x, y, settings)
     radius, side = np.hypot(east, north), settings.clip_square or 0
-    if radius.count() > 200 and radius.max() < 0.65 * side and not settings.surveyed_radius:
-        log.warning(
-            "No tree lies over %.1f m from its centre, so the square's corners were not surveyed "
-            "and values come out low. --surveyed-radius divides by the surveyed part.",
-            radius.max(),
-        )
+    if side and not settings.surveyed_radius:
+        _ask_about_corners(radius.dropna(), side)
     return np.maximum(east.abs(), north.abs()).round(6)
+
+
+def _ask_about_corners(radius: pd.Series, side: float) -> None:
+    """Corners that lie outside a surveyed circle would count as treeless."""
+    if not (farthest := radius.max()) > 0:
+        return
+    share = square_area_ha(side, farthest) / square_area_ha(side, None)
+    if share ** len(radius) < _BY_CHANCE and share < 0.99:
+        raise PlotError(
+            f"No tree is more than {farthest:.1f} m from its plot's centre, so the corners of the "
+            f"square were probably not surveyed. The values would then be {1 - share:.0%} too "
+            f"low. Give the radius of your plots, as in --surveyed-radius {math.ceil(farthest)}. "
+            f"If the whole square was surveyed, give --surveyed-radius {side:g}."
+        )
 
 
 def square_area_ha(side: float, surveyed_radius: float | None) -> float:

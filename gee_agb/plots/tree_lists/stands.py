@@ -45,6 +45,7 @@ from gee_agb.plots.tree_lists.plot_table import (
     sites_from_trees,
 )
 from gee_agb.plots.tree_lists.positions import position_columns
+from gee_agb.plots.tree_lists.sampled_shares import sampled_shares
 from gee_agb.plots.tree_lists.sizes import TreeColumns, imperial_sign, measure_trees, tree_columns
 from gee_agb.plots.tree_lists.trees import NOT_COUNTED, subplots_of, tree_status
 from gee_agb.plots.tree_lists.visits import Visits, visits_of
@@ -163,6 +164,11 @@ def sum_trees(
     design = design_of(
         table, trees, sites, settings, options, inventory, columns.stems, imperial, unit.per_area
     )
+    if design.areas.column and design.areas.column == inventory.unadjusted_expansion:
+        shares = sampled_shares(table[design.areas.column], for_trees(visits.ids, trees), options)
+        design = replace(
+            design, areas=design.areas._replace(hectares=design.areas.hectares * shares)
+        )
     reading.add(design.role, design.areas.column, note=design.areas.note)
     reading.add("coordinates", note=sites.places.note)
     trees["status"] = flag(trees["status"], design.areas.hectares.isna(), design.missing)
@@ -327,7 +333,7 @@ def _use_equations(
         reading.add("wood_density", *found.columns, note=found.note)
         trees["status"] = flag(trees["status"], trees["wood_density"].isna(), "no wood density")
         counted = counted.assign(wood_density=found.values)
-    computed = tree_values(table, counted, equations, options)
+    computed = tree_values(table, counted, equations, options, allometry.has_default_sets)
     trees["value"] = computed["value"]
     for name, errors in tree_errors(table, computed, equations.values(), options).items():
         trees[name] = errors
