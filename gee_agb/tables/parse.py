@@ -82,12 +82,18 @@ def checked_path(source: PathLike) -> Path:
     return path
 
 
+# Two bytes beyond ASCII that are not inside a Latin word, as those of "Ação" are.
+_CHINESE_WORD = re.compile(rb"[\x80-\xff]{2}(?:(?<![A-Za-z]..)|(?![A-Za-z]))")
+
+
 def text_encoding(data: bytes, path: Path) -> str:
     """The encoding of some bytes, among those that foresters' files come in."""
     from charset_normalizer import from_bytes
 
     # Only once it has ruled out ASCII does the library favour UTF-8 that fits.
     usual = ["ascii", "utf_8", "utf_16", "gb18030", "cp1252"]
+    if not _CHINESE_WORD.search(data):  # the library would read a lone "Año" as Chinese
+        usual.remove("gb18030")
     fitting = from_bytes(data, cp_isolation=usual, preemptive_behaviour=False, threshold=1)
     # Other text is hardly ever valid as UTF-8, however odd the library finds its one accent.
     best = next((one for one in fitting if one.encoding == "utf_8"), fitting.best())

@@ -84,6 +84,11 @@ def test_utf_8_with_a_single_accent(file, rows):
     assert read_table(file(text))["site"][2] == "Guë"
 
 
+@pytest.mark.parametrize("word", ["Año", "Höhe", "Área", "Ação"])
+def test_cp1252_with_a_single_word_is_not_chinese(file, word):
+    assert word in read_table(file(f"plot,agb,{word}\n1,50,2019\n", encoding="cp1252"))
+
+
 def test_cp1252_and_a_declared_encoding(file):
     text = "id,Província,agb\n1,Zambézia,3.5\n2,Manica,4\n"
     assert read_table(file(text, encoding="cp1252"))["Província"][2] == "Zambézia"
