@@ -21,6 +21,9 @@ def named_columns(
     """The columns that a list names. A `*` matches only among those `offered`."""
     found: list[str] = []
     for pattern in patterns:
+        if pattern in offered:
+            found.append(pattern)
+            continue
         if "*" not in pattern or pattern in frame:
             found.append(find_column(frame, pattern, flag))
             continue

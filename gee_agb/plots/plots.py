@@ -36,7 +36,7 @@ from gee_agb.tables import cells
 from gee_agb.tables import status as checks
 from gee_agb.tables.cells import as_text
 from gee_agb.tables.columns import candidates, plain, split_list
-from gee_agb.tables.read import Table, find_columns, matching_columns, read_table
+from gee_agb.tables.read import Table, find_columns, making_room, matching_columns, read_table
 from gee_agb.tables.status import OK, REPEAT, first_reason, flag, rows_text
 from gee_agb.tables.units import OWN_COLUMNS, UNITS, unit_in_name
 
@@ -198,7 +198,7 @@ def plots_in(
         read += id_columns
     others = pd.DataFrame(table).drop(columns=read + ["status"] * (stored is not None))
     others = others.drop(columns=others.columns[others.dtypes.astype(str) == "geometry"])
-    frame = assemble(ids, places, target, status, years, _without_nodata(others))
+    frame = assemble(ids, places, target, status, years, without_nodata(others))
     name, unit = (target.name, target.unit) if target else (None, None)
     ours = ("status", "kind", "valid_fraction") if stored is not None else ()
     reading.unused.update(unused_columns(table, reading.columns | {"ours": ours}))
@@ -231,7 +231,7 @@ def assemble(
     # An empty `lon` is our own, from a table that had no coordinates.
     empty = [name for name in ("lon", "lat") if name in others and others[name].isna().all()]
     taken = {*ours, *last, "kind", YEAR}
-    others = others.drop(columns=empty).rename(columns={name: f"{name}_in_file" for name in taken})
+    others = making_room(others.drop(columns=empty), taken)
     return pd.concat([pd.DataFrame(ours), others, pd.DataFrame(last, index=ids.index)], axis=1)
 
 
@@ -314,7 +314,7 @@ def _places(
     return places or nowhere(table.index)
 
 
-def _without_nodata(others: pd.DataFrame) -> pd.DataFrame:
+def without_nodata(others: pd.DataFrame) -> pd.DataFrame:
     """Any other column may become a feature, so its fill values must not pass as data."""
     for name, column in others.items():
         if column.dtype.kind in "if":

@@ -1,6 +1,7 @@
 """The sample table: one row a plot, with the Stack that made its features stored beside it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -10,13 +11,16 @@ from pydantic import ValidationError
 
 from gee_agb.engines.earthengine.cost import Cost
 from gee_agb.engines.earthengine.storage import local_copy
-from gee_agb.errors import PlotError, listing
+from gee_agb.errors import PlotError, SettingError, listing
 from gee_agb.features.stack import PlotFacts, Stack
 from gee_agb.files import PathLike, check_writable, refuse_overwrite, stack_path, staged
 from gee_agb.geo.grid import WGS84
-from gee_agb.plots.plots import Plots, id_names, read_plots
+from gee_agb.plots.coordinates import POLYGON_COLUMN
+from gee_agb.plots.design import ALLOMETRY, design_columns
+from gee_agb.plots.plots import Plots, id_names, read_plots, without_nodata
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.tables.read import matching_columns, read_table
+from gee_agb.plots.years import YEAR
+from gee_agb.tables.read import making_room, matching_columns, read_table
 from gee_agb.tables.write import write_table
 
 if TYPE_CHECKING:
@@ -121,10 +125,36 @@ def open_plots(
     table, stack = open_table(source, settings)
     if stack:
         settings = _as_sampled(settings, stack.plots, table)
-    plots = read_plots(table, settings, need_location=need_location, need_target=True)
+    # A feature called `year` or `latitude` is not the plots' own year or place.
+    features = _only_features(table, stack, settings) if stack else []
+    plots = read_plots(table.drop(columns=features), settings, need_location=need_location)
+    sampled = without_nodata(pd.DataFrame(table[features]))
+    plots = replace(plots, frame=making_room(plots.frame, features).join(sampled))
     read = {name for names in plots.source_columns.values() for name in names}
     restored = [name for name in table if name in read and name not in plots.frame]
     return replace(plots, frame=plots.frame.join(pd.DataFrame(table)[restored])), stack
+
+
+def _only_features(table: pd.DataFrame, stack: Stack, settings: PlotSettings) -> list[str]:
+    """The table's features, but for any that a flag such as --target gives another role."""
+    flags = (settings.target, settings.weight, settings.training_only, settings.survey_year)
+    typed = (one.partition("=")[0].removeprefix("1/") for one in flags if one)
+    named = {name for one in typed for name in matching_columns(table, one)}
+    return [name for name in stack.features if name in table and name not in named]
+
+
+def refuse_our_names(features: Sequence[str], plots: Plots) -> None:
+    """Each later step looks for its own columns of a table by these names."""
+    ours = {"plot_id", "lon", "lat", "status", "valid_fraction", "in_forest", POLYGON_COLUMN, YEAR}
+    ours |= {ALLOMETRY, *design_columns(pd.DataFrame(columns=features)), *{"kind"} & {*plots.frame}}
+    for name in features:
+        if name.casefold() == (plots.target or "").casefold():
+            raise SettingError(f"'{name}' is both the target and a feature. Leave out that raster.")
+        if name.casefold() in ours:
+            raise SettingError(
+                f"A feature cannot be called '{name}', because the table has its own column of "
+                f"that name. Give it another name, as in --raster {name}_layer=FILE."
+            )
 
 
 def _as_sampled(settings: PlotSettings, facts: PlotFacts, table: pd.DataFrame) -> PlotSettings:

@@ -29,7 +29,7 @@ from gee_agb.plots.coordinates import locate
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.sampling.table import TableSource, check_output, open_plots, open_table
 from gee_agb.settings import only, read, takes
-from gee_agb.tables.read import find_column, matching_columns
+from gee_agb.tables.read import IN_FILE, find_column, making_room, matching_columns
 from gee_agb.tables.status import OK, SUMMARY, rows_text, summary_rows
 from gee_agb.tables.write import check_table_name, write_table
 from gee_agb.text import unit_text
@@ -172,7 +172,7 @@ def predict(
     values = np.array(list(features.values()))[:, usable]
     predicted = model.predict_pixels(values, lon[usable], lat[usable])
     results[:, usable] = predicted, *model.bounds(predicted)
-    kept = frame.rename(columns={name: _unused(name, frame) for name in ADDED})
+    kept = making_room(frame, ADDED)
     added = pd.DataFrame(dict(zip(ADDED, [*results, status], strict=True)), frame.index)
     result = pd.concat([kept, added], axis=1)
     if out is not None:
@@ -183,7 +183,9 @@ def predict(
 
 
 def _features(model: Model, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    if absent := [name for name in model.features if not matching_columns(frame, name)]:
+    # `train` renamed a feature that was called as one of our columns.
+    own = {n: n if n in frame else n.removesuffix(IN_FILE) for n in model.features}
+    if absent := [name for name in model.features if not matching_columns(frame, own[name])]:
         spare = [name for name in frame if name not in model.features]
         raise ModelError(
             f"The table lacks the model's {listing(absent)}.{suggest(absent[0], spare)} "
@@ -191,7 +193,7 @@ def _features(model: Model, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         )
     features = {}
     for name in model.features:
-        column = frame[find_column(frame, name, "the model's feature")]
+        column = frame[name if name in frame else find_column(frame, own[name], "the model")]
         if name not in model.labels:
             features[name] = inputs.numbers(column)
             continue
@@ -199,10 +201,3 @@ def _features(model: Model, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         if unseen := inputs.labels_in(column[features[name] == inputs.UNSEEN]):
             log.warning("No plot had the '%s' of %s.", name, listing(unseen))
     return features
-
-
-def _unused(name: str, frame: pd.DataFrame) -> str:
-    """A name for a column of the user's own that is called as one of ours is."""
-    while name in frame:
-        name += "_in_file"
-    return name

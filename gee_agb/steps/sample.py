@@ -43,7 +43,7 @@ from gee_agb.plots.targets import target_candidates
 from gee_agb.plots.years import YEAR, far_from, far_plots_text, survey_years
 from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
 from gee_agb.sampling.gaps import with_gaps_filled
-from gee_agb.sampling.table import SampleTable
+from gee_agb.sampling.table import SampleTable, refuse_our_names
 from gee_agb.sampling.years import values_by_year
 from gee_agb.settings import check_keys, read
 from gee_agb.sources.base import Source
@@ -55,7 +55,7 @@ from gee_agb.sources.years import YearlySource
 from gee_agb.steps.own_assets import readable, with_own_assets
 from gee_agb.tables import cells
 from gee_agb.tables.columns import candidates
-from gee_agb.tables.read import Table, find_column, read_table
+from gee_agb.tables.read import Table, find_column, making_room, read_table
 from gee_agb.tables.status import OK
 from gee_agb.tables.units import parse_unit
 from gee_agb.tables.write import check_table_name
@@ -93,6 +93,7 @@ def sample(
     names = list(whole.features) if stack else feature_names(whole, request)
     if stack and not (how.plot_radius or how.plot_side):
         how = replace(how, plot_radius=stack.footprint.radius_m, plot_side=stack.footprint.side_m)
+    refuse_our_names(names, field)
     type_column = _type_column(field, how.type_column)
     type_bands = land_bands(Catalogue(whole)) if type_column else []
     optional = set() if stack else unasked(names, features.features, whole) - set(type_bands)
@@ -289,11 +290,7 @@ def _frame(field: Plots, values: PlotValues) -> pd.DataFrame:
     sampled = pd.DataFrame(values.features | {"valid_fraction": values.valid_fraction})
     taken = {name.casefold() for name in sampled}
     rest = plots.drop(columns=first)
-    rest = rest.rename(
-        columns={name: f"{name}_in_file" for name in rest if name.casefold() in taken}
-    )
-    if clash := [name for name in first if name.casefold() in taken]:
-        raise SettingError(f"'{clash[0]}' is both the target and a feature. Leave out that raster.")
+    rest = making_room(rest, {*sampled, *(name for name in rest if name.casefold() in taken)})
     return pd.concat([plots[first], sampled, rest], axis=1)
 
 

@@ -1,6 +1,6 @@
 """The one reader of tables, whatever file they come in."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ _VECTOR_SUFFIXES = {
 }
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MARKS = {"point": ".", "comma": ",", None: None}
+IN_FILE = "_in_file"
 
 
 def read_table(
@@ -60,9 +61,22 @@ def read_table(
     return _tidy(rows, names, mark, stays_text, str(path))
 
 
+def making_room(frame: pd.DataFrame, ours: Collection[str]) -> pd.DataFrame:
+    """The frame, with other names for the user's columns that are called as one of `ours`."""
+    taken, names = {*frame, *ours}, {}
+    for name in (name for name in frame if name in ours):
+        names[name] = name
+        while names[name] in taken:
+            names[name] += IN_FILE
+        taken.add(names[name])
+    return frame.rename(columns=names)
+
+
 def find_column(frame: pd.DataFrame, name: str, flag: str) -> str:
     """The column that a user means by `name`, in any case and with or without its unit."""
-    found = matching_columns(frame, name)
+    # Nobody means our own column of these names if they brought one themselves.
+    theirs = matching_columns(frame, name + IN_FILE) if plain(name) in ("status", "kind") else []
+    found = theirs or matching_columns(frame, name)
     if len(found) == 1:
         return found[0]
     if found:

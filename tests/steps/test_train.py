@@ -6,6 +6,7 @@ from gee_agb.errors import AgbError
 from gee_agb.models.model import load_model
 from gee_agb.models.summary import summarise
 from gee_agb.steps.models import train
+from tests import rasters
 from tests.models.simulated import FEATURES, plots, quick, sampled, values_for
 
 
@@ -23,6 +24,26 @@ def test_the_command_trains_on_a_sample_table(cli, tmp_path):
     assert (model.parameters["trees"], model.parameters["min_leaf"]) == (17, 1)
     assert len(model.fitted.pooled.predictor.ensemble.roots) == 17
     assert model.stack == sampled().stack and model.unit == "Mg/ha"
+
+
+def test_a_users_names_are_not_taken_for_ours(here):
+    names = ["kind", "year", "latitude", "x", "biomass", "unit"]
+    bands = dict(zip(names, np.random.default_rng(0).uniform(1, 9, (6, 5, 5)), strict=True))
+    rows, cols = np.mgrid[:5, :5].reshape(2, -1)
+    agb = 20 * bands["kind"].ravel() + bands["year"].ravel()
+    field = rasters.plots_at(rows + 0.5, cols + 0.5, agb_mg_ha=agb)
+    raster = rasters.write("in.tif", bands)
+    gee_agb.sample(field.assign(x_in_file="mine"), raster=raster, out="t.csv")
+    model = train("t.csv", model="linear", folds=2)
+    np.testing.assert_allclose(gee_agb.predict(model, "t.csv")["prediction"], agb, 1e-4)
+    assert model.features == tuple(names) and "survey_year" not in model.design.columns()
+    for name in ("status", "design_weight", "valid_fraction"):
+        with pytest.raises(AgbError, match=f"cannot be called '{name}'"):
+            gee_agb.sample(field, raster=f"{name}={rasters.write('one.tif', bands['x'])}")
+
+    own = field.assign(kind=bands["kind"].ravel(), status=bands["year"].ravel())
+    model = train(own, target="agb_mg_ha", features="kind,status", model="linear", folds=2)
+    np.testing.assert_allclose(gee_agb.predict(model, own)["prediction"], agb, 1e-4)
 
 
 def test_the_summary_gives_the_equation_and_the_choice(cli, tmp_path):
