@@ -142,6 +142,8 @@ class Inputs:
                     advice = "Red is far brighter than nir, so check the order of the bands."
                 if fault.startswith("nothing"):
                     advice += " Give --reflectance-offset 0 if the land really is that bright."
+                if "too dark" in fault:
+                    advice += " Give --reflectance-offset 0 if the land really is that dark."
                 raise SourceError(
                     f"The reflectance in {bands[names[0]].path} cannot be right as it is read: "
                     f"{fault}. {advice}"

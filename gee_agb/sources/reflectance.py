@@ -28,9 +28,15 @@ ESA_OFFSET, ADDED_SINCE = -0.1, date(2022, 1, 25)
 # The ways in which reflectance is stored, with the most common first.
 USUAL_SCALINGS: tuple[Scaling, ...] = (
     *(AS_STORED, (1.0, ESA_OFFSET), TIMES_10000, (1e-4, ESA_OFFSET), LANDSAT),
-    *((1 / 65535, 0.0), (1 / 255, 0.0), (0.01, 0.0)),
+    *((1 / 65535, 0.0), (1 / 255, 0.0), (0.01, 0.0), (0.001, 0.0)),
 )
 DARK = 0.08  # forest is far darker than this in red, and ESA's offset lifts all pixels above it
+# Some land is always brighter than this, and little land is ten times as bright. The band that
+# tells most clearly comes first.
+DARKEST_LAND = {
+    **dict.fromkeys(("nir", "nir_narrow", "rededge3", "rededge2"), 0.06),
+    **{"swir1": 0.035, "rededge1": 0.02, "swir2": 0.015, "green": 0.012, "red": 0.01},
+}
 LARGEST_REFLECTANCE = 5  # larger floats are digital numbers
 SCL_VEGETATION = 4
 
@@ -85,6 +91,10 @@ def fault_in(
             return f"{name} is near or above 1 ({middle:.3g})"
         if name == "nir" and np.quantile(values, 0.9) < 0.005:
             return f"nir is nearly 0 ({middle:.3g})"
+    telling = next((name for name in DARKEST_LAND if name in bands), None)
+    high = np.quantile(bands[telling], 0.9) if telling else np.inf
+    if telling and not is_offset_known and high < DARKEST_LAND[telling]:
+        return f"{telling} is too dark for land (mostly under {high:.2g})"
     red = bands.get("red")
     if ask_if_bright and red is not None and np.quantile(red, 0.01) > DARK:
         return f"nothing is as dark as forest in red (the darkest is {red.min():.3g})"

@@ -33,6 +33,7 @@ from gee_agb.mapping.masks import OwnMask
 from gee_agb.models.predictors import Lookup
 from gee_agb.plots.targets import quantity_in_name
 from gee_agb.sources.masks import own_mask
+from gee_agb.tables.columns import mentions
 from gee_agb.tables.units import (
     BIOMASS,
     CARBON,
@@ -106,7 +107,8 @@ class MapFile:
             if is_one_file
             else None
         )
-        if manifest and manifest.change:  # a raster of change is read as any other raster is
+        is_change = bool(manifest and manifest.change)
+        if is_change:  # a raster of change is read as any other raster is
             self.manifest = manifest = None
         self.facts = manifest.map if manifest else None
         self.grid = first.grid
@@ -123,6 +125,7 @@ class MapFile:
             _refuse_stretched_tiles(headers)
         index = _value_index(first, settings.map_band)
         self.quantity = _quantity(headers, index, settings.map_unit)
+        self._may_be_negative = is_change or _may_be_negative(first, index, self.quantity)
         _refuse_mixed_layers(headers, index)
         self._stated = Stated.parse(settings.map_nodata, "--map-nodata")
         tiles = [(self._tile(header, index), header.grid) for header in headers]
@@ -243,6 +246,7 @@ class MapFile:
             if suspects := sorted({*far, *np.concatenate([[], *codes]).tolist()}):
                 raise self._question(suspects)
             self._refuse_outliers(spread, oddities, odd, total)
+            self._refuse_negative_stock(oddities, total)
         middle = np.nanmedian(spread) if self.quantity.target and not np.isnan(spread).all() else 0
         if middle > MOST_A_HECTARE:
             raise SourceError(
@@ -274,6 +278,19 @@ class MapFile:
             f"under {usual:g}. Such values appear when a map is resampled before its nodata value "
             "is declared. Declare that value in the original file, and resample it again. If "
             f"they are true values, give {self._flag_to_keep()}."
+        )
+
+    def _refuse_negative_stock(self, oddities: Sequence[Oddities], total: float) -> None:
+        """A regression leaves a little noise below 0, which belongs in an unbiased sum. More than
+        that is a code, a wrong offset or a change, and only the user knows which."""
+        negative = -sum(one.negative_total for one in oddities)
+        if self._may_be_negative or negative <= MOST_IMPOSSIBLE * (total + negative):
+            return
+        area = sum(one.negative_ha for one in oddities)
+        raise SourceError(
+            f"{self.path} is negative on {number(area)} ha, but a stock cannot be negative. Check "
+            "the file's nodata value and its offset. If the negative values are true, as in a "
+            f"map of change, give {self._flag_to_keep()} to sum them."
         )
 
     def _question(self, suspects: list[float]) -> SourceError:
@@ -372,6 +389,13 @@ def _quantity(headers: Sequence[Header], index: int, asked: str | None) -> Quant
             f"{headers[0].path} is in {listing(stated.values())}, not {asked}. Drop --map-unit."
         )
     return next(iter(stated), quantity_in(None))
+
+
+def _may_be_negative(header: Header, index: int, quantity: Quantity) -> bool:
+    """Whether its unit or its name says that the map is not of a stock."""
+    if quantity.unit and not quantity.target:
+        return True
+    return any(mentions(name, "change") for name in (header.stem, header.descriptions[index - 1]))
 
 
 def _of_what(name: str, unit: str) -> Quantity:

@@ -93,6 +93,17 @@ def test_impossible_reflectance_stops_and_the_advice_mends_it(cli, bands, tags, 
     is_right(sampled(cli, "--raster", "in.tif", "--features", "ndvi,evi", *advice(said)[0]))
 
 
+@pytest.mark.parametrize("band", ["red", "nir"])
+def test_one_band_times_1000_is_not_read_as_times_10000(cli, band):
+    true = np.random.default_rng(0).uniform(*{"red": (0.02, 0.09), "nir": (0.2, 0.4)}[band], (9, 9))
+    path = rasters.write("one.tif", {band: (true * 1000).round().astype("uint16")})
+    source = {"raster": path, "sensor": "s2-l2a", "features": band, "picture": False}
+    with pytest.raises(AgbError, match=r"too dark for land.*reflectance_scale=0\.001,"):
+        gee_agb.make_features(**source, out="out.tif")
+    gee_agb.make_features(**source, reflectance_scale=0.001, reflectance_offset=0, out="out.tif")
+    np.testing.assert_allclose(rasters.read("out.tif")[band], true, atol=6e-4)
+
+
 def test_bright_land_is_taken_once_the_user_says_so(cli):
     rasters.write("in.tif", stored(1e-4, -0.1))
     said = sampled(cli, "--raster", "in.tif", fails=True)
@@ -244,7 +255,13 @@ def test_negative_biomass_is_never_summed_in_silence():
     lone[7, 7] = -88
     with pytest.raises(AgbError, match="-88"):
         gee_agb.make_totals(rasters.write("lone.tif", lone))
-    found = gee_agb.make_totals(rasters.write("line.tif", values := AGB - 60.5))
+    with pytest.raises(AgbError, match=r'a stock cannot be negative.*map_nodata="none"'):
+        gee_agb.make_totals(rasters.write("low.tif", AGB - AGB.mean()))
+    for name, flags in (("low.tif", {"map_nodata": "none"}), ("agb_change.tif", {})):
+        found = gee_agb.make_totals(rasters.write(name, values := AGB - 100.5), **flags)
+        assert found.mean == pytest.approx(values.mean(), 1e-4)
+    values = np.where(np.quantile(AGB, 0.02) > AGB, -AGB / 100, AGB)  # the noise of a regression
+    found = gee_agb.make_totals(rasters.write("line.tif", values))
     assert found.mean == pytest.approx(values.mean(), 1e-4)
     assert any(f"negative on {(values < 0).sum() * PIXEL_HA:.3g}" in note for note in found.notes)
 
