@@ -84,9 +84,7 @@ class Catalogue:
         if name not in fills:
             return self.unfilled(name)
         if name not in self._filled:
-            fill = Constant(fills[name])
-            is_absent = name in self.stack.absent
-            self._filled[name] = fill if is_absent else Filled(self.unfilled(name), fill)
+            self._filled[name] = Filled(self.unfilled(name), Constant(fills[name]))
         return self._filled[name]
 
     def unfilled(self, name: str) -> Layer:

@@ -1,7 +1,7 @@
 """The layers that `sample` adds to the bands and indices, unless it is told which to take.
 
 Nobody asked for them by name, so none may cost a plot or a pixel. A gap in one gets the value in
-`Recipe.fills`, and one that a year lacks is left out.
+`Recipe.fills`, and one that the plots' year lacks is left out.
 """
 
 from gee_agb.features.catalogue import Catalogue
@@ -60,3 +60,9 @@ def group_of(name: str) -> str | None:
 def may_have_gaps(name: str) -> bool:
     """Whether it comes from other data than the bands, and so may be missing where they are not."""
     return name not in (*OVER_TIME, *WINDOW_MEANS)
+
+
+def advice_to_do_without(group: str) -> str:
+    """How to get a model that does not use a group of default layers."""
+    features = "*" if group == "terrain" else "*,elevation,slope"
+    return f'To map without {group}, sample again with --features "{features}", and train again.'

@@ -170,7 +170,6 @@ class Stack(Frozen):
     catalog: Catalog | None = added(None)
     stored: StoredFeatures | None = added(None)  # the rest of the Stack says how they were made
     matched: MatchedYears | None = added(None)  # the rest of the Stack is the year to map
-    absent: tuple[str, ...] = added(())  # default layers that this year lacks, and so are all gap
 
     @property
     def is_on_server(self) -> bool:

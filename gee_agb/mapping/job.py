@@ -175,10 +175,12 @@ class RasterJob:
             columns["in_forest"] = self._own_mask.read_pixels(rows, cols).astype(np.float32)
         import pandas as pd
 
-        from gee_agb.sampling.gaps import warn_of_wide_gaps
+        from gee_agb.sampling.gaps import refuse_wide_gaps
 
         names = dict(zip(self._features, stack.features, strict=True))
-        warn_of_wide_gaps(stack, frame := pd.DataFrame(columns).rename(columns=names))
+        frame = pd.DataFrame(columns).rename(columns=names)
+        assert self.model is not None
+        refuse_wide_gaps(self.manifest.stack, frame, self.model.values)
         return frame
 
     def _at_sample(

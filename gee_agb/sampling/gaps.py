@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gee_agb.errors import listing
-from gee_agb.features.default import TERRAIN, group_of
+from gee_agb.errors import SourceError, listing
+from gee_agb.features.default import TERRAIN, advice_to_do_without, group_of
 from gee_agb.features.stack import Stack
 from gee_agb.sampling.cover import Floats, PlotValues
 from gee_agb.sources.resolve import narrowed
@@ -18,7 +18,7 @@ from gee_agb.text import counted
 log = logging.getLogger(__name__)
 
 LEAST_SHARE = 0.5  # of the plots' ground; a layer that covers less is mostly one made-up value
-MOST_FILLED = 0.1  # of a map, before its maker is warned
+MOST_FILLED = 0.1  # how much larger a share of a map than of its plots may be filled
 FEWEST_OF_A_YEAR = 5  # plots, for the layer to be judged in that year by itself
 
 
@@ -60,21 +60,27 @@ def is_filled(stack: Stack, name: str, pixels: np.ndarray) -> np.ndarray:
     return np.asarray(pixels == np.float32(stack.recipe.fills[name]))
 
 
-def warn_of_wide_gaps(stack: Stack, pixels: pd.DataFrame) -> None:
-    """A layer may cover the plots and not the map. `pixels` are a random sample of the region."""
+def refuse_wide_gaps(stack: Stack, pixels: pd.DataFrame, at_plots: np.ndarray) -> None:
+    """A layer may cover the plots and not the map, which the model's scores would not show.
+
+    `pixels` are a random sample of the region. `at_plots` has a row for each feature.
+    """
     is_mapped = pixels[list(stack.features)].notna().all(axis=1) & (pixels.get("in_forest", 1) == 1)
-    filled = defaultdict(list)
-    for name, fill in stack.recipe.fills.items():
+    if not is_mapped.any():
+        return
+    on_map, in_table = defaultdict(list), defaultdict(list)
+    for name, trained in zip(stack.features, at_plots, strict=True):
+        fill = stack.recipe.fills.get(name)
         is_flat = name in TERRAIN and fill == 0  # as true values then are
-        if name in stack.features and name not in stack.absent and not is_flat:
-            filled[group_of(name)].append(
-                is_filled(stack, name, pixels[name][is_mapped].to_numpy())
-            )
-    for group, flags in filled.items():
-        if (share := np.all(flags, axis=0).sum() / max(is_mapped.sum(), 1)) > MOST_FILLED:
-            log.warning(
-                "About %.0f%% of the map has no %s, and is less accurate than the model's scores "
-                "say. The plots' median is used there.",
-                100 * share,
-                group,
+        if fill is not None and not is_flat:
+            group = str(group_of(name))
+            on_map[group].append(is_filled(stack, name, pixels[name][is_mapped].to_numpy()))
+            in_table[group].append(is_filled(stack, name, trained))
+    for group, flags in on_map.items():
+        share, usual = (np.all(one, axis=0).mean() for one in (flags, in_table[group]))
+        if share > usual + MOST_FILLED:
+            raise SourceError(
+                f"The model uses {group}, but about {share:.0%} of the map has no data for it. "
+                "Give a layer that covers the map, or a smaller --region. "
+                + advice_to_do_without(group)
             )

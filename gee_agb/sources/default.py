@@ -1,15 +1,17 @@
-"""Freeze a Stack without those of its default layers that the source turns out to lack."""
+"""What to do about the default layers that a source turns out to lack."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 
-from gee_agb.errors import NoLayer, listing
+from gee_agb.errors import ModelError, NoLayer, listing
 from gee_agb.features.catalogue import Catalogue
 from gee_agb.features.default import (
     DEFAULT,
     EMBEDDINGS,
     PALSAR,
+    advice_to_do_without,
     group_of,
     may_have_gaps,
     without_spare,
@@ -46,27 +48,19 @@ def frozen_for_plots(
             names = [name for name in names if name not in lacking]
 
 
-def frozen_for_map(whole: Stack, names: Sequence[str], freeze: Callable[[Stack], Stack]) -> Stack:
-    """A model's default layer that the map's year lacks is one gap, and is filled as any other."""
-    while True:
-        try:
-            return freeze(whole)
-        except NoLayer as error:
-            optional = whole.recipe.fills.keys() - set(whole.absent)
-            if not (lacking := _made_of(error.layer, names, optional)):
-                raise
-            whole = whole.changed(absent=(*whole.absent, *lacking))
-
-
-def absent_text(stack: Stack) -> str:
-    """A warning about the layers that a map had to do without, or ""."""
-    if not (groups := dict.fromkeys(map(group_of, stack.absent))):
-        return ""
-    return (
-        f"The model uses the {listing(groups)}, which {stack.year or 'this source'} lacks. The "
-        "plots' median is used everywhere, so this map is less accurate than the model's scores "
-        'say. For a better one, sample with --features "*,elevation,slope" and train again.'
-    )
+@contextmanager
+def needing_default_layers(whole: Stack, names: Sequence[str]) -> Iterator[None]:
+    """A map cannot do without a layer of its model. The user never asked for a default layer, so
+    the error says how to train without it."""
+    try:
+        yield
+    except NoLayer as error:
+        if not _made_of(error.layer, names, whole.recipe.fills):
+            raise
+        group = str(group_of(error.layer))
+        raise ModelError(
+            f"The model uses {group}, but {error.reason}. {advice_to_do_without(group)}"
+        ) from None
 
 
 def say_taken(stack: Stack, optional: Collection[str]) -> None:

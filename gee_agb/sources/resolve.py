@@ -13,7 +13,7 @@ from gee_agb.features.names import default_features, expand
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 from gee_agb.features.stack import Stack, YearData
 from gee_agb.sources.base import Source
-from gee_agb.sources.default import frozen_for_map
+from gee_agb.sources.default import needing_default_layers
 from gee_agb.sources.earthengine import EarthEngineSource
 from gee_agb.sources.files import FileSource, clipped, with_nodata
 from gee_agb.sources.request import Request, inherit, make_request
@@ -85,12 +85,9 @@ def stack_to_map(
     if trained_on is None:
         _refuse_unknown_textures(features, whole)
     whole = whole.changed(classes=(*whole.classes, *(c for c in classes if c in whole.rasters)))
-
-    def freeze(stack: Stack) -> Stack:
-        _require(features, Catalogue(stack))
-        return source.freeze(narrowed(stack, features), request)
-
-    return frozen_for_map(whole, features, freeze)
+    with needing_default_layers(whole, features):
+        _require(features, Catalogue(whole))
+        return source.freeze(narrowed(whole, features), request)
 
 
 def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:

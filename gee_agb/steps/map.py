@@ -22,7 +22,6 @@ from gee_agb.mapping.settings import MapSettings
 from gee_agb.models.feature_checks import check_recipe
 from gee_agb.models.model import Model, as_model
 from gee_agb.settings import check_keys, read
-from gee_agb.sources.default import absent_text
 from gee_agb.sources.resolve import source_of, stack_to_map
 from gee_agb.steps.deliver import EXPORT_FLAGS, check_destination, deliver
 from gee_agb.steps.own_assets import with_own_assets
@@ -95,8 +94,6 @@ def map_manifest(
     )
     if facts.other_sensors:
         log.warning("%s", facts.other_sensors)
-    if stack.absent:
-        log.warning("%s", absent_text(stack))
     bands = _bands(model, how, route)
     if how.check_source:
         check_source(model, stack, access)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from gee_agb.errors import ModelError, PlotError, SettingError, SourceError, listing
+from gee_agb.errors import ModelError, PlotError, SettingError, SourceError
 from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.kernels.run_sums import NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.arrays import Floats
@@ -259,17 +259,6 @@ def check_request(
             "Give its --model, to undo that."
         )
     _check_design(bool(model or has_plots), settings)
-    if (
-        model
-        and source.manifest
-        and source.manifest.stack.absent
-        and settings.design != "purposive"
-    ):
-        raise ModelError(
-            f"{source.path} was made without {listing(source.manifest.stack.absent, 3)}, so the "
-            "model's errors are not this map's. Give plots of the map's year with --plots, in "
-            "place of --model."
-        )
     if settings.growth is not None and is_matched(model):
         raise SettingError(
             "This model read each plot from its own year, so the map already is of the year that "

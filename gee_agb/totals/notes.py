@@ -11,7 +11,6 @@ from gee_agb.errors import listing
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores, score
 from gee_agb.plots.years import far_plots_text
-from gee_agb.sources.default import absent_text
 from gee_agb.text import amount, counted, number, percent
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.dates import rests_on_other_years
@@ -40,8 +39,6 @@ def notes_on(
     notes = [*_on_the_level(totals), *_on_the_map(totals, source, accounting)]
     if totals.inference and totals.survey:
         notes += on_the_sample(totals, totals.inference, totals.survey, model is None)
-    if source.manifest and source.manifest.stack.absent:
-        notes.append(absent_text(source.manifest.stack))
     if model:
         if totals.inference and rests_on_other_years(totals.dates, source, model):
             notes.append(

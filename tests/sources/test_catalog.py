@@ -66,15 +66,17 @@ def test_layers_have_their_names_and_the_default_mask_is_the_nearest_year(open_w
         gee_agb.make_map("model.agb", mask="fnf", out="map.tif")
 
 
-def test_a_model_asks_its_own_catalogue_for_another_year(open_web, caplog):
+def test_a_model_asks_its_own_catalogue_for_another_year(open_web):
     settings = add_season(open_web, "earth-search") | {"max_scenes": 2}
     for seed, day in enumerate(DAYS):
         add_scene(open_web, day.replace("2021", "2020"), pixels(seed + 7), "earth-search")
     table = gee_agb.sample(imagery.plots(), features="red,nir", **settings)
     model = gee_agb.train(table, model="linear", folds=2)
-    stack = gee_agb.make_map(model, year=2020, out="map.tif").manifest.stack
+    with pytest.raises(AgbError, match=r'Earth Search has no forest mask.*mask="none"'):
+        gee_agb.make_map(model, year=2020, out="map.tif")
+    stack = gee_agb.make_map(model, year=2020, mask="none", out="map.tif").manifest.stack
     assert [scene.day.year for scene in stack.series["optical"].scenes] == [2020, 2020]
-    assert stack.grid == table.stack.grid and "Earth Search has no forest mask" in caplog.text
+    assert stack.grid == table.stack.grid
 
 
 def test_each_plot_is_read_from_its_own_year(open_web):

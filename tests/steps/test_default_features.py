@@ -56,7 +56,7 @@ def test_a_layer_that_the_year_lacks_is_left_out(world, caplog, year, taken, sai
     assert said in caplog.text
 
 
-def test_a_void_in_the_heights_costs_no_plot_and_no_pixel(world, caplog):
+def test_a_void_in_the_heights_costs_no_plot_and_no_pixel(world):
     source = local(world, slice(20, 26)) | {"plot_radius": 30}
     table = gee_agb.sample(world.plots, **source)
     imagery = gee_agb.sample(world.plots, **source, features="nir")
@@ -71,7 +71,11 @@ def test_a_void_in_the_heights_costs_no_plot_and_no_pixel(world, caplog):
     gee_agb.make_features(scenes=source["scenes"], features="nir", out="nir.tif")
     mapped, nir = rasters.read("map.tif")["prediction"], rasters.read("nir.tif")["nir"]
     np.testing.assert_array_equal(np.isnan(mapped), np.isnan(nir))
-    assert "% of the map has no terrain" in caplog.text
+
+    covered = table.frame.slope != np.float32(table.stack.recipe.fills["slope"])
+    model = gee_agb.train(table.frame[covered], features="nir,dem,slope", **QUICK)
+    with pytest.raises(AgbError, match=r"uses terrain, but about .*% of the map has no data"):
+        gee_agb.make_map(model, out="void.tif")
 
 
 def test_a_plots_filled_value_is_the_mean_of_its_filled_pixels(world):
@@ -127,24 +131,20 @@ def patchy_model(world, service):
     return gee_agb.train(table, features="nir,embedding_05", model="rf", rf={"trees": 5}, folds=2)
 
 
-def test_no_route_loses_a_pixel_to_a_gap_or_a_missing_year(patchy_model, world, caplog):
+def test_no_route_loses_a_pixel_to_a_gap_or_maps_a_year_without_the_layer(patchy_model, world):
     dates = {"start": "2020-06", "end": "2020-07"}
     gee_agb.make_features(**world.server | dates, features="nir", out="nir.tif")
     cloud = np.isnan(rasters.read("nir.tif")["nir"])
-    for via, year in [
-        ("trees", 2021),
-        ("tiles", 2021),
-        ("smile", 2021),
-        ("trees", 2015),
-        ("tiles", 2019),
-    ]:
-        made = gee_agb.make_map(
-            patchy_model, via=via, year=year, **dates, mask="none", out=f"{year}.tif"
-        )
-        np.testing.assert_array_equal(np.isnan(rasters.read(f"{year}.tif")["prediction"]), cloud)
-        assert made.manifest.stack.absent == (("embedding_05",) if year < 2021 else ())
-    assert "satellite embeddings, which 2015 lacks" in caplog.text
-    with pytest.raises(AgbError, match="errors are not this map's"):
-        gee_agb.make_totals("2015.tif", model=patchy_model, design="random", population="land")
-    with pytest.raises(AgbError, match="would show as change"):
-        gee_agb.make_change("2015.tif", "2021.tif")
+    for via in ("trees", "tiles", "smile"):
+        gee_agb.make_map(patchy_model, via=via, year=2021, **dates, mask="none", out="map.tif")
+        np.testing.assert_array_equal(np.isnan(rasters.read("map.tif")["prediction"]), cloud)
+    for year in (2015, 2019):  # before the dataset, and missing from it
+        with pytest.raises(AgbError, match=f"embeddings, but there is none for {year}") as refused:
+            gee_agb.make_map(patchy_model, year=year, **dates, mask="none", out="other.tif")
+    advised = str(refused.value).split('"')[1]
+    table = gee_agb.sample(
+        world.plots[:30], **world.server | dates | {"year": 2021}, features=advised
+    )
+    model = gee_agb.train(table, model="ridge", folds=2)
+    gee_agb.make_map(model, year=2015, **dates, mask="none", picture=False, out="other.tif")
+    np.testing.assert_array_equal(np.isnan(rasters.read("other.tif")["prediction"]), cloud)

@@ -59,17 +59,15 @@ def layer_files(api: Api, name: str, layer: AssetBand, stack: Stack) -> BandFile
     return near[0].model_copy(update={"more_tiles": tuple(near[1:])})
 
 
-def open_mask(api: Api, asked: str, stack: Stack) -> ForestMask | None:
+def open_mask(api: Api, asked: str, stack: Stack) -> ForestMask:
     """The named forest map or, with no name, the one that is nearest the Stack's year."""
     assert stack.catalog is not None
     held = {n: one for n, one in OPEN_FOREST_MAPS.items() if one.collection in stack.catalog.layers}
     if not (asked or held):
-        log.warning(
-            "%s has no forest mask, so all land is mapped, and the total will be too high. Give "
-            "--mask FILE, or use --catalog planetary.",
-            api.title,
+        raise SettingError(
+            f"{api.title} has no forest mask. Without one, farmland and towns would be mapped as "
+            "forest. Give your own mask with --mask FILE. To map all land, give --mask none."
         )
-        return None
     if asked and asked not in held:
         elsewhere = "--catalog planetary" if asked in OPEN_FOREST_MAPS else "Earth Engine"
         nearest = "fnf4" if asked == "fnf" and "fnf4" in held else listing(held) or "FILE"

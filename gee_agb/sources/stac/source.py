@@ -102,7 +102,7 @@ class CatalogSource:
             return self._files.forest_mask(asked, stack)
         mask = open_mask(_api(stack), asked.mask_name, stack)
         values = class_codes(asked.mask_values)
-        return mask.model_copy(update={"values": values}) if mask and values else mask
+        return mask.model_copy(update={"values": values}) if values else mask
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:
         return self._files.is_same_data(stack, trained_on)

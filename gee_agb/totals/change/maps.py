@@ -142,17 +142,10 @@ def _check_comparable(before: MapFile, after: MapFile) -> None:
 
 
 def _check_layers(maps: Sequence[MapFile]) -> None:
-    """A layer that cannot change would hide change, and one that a map lacks would make it up."""
-    stacks = [one.manifest.stack for one in maps if one.manifest]
-    for stack in stacks:
-        refuse_fixed_dates(stack)
-    if len({frozenset(stack.absent) for stack in stacks}) > 1:
-        lacking = max(stacks, key=lambda stack: len(stack.absent))
-        raise SourceError(
-            f"The map of {lacking.year} was made without {listing(lacking.absent, 3)}, and the "
-            'other with them, which would show as change. Sample with --features "*,elevation,'
-            'slope", train, and map both years again.'
-        )
+    """A layer that cannot change would hide change."""
+    for one in maps:
+        if one.manifest:
+            refuse_fixed_dates(one.manifest.stack)
 
 
 def _years(maps: Sequence[MapFile], given: tuple[int, ...]) -> Years | None:
