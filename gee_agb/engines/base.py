@@ -12,7 +12,9 @@ class Engine(Protocol):
     stack: Stack
     layer_count: int
     threads: int
-    tile_shape: tuple[int, int]
+
+    def tiles(self) -> list[Window]:
+        """The windows that cover the grid and are cheapest to read, in the best order."""
 
     def read(self, window: Window) -> Pixels:
         """Shape (layers, height, width)."""

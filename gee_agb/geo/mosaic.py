@@ -28,9 +28,15 @@ class Mosaic:
         ]
         self._starts, self._ends = places[:, :2] - first, places[:, :2] - first + places[:, 2:]
 
-    def read(self, files: OpenFiles, window: Window, is_needed: IsNeeded | None = None) -> Floats:
+    def read(
+        self,
+        files: OpenFiles,
+        window: Window,
+        is_needed: IsNeeded | None = None,
+        out: Floats | None = None,
+    ) -> Floats:
         if len(self._bands) == 1:
-            return files.read(self._bands[0], window, is_needed)
+            return files.read(self._bands[0], window, is_needed, out)
         values, zero = np.full(window.shape, np.nan), self._bands[0].offset
         for band, part, own in self.parts(window):
             so_far = values[part.within(window)]

@@ -7,8 +7,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property
-from itertools import product
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from gee_agb.errors import SourceError, listing
 from gee_agb.files import check_spelling, matching
 from gee_agb.geo.bands import HUGE, TERMS, BandFile
+from gee_agb.geo.blocks import THREAD_BYTES, DeflatedTiff, Inflated, KeptBlocks, blocks_under
 from gee_agb.geo.grid import WGS84, Grid, Window
 from gee_agb.geo.remote_files import remote_file
 from gee_agb.geo.url_dataset import UrlDataset
@@ -33,7 +33,6 @@ IsNeeded = Callable[[Window], bool]  # whether anything in a block of a file wil
 # Each thread keeps this many files open. macOS allows a whole process only 256.
 OPEN_FILES = min(max(os.sysconf("SC_OPEN_MAX") // 16, 8), 500) if hasattr(os, "sysconf") else 500
 OPEN_URLS = 96  # these take no descriptor, but each holds the last block that it read
-THREAD_BYTES = 64 << 20  # every band of one tile, for files that store their bands together
 BANDS_AT_ONCE, SMALL_WINDOW = 32, 300 * 300
 SMALLEST_BLOCK = 64  # pixels along a side; it is not worth asking whether a smaller one is needed
 RASTER_SUFFIXES = (".tif", ".tiff", ".img", ".jp2", ".hgt", ".asc", ".bil", ".nc", ".vrt")
@@ -190,7 +189,10 @@ def grid_at(path: str) -> Grid:
 class OpenRaster:
     """A file that one thread reads. Rasterio would ask every band again for each of these facts."""
 
-    def __init__(self, band: BandFile) -> None:
+    def __init__(
+        self, band: BandFile, kept: KeptBlocks | None = None, inflated: Inflated | None = None
+    ) -> None:
+        """`kept` and `inflated` allow the short cuts of `blocks.py`."""
         self.is_remote = is_url(band.path)
         self.dataset = dataset = (
             UrlDataset(remote_file(band.path, band.stamp, band.token_url), band.overview)
@@ -201,6 +203,11 @@ class OpenRaster:
         self._declared: Sequence[float | None] = dataset.nodatavals
         self._last: tuple[Any, Any] = None, None
         self._has_mask = [MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums]
+        self._kept = kept if dataset.driver == "JP2OpenJPEG" else None
+        self._deflated = None
+        if inflated and (self.is_remote or Path(band.path).is_file()):
+            stream = dataset.stream if self.is_remote else partial(open, band.path, "rb")
+            self._deflated = DeflatedTiff.of(dataset, band.overview, stream, inflated)
 
     @cached_property
     def grid(self) -> Grid:
@@ -216,27 +223,25 @@ class OpenRaster:
         is_stated = method.upper() == "AVERAGE" and dataset.nodata is not None
         return is_stated and is_even and dataset.overviews(1)[:1] == [2]
 
-    def blocks(self, window: Window, is_needed: IsNeeded | None) -> dict[tuple[int, int], bool]:
-        """Whether each block under a window is needed, by its row and column."""
-        height, width = self.block_shape
-        rows = range(window.row // height, (window.row + window.height - 1) // height + 1)
-        cols = range(window.col // width, (window.col + window.width - 1) // width + 1)
-        return {
-            (row, col): not is_needed
-            or min(height, width) < SMALLEST_BLOCK
-            or is_needed(Window(row * height, col * width, height, width))
-            for row, col in product(rows, cols)
-        }
+    def blocks(self, window: Window, is_needed: IsNeeded | None) -> dict[Window, bool]:
+        """Whether each block under a window is needed."""
+        asked = is_needed if min(self.block_shape) >= SMALLEST_BLOCK else None
+        return {b: not asked or asked(b) for _, _, b in blocks_under(window, self.block_shape)}
 
     def fetch(self, index: int, parts: Iterable[tuple[Window, IsNeeded | None]]) -> None:
         """Start to download what reading these parts of a band will need."""
         if self.is_remote and index <= len(self._declared):
             blocks = (item for part in parts for item in self.blocks(*part).items())
+            places = {(b.row // b.height, b.col // b.width) for b, is_needed in blocks if is_needed}
             with reading(self.dataset):
-                self.dataset.fetch(index, {block for block, is_needed in blocks if is_needed})
+                self.dataset.fetch(index, places)
 
     def _stored(self, index: int, window: Window) -> NDArray[Any]:
-        """Each call to GDAL takes time for every band of the file, so many are read at once."""
+        if self._kept:
+            return self._kept.read(self.dataset, index, window)
+        if self._deflated and (stored := self._deflated.read(index, window)) is not None:
+            return stored
+        # Each call to GDAL takes time for every band of the file, so many are read at once.
         first = (index - 1) // BANDS_AT_ONCE * BANDS_AT_ONCE + 1
         if len(self._declared) <= BANDS_AT_ONCE or window.size > SMALL_WINDOW:
             return self.dataset.read(index, window=window.ranges)
@@ -245,46 +250,57 @@ class OpenRaster:
             self._last = (first, window), self.dataset.read(indexes, window=window.ranges)
         return self._last[1][index - first].copy()
 
-    def read(self, band: BandFile, window: Window, is_needed: IsNeeded | None = None) -> Floats:
+    def read(
+        self,
+        band: BandFile,
+        window: Window,
+        is_needed: IsNeeded | None = None,
+        out: Floats | None = None,
+    ) -> Floats:
         """A window inside the file, NaN where it has no data. Float32 unless that would round.
 
-        Blocks that are not needed are neither downloaded nor unpacked, and are NaN too.
+        Blocks that are not needed are neither downloaded nor unpacked, and are NaN too. `out` is
+        memory of the window's shape, which is filled and returned if the values fit its type.
         """
         self.fetch(band.index, [(window, is_needed)])
         if not is_needed or all((blocks := self.blocks(window, is_needed)).values()):
-            return self._read(band, window)
-        (height, width), values = self.block_shape, None
-        for row, col in filter(blocks.get, blocks):
-            part = Window(row * height, col * width, height, width).overlap(window)
-            assert part is not None
-            found = self._read(band, part)
-            values = np.full(window.shape, np.nan, found.dtype) if values is None else values
-            values[part.within(window)] = found
-        return np.full(window.shape, np.nan, np.float32) if values is None else values
+            return self._read(band, window, out)
+        values = np.empty(window.shape, np.float32) if out is None else out
+        values.fill(np.nan)
+        for part in filter(None, (block.overlap(window) for block in blocks if blocks[block])):
+            share = values[part.within(window)]
+            if (found := self._read(band, part, share)) is not share:
+                values = values.astype(np.result_type(values, found), copy=False)
+                values[part.within(window)] = found
+        return values
 
-    def _read(self, band: BandFile, window: Window) -> Floats:
-        dataset, area = self.dataset, window.ranges
+    def _read(self, band: BandFile, window: Window, out: Floats | None) -> Floats:
+        dataset = self.dataset
         if band.index > len(self._declared):
             raise SourceError(f"{band.path} no longer has a band {band.index}. Give it again.")
         with reading(dataset):
             stored = self._stored(band.index, window)
             has_mask = self._has_mask[band.index - 1]
-            hidden = dataset.read_masks(band.index, window=area) == 0 if has_mask else None
-        values: Floats = stored.astype(np.result_type(stored.dtype, np.float32), copy=False)
+            hidden = dataset.read_masks(band.index, window=window.ranges) == 0 if has_mask else None
+        kind = np.result_type(stored.dtype, np.float32)
+        if out is not None and out.dtype == kind:
+            np.copyto(values := out, stored)
+        else:
+            values = stored.astype(kind, copy=False)
         low, high = np.fmin.reduce(stored, axis=None), np.fmax.reduce(stored, axis=None)
         for fill in self._nodata(band, stored.dtype.kind):
             if low <= fill <= high:  # most tiles hold none, and need no pass for it
                 values[stored == fill] = np.nan
         for fill in TERMS["codes"]["in_every_band"] if band.witnesses else ():
             if low <= fill <= high:
-                values[self._in_every_band(band.witnesses, area, stored == fill, fill)] = np.nan
+                values[self._in_every_band(band.witnesses, window, stored == fill, fill)] = np.nan
         if low < -HUGE or high > HUGE:
             values[np.abs(values) > HUGE] = np.nan
         if hidden is not None:
             values[hidden] = np.nan
         if band.scale != 1:
             return values.astype(np.float64) * band.scale + band.offset
-        return values + band.offset if band.offset else values
+        return np.add(values, band.offset, out=values) if band.offset else values
 
     def _nodata(self, band: BandFile, kind: str) -> set[float]:
         if band.nodata_rule == "listed":
@@ -295,24 +311,34 @@ class OpenRaster:
         is_believed = band.nodata_rule == "declared" and kind == "u"
         return {*band.nodata, declared, *(() if is_believed else usual)}
 
-    def _in_every_band(self, indexes: Sequence[int], area: Any, has_fill: Any, fill: float) -> Any:
+    def _in_every_band(
+        self, indexes: Sequence[int], window: Window, has_fill: Any, fill: float
+    ) -> Any:
         for index in indexes:
             if has_fill.any():
                 with reading(self.dataset):
-                    has_fill &= self.dataset.read(index, window=area) == fill
+                    has_fill &= self._stored(index, window) == fill
         return has_fill
 
 
 class OpenFiles(threading.local):
     """The files that a thread read last. GDAL's handles cannot be shared between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept: KeptBlocks | None = None, inflates: bool = False) -> None:
+        """`inflates` suits scenes. For less work, loading its kernels would take too long."""
+        self._short_cuts = kept, Inflated() if inflates else None
         self._files, self._urls = (OrderedDict[Any, OpenRaster]() for _ in range(2))
         self._clouds: dict[str, Any] = {}
 
-    def read(self, band: BandFile, window: Window, is_needed: IsNeeded | None = None) -> Floats:
+    def read(
+        self,
+        band: BandFile,
+        window: Window,
+        is_needed: IsNeeded | None = None,
+        out: Floats | None = None,
+    ) -> Floats:
         if not band.path.endswith(".gml"):
-            return self[band].read(band, window, is_needed)
+            return self[band].read(band, window, is_needed, out)
         if band.path not in self._clouds:
             from gee_agb.geo.cloud_polygons import CloudPolygons
 
@@ -326,7 +352,7 @@ class OpenFiles(threading.local):
         if key not in kept or (kept is self._urls and kept[key].dataset.has_failed):
             if len(kept) >= most:
                 kept.popitem(last=False)[1].dataset.close()
-            kept[key] = OpenRaster(band)
+            kept[key] = OpenRaster(band, *self._short_cuts)
         kept.move_to_end(key)
         return kept[key]
 

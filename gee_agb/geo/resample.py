@@ -1,6 +1,7 @@
 """Read a raster onto a grid. A pixel's value never depends on the window."""
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gee_agb.geo.bands import BandFile, Resampling
+from gee_agb.geo.blocks import KeptBlocks
 from gee_agb.geo.grid import (
     EDGE_TOLERANCE,
     Coordinates,
@@ -38,8 +40,8 @@ Wanted = NDArray[np.bool_] | None
 class GridReader:
     """Reads bands of any files onto one grid. Threads may share it."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.files = OpenFiles()
+    def __init__(self, grid: Grid, for_scenes: bool = False) -> None:
+        self.files = OpenFiles(KeptBlocks(), inflates=for_scenes)
         self._grid = grid
         # By the band's id, since a band of a thousand tiles is slow to hash. The band is kept too,
         # so that no other object gets its id.
@@ -53,15 +55,16 @@ class GridReader:
         resampling: Resampling,
         before: Callable[[Floats], Floats] = lambda values: values,
         wanted: Wanted = None,
+        out: Floats | None = None,
     ) -> Floats:
         """`before` is applied to the band's own pixels, ahead of any resampling. Pixels that are
-        not `wanted` may get any value."""
+        not `wanted` may get any value. `out` is memory that the result may be put in."""
         values = None
         for mosaic, reach in self._mosaics(band):
             if not reach.overlap(window):
                 continue
             if values is None:
-                values = self._read(mosaic, window, resampling, before, wanted)
+                values = self._read(mosaic, window, resampling, before, wanted, out)
             elif (gaps := open_to_next(values, band.offset)).any():
                 part = self._read(mosaic, window, resampling, before, wanted)
                 values = np.where(gaps & ~np.isnan(part), part, values)
@@ -101,6 +104,16 @@ class GridReader:
             return band.model_copy(update={"overview": 1, "grid": half})
         return band
 
+    def block_edges(self, band: BandFile, axis: int) -> tuple[int, int] | None:
+        """A row or column of the grid at which a block of the band begins, and the distance to
+        the next. None unless the edges of all its blocks fall between the grid's pixels."""
+        file = self.files[self.as_read(band)]
+        if not (nesting := _nesting(file.grid, self._grid)):
+            return None
+        first, size = -(nesting.row, nesting.col)[axis], file.block_shape[axis]
+        is_between = first % nesting.times == size % nesting.times == 0
+        return (first // nesting.times, size // nesting.times) if is_between else None
+
     def _read(
         self,
         mosaic: Mosaic,
@@ -108,11 +121,16 @@ class GridReader:
         resampling: Resampling,
         before: Callable[..., Floats],
         wanted: Wanted,
+        out: Floats | None = None,
     ) -> Floats:
         is_needed = self._is_needed(mosaic, window, resampling, wanted)
-        return self._resampler(mosaic.grid).read(
-            window, resampling, lambda own: before(mosaic.read(self.files, own, is_needed))
-        )
+        resampler = self._resampler(mosaic.grid)
+
+        def read_source(own: Window) -> Floats:
+            is_result = resampler.only_cuts and own.shape == window.shape
+            return before(mosaic.read(self.files, own, is_needed, out if is_result else None))
+
+        return resampler.read(window, resampling, read_source, out)
 
     def _is_needed(
         self, mosaic: Mosaic, window: Window, resampling: Resampling, wanted: Wanted
@@ -154,12 +172,18 @@ class Resampler:
         self._is_same = source == grid
         self._half = self._half_box()
         self._corner = self._shared_corner()
+        self.only_cuts = self._is_same or bool(self._corner and source.is_north_up)
         self._finer, self._coarser = _nesting(source, grid), _nesting(grid, source)
         # Every band and date of a scene's tile asks the same.
         self.under, self._over = (lru_cache(4096)(one) for one in (self._under, self._over_block))
+        self._last = threading.local()
 
     def read(
-        self, window: Window, resampling: Resampling, read_source: Callable[[Window], Floats]
+        self,
+        window: Window,
+        resampling: Resampling,
+        read_source: Callable[[Window], Floats],
+        out: Floats | None = None,
     ) -> Floats:
         """`read_source` gives a window of the raster's own pixels."""
         if self._is_same and self._grid.window.overlap(window) == window:
@@ -167,10 +191,12 @@ class Resampler:
         if self._corner:
             return self._cut(window, self._corner, read_source)
         if self._coarser and resampling != "bilinear":
-            return self._enlarged(window, resampling, read_source)
-        rows, cols = self._centres(window)
-        half = self._half_for(resampling)
-        source = self._around(window, rows, cols, resampling)
+            return self._enlarged(window, read_source, out)
+        if getattr(self._last, "asked", None) != (window, resampling):
+            rows, cols = self._centres(window)
+            self._last.places = rows, cols, self._around(window, rows, cols, resampling)
+            self._last.asked = window, resampling
+        (rows, cols, source), half = self._last.places, self._half_for(resampling)
         if source is None:
             return _nothing(window)
         if source.size > MAX_SOURCE_PIXELS and window.size > 1:
@@ -227,15 +253,22 @@ class Resampler:
         return max(self._half[0], least), max(self._half[1], least)
 
     def _enlarged(
-        self, window: Window, resampling: Resampling, read_source: Callable[[Window], Floats]
+        self, window: Window, read_source: Callable[[Window], Floats], out: Floats | None
     ) -> Floats:
         """Where each of the raster's pixels is a square of the grid's, it is only repeated."""
         assert self._coarser is not None
         source, times = _coarser_window(window, self._coarser), self._coarser.times
         values = self._padded(source, read_source)
-        values = values.astype(np.float64) if resampling == "mean" else values  # as all means are
-        whole = values.repeat(times, axis=1).repeat(times, axis=0)
-        return whole[window.within(_finer_window(source, self._coarser))]
+        top, left = (one.start for one in window.within(_finer_window(source, self._coarser)))
+        if out is None or out.dtype != values.dtype:
+            out = np.empty(window.shape, values.dtype)
+        wide = np.empty((source.height, source.width, times), values.dtype)
+        for copy in range(times):  # much faster than `repeat`
+            wide[:, :, copy] = values
+        rows = wide.reshape(source.height, -1)[:, left : left + window.width]
+        for copy in range(times):
+            out[copy::times] = rows[(top + copy) // times :][: len(out[copy::times])]
+        return out
 
     def _cut(
         self, window: Window, corner: tuple[int, int], read_source: Callable[[Window], Floats]

@@ -28,6 +28,11 @@ class _Stream(io.RawIOBase):
         self._file, self._faults, self._position = file, faults, 0
         self._head = b""  # GDAL reads a header a few bytes at a time
 
+    def readinto(self, buffer: Any) -> int:
+        content = self.read((view := memoryview(buffer).cast("B")).nbytes)
+        view[: len(content)] = content
+        return len(content)
+
     def tell(self) -> int:
         return self._position
 
@@ -124,6 +129,10 @@ class UrlDataset(DatasetReader):
 
     def read_masks(self, *what: Any, **how: Any) -> Any:
         return self._checked(super().read_masks, *what, **how)
+
+    def stream(self) -> _Stream:
+        """The file's bytes. After a fault it gives none, and the dataset raises that fault."""
+        return _Stream(self.file, self._faults)
 
     def block_span(self, index: int, row: int, col: int) -> Span:
         """Where a block of a band is in the file. An empty block may take no bytes."""

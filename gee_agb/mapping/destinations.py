@@ -5,7 +5,7 @@ Each keeps the export's record beside its blocks, so that any machine can fetch 
 
 import re
 import zlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class Reader(NamedTuple):
     """A finished export's pixels, and the tiles in which they are best read."""
 
     read: Callable[[Window], Pixels]
-    tile_shape: tuple[int, int]
+    tiles: Iterable[Window]
     threads: int
 
 
@@ -91,7 +91,7 @@ class Bucket(Destination):
             )
 
         shards = Shards(self._export, _complete(self._export, stored), download, error)
-        return Reader(shards.read, FETCH_TILE, self._access.cores)
+        return Reader(shards.read, shards.tiles(), self._access.cores)
 
 
 class Asset(Destination):
@@ -162,7 +162,7 @@ class Asset(Destination):
         engine = self._access.engine(
             export.manifest.stack.changed(stored=stored), [Stored(name) for name in bands]
         )
-        return Reader(engine.read, engine.tile_shape, engine.threads)
+        return Reader(engine.read, engine.tiles(), engine.threads)
 
 
 class Drive(Destination):
@@ -219,7 +219,7 @@ class Drive(Destination):
         )
         windows = _complete(self._export, paths, place=self._on_disk, advice=advice)
         shards = Shards(self._export, windows, paths.__getitem__, error)
-        return Reader(shards.read, FETCH_TILE, self._access.cores)
+        return Reader(shards.read, shards.tiles(), self._access.cores)
 
     def _record_task(self) -> tasks.Task:
         return tasks.latest_tasks(self._access.session).get(self._export.record_task, tasks.Task())
@@ -292,6 +292,9 @@ class Shards:
                 raise error(name, fault)
 
         run_tasks("Gathering the files", list(windows), fetch, DOWNLOADS)
+
+    def tiles(self) -> Iterable[Window]:
+        return self._export.manifest.stack.grid.window.tiles(*FETCH_TILE)
 
     def read(self, window: Window) -> Pixels:
         pixels = np.full((len(self._export.manifest.bands), *window.shape), np.nan, np.float32)

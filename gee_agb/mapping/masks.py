@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.features import geometry_mask
 
-from gee_agb.engines.local.engine import by_cell
+from gee_agb.engines.local.views import by_cell
 from gee_agb.errors import SourceError
 from gee_agb.features.layers import Constant, Filled, Layer, Raster
 from gee_agb.features.stack import ForestMask, Stack

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,14 +61,14 @@ class RasterWriter:
 
     def fill(
         self,
-        shape: tuple[int, int],
+        tiles: Iterable[Window],
         make: Callable[[Window], Tile],
         threads: int,
         cluster: "Cluster | None" = None,
     ) -> list[Share]:
         """Make each tile that an earlier run has not. Returns their shares of the job's sample."""
         stack = self._manifest.stack
-        tiles = list(filter(stack.region_mask().touches, stack.grid.window.tiles(*shape)))
+        tiles = list(filter(stack.region_mask().touches, tiles))
         kept = {tile: part for tile in tiles if (part := read_part(self._path(tile), verify=True))}
         in_store: set[str] = set()
         if cluster:

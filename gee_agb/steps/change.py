@@ -108,8 +108,9 @@ def make_change(
     if out is None:
         change = estimated()
     else:
-        with raster_writer(out, pair.manifest()) as writer:
-            writer.fill(pair.tile_shape, subtraction, access.cores)
+        with raster_writer(out, manifest := pair.manifest()) as writer:
+            tiles = manifest.stack.grid.window.tiles(*pair.tile_shape)
+            writer.fill(tiles, subtraction, access.cores)
             try:
                 change = replace(estimated(), path=Path(out), picture=Path(out).with_suffix(".png"))
             except AgbError:

@@ -3,6 +3,7 @@
 import logging
 import math
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -77,8 +78,9 @@ def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> R
         return start_export(job, out, settings)
     from gee_agb.engines.earthengine.engine import tile_shape
 
-    shape = tile_shape(2, len(job.manifest.stack.features))
-    return _by_tiles(replace(job, requests=len(_tiles(job.manifest.stack, shape))), out, settings)
+    stack = job.manifest.stack
+    tiles = _in_region(stack, stack.grid.window.tiles(*tile_shape(2, len(stack.features))))
+    return _by_tiles(replace(job, requests=len(tiles)), out, settings)
 
 
 def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
@@ -86,8 +88,8 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
     if settings.trial and job.manifest.map:
         raise SettingError("--trial is for exports, and --via tiles predicts on this machine.")
     manifest, access, engine = job.manifest, job.access, job.engine
-    shape = (settings.tile_size,) * 2 if settings.tile_size else engine.tile_shape
-    tiles = _tiles(manifest.stack, shape)
+    whole, side = manifest.stack.grid.window, settings.tile_size
+    tiles = _in_region(manifest.stack, whole.tiles(side, side) if side else engine.tiles())
     download = 4 * engine.layer_count * sum(t.size for t in tiles) * manifest.stack.is_on_server
     download = download or access.download_bytes(engine)
     work = {"tiles": len(tiles), "download_bytes": download, "cost": cost_of(manifest, len(tiles))}
@@ -106,7 +108,7 @@ def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) ->
         plan.cost.ask_first()
     with raster_writer(path, manifest) as writer:
         cluster = access.cluster_for(manifest.stack)
-        shares = writer.fill(shape, job.for_workers() if cluster else job, engine.threads, cluster)
+        shares = writer.fill(tiles, job.for_workers() if cluster else job, engine.threads, cluster)
         try:
             job.check(shares)
         except SourceError:
@@ -144,5 +146,5 @@ def draw(raster: Path) -> None:
     draw_raster(raster, picture_path(raster))
 
 
-def _tiles(stack: Stack, shape: tuple[int, int]) -> list[Window]:
-    return list(filter(stack.region_mask().touches, stack.grid.window.tiles(*shape)))
+def _in_region(stack: Stack, tiles: Iterable[Window]) -> list[Window]:
+    return list(filter(stack.region_mask().touches, tiles))

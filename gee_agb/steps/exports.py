@@ -206,8 +206,8 @@ def _fetch(
         draw(raster)
 
     with raster_writer(out, manifest) as writer:
-        read_pixels, shape, threads = destination.reader(writer.folder)
-        writer.fill(shape, lambda window: job.clipped(window, read_pixels), threads)
+        read_pixels, tiles, threads = destination.reader(writer.folder)
+        writer.fill(tiles, lambda window: job.clipped(window, read_pixels), threads)
         manifest = writer.finish(access.cores, sidecars)
     plan = Plan.of(manifest.stack, len(manifest.bands))
     return RasterResult(plan, manifest, Path(out), picture_path(out), export.url, export.id)

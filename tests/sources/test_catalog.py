@@ -237,7 +237,7 @@ def test_too_many_scenes_for_memory_change_nothing(open_web, monkeypatch, compos
     settings = add_season(open_web) | {"composite": composite, "picture": False}
     settings["features"] = "red,nir,red_p90,ndvi_sd,n_clear"
     whole = rasters.read(gee_agb.make_features(out="whole.tif", **settings))
-    monkeypatch.setattr("gee_agb.engines.local.engine.TILE_BYTES", 4 * 3 * 128 * 64)
+    monkeypatch.setattr("gee_agb.engines.local.compositor.TILE_BYTES", 4 * 3 * 128 * 64)
     rasters.same(rasters.read(gee_agb.make_features(out="parts.tif", **settings)), whole)
 
 

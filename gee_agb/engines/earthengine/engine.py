@@ -135,6 +135,9 @@ class EarthEngine:
         self._session, self._classifiers = session, classifiers
         self._layers = dict(zip(input_names(len(layers)), layers, strict=True))
 
+    def tiles(self) -> list[Window]:
+        return list(self.stack.grid.window.tiles(*self.tile_shape))
+
     def read(self, window: Window) -> Pixels:
         if self._failures[window.size] < FAILURES_OF_A_SIZE:
             try:
