@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Normalize, to_hex
+from matplotlib.colors import to_hex
+from matplotlib.ticker import MaxNLocator
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import calculate_default_transform
@@ -17,8 +18,8 @@ from gee_agb.geo.grid import WGS84, transform_bounds
 from gee_agb.geo.rasters import grid_of, open_raster
 from gee_agb.plots.plots import read_plots
 from gee_agb.plots.settings import PlotSettings
-from gee_agb.report.raster_picture import value_range
-from gee_agb.report.style import BIOMASS_COLOURS, ORANGE
+from gee_agb.report.raster_picture import colour_scale
+from gee_agb.report.style import ORANGE
 from gee_agb.sampling.table import TableSource
 from gee_agb.settings import check_keys, read
 from gee_agb.steps.own_assets import readable
@@ -34,15 +35,16 @@ def explore(
 ) -> Any:
     """A `folium.Map` of one `band` of a raster, by default the first, and of any plots.
 
-    The raster and the plots stay in the page. Only the background comes from OpenStreetMap.
+    The raster and the plots stay in the page. The browser fetches the background from
+    OpenStreetMap, and Leaflet's scripts from public servers.
     """
     import folium
     from branca.colormap import LinearColormap
 
     check_keys(settings, *GROUPS)
     name, unit, values, (west, south, east, north) = _on_the_web(str(Path(map)), band)
-    low, high = value_range(values)
-    scale, colours = Normalize(low, high), colormaps[BIOMASS_COLOURS]
+    palette, scale = colour_scale(values, is_change=name == "change")
+    colours, (low, high) = colormaps.get_cmap(palette), scale.inverse([0, 1])
     corners = [[south, west], [north, east]]
     view = folium.Map(control_scale=True)
     view.fit_bounds(corners)
@@ -50,12 +52,14 @@ def explore(
     folium.raster_layers.ImageOverlay(picture, corners, name=_inert(name)).add_to(view)
     steps = [to_hex(colour) for colour in colours(np.linspace(0, 1, 9))]
     caption = _inert(f"{name} ({unit})" if unit else name)
-    LinearColormap(steps, vmin=low, vmax=high, caption=caption).add_to(view)
+    ticks = [float(one) for one in MaxNLocator(6).tick_values(low, high) if low <= one <= high]
+    legend = {"vmin": float(low), "vmax": float(high), "tick_labels": ticks}
+    LinearColormap(steps, caption=caption, **legend).add_to(view)
     if plots is not None:
         table = readable(getattr(plots, "frame", plots), "plots", settings)
         field = read_plots(table, read(PlotSettings, settings), need_target=False)
         layer = folium.FeatureGroup("Plots").add_to(view)
-        is_comparable = field.target and field.unit == unit
+        is_comparable = field.target and field.unit == unit and name != "change"
         for plot in field.kept.to_dict("records"):
             value = plot[field.target] if field.target else np.nan
             about = f": {value:.4g} {field.unit or ''}" if field.target else ""
@@ -93,7 +97,12 @@ def _on_the_web(path: str, band: str | None) -> tuple[str, str, np.ndarray, tupl
         transform *= transform.scale(step)
         view = {"dtype": "float32", "nodata": np.nan, "resampling": Resampling.nearest}
         with WarpedVRT(file, crs=web, transform=transform, **size, **view) as warped:
-            values = warped.read(at + 1) * file.scales[at] + file.offsets[at]
+            values = warped.read(at + 1)
+            # The warper blanks only a pixel that has no data in every band.
+            if (nodata := file.nodatavals[at]) is not None:
+                with np.errstate(over="ignore"):
+                    values[values == np.float32(nodata)] = np.nan
+            values = values * file.scales[at] + file.offsets[at]
             left, bottom, right, top = np.array(warped.bounds) / RADIUS_M
         south, north = np.degrees(np.arctan(np.sinh([bottom, top]))).tolist()
         bounds = middle + math.degrees(left), south, middle + math.degrees(right), north
