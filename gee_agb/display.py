@@ -18,7 +18,9 @@ def card(title: str, text: str = "", *tables: "pd.DataFrame") -> str:
     """HTML of a title, text whose columns stay aligned, and tables. Users' text stays text."""
     parts = [f"<p><b>{escape(title)}</b></p>"]
     if text:
-        parts.append(f'<pre style="white-space: pre-wrap">{escape(text)}</pre>')
+        # Jupyter's own style breaks lines within a word or a number.
+        style = "white-space: pre-wrap; word-break: normal"
+        parts.append(f'<pre style="{style}">{escape(text)}</pre>')
     for table in tables:
         shown = table.dropna(axis="columns", how="all")
         parts.append(shown.to_html(max_rows=12, max_cols=20, index=False, na_rep=""))

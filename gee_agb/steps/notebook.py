@@ -79,9 +79,8 @@ def preview(
 ) -> Any:
     """A `geemap.Map` of what `ee_image` gives, of the plots, or of both."""
     settings = with_own_assets(settings)
-    view = None
+    view, model = None, None if model is None else as_model(model)
     if model is not None or plots is None or only(settings, SourceSettings):
-        model = None if model is None else as_model(model)
         shown = _prepare(model, settings)
         grid = shown.manifest.stack.grid
         view = views.new_map(transform_bounds(grid.bounds(), grid.crs, WGS84))
@@ -95,11 +94,17 @@ def preview(
         colours = [ORANGE] * len(lon)
         if field.target:
             values = field.kept[field.target].to_numpy()
-            scale = Normalize(*value_range(values))
+            # On a model's map, one colour must mean one value.
+            is_mapped = model is not None and (field.target, field.unit) == (
+                model.target,
+                model.unit,
+            )
+            scale = Normalize(*value_range(model.plots["y"] if model and is_mapped else values))
             colours = list(map(to_hex, colormaps[BIOMASS_COLOURS](scale(values))))
-            style = {"min": scale.vmin, "max": scale.vmax, "palette": _palette(BIOMASS_COLOURS)}
-            label = with_unit("Plots", field.unit or field.target)
-            view.add_colorbar(style, label=label, position="bottomleft")
+            if not is_mapped:
+                style = {"min": scale.vmin, "max": scale.vmax, "palette": _palette(BIOMASS_COLOURS)}
+                label = with_unit("Plots", field.unit or field.target)
+                view.add_colorbar(style, label=label, position="bottomleft")
         views.add_points(view, list(zip(lon.tolist(), lat.tolist(), colours, strict=True)))
     return view
 
@@ -153,9 +158,9 @@ def _add_layers(view: Any, shown: _Shown, model: Model | None) -> None:
         )
         return
     # Each has its own colours, so that it is plain which legend is that of the layer in view.
-    for name, sampled, colours in reversed(list(zip(names, values, FEATURE_COLOURS, strict=False))):
+    for name, sampled, colours in zip(names, values, FEATURE_COLOURS, strict=False):
         image, stretch = shown.image([name]), value_range(sampled)
-        # The others start switched off, or they would show through the gaps of the first.
+        # The others start switched off. They lie above the first, to be seen when switched on.
         views.add_image(view, session, image, name, stretch, _palette(colours), name == names[0])
 
 

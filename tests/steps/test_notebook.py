@@ -39,7 +39,12 @@ def test_previews_have_their_layers_stretches_and_legends(world, service):
     places = gee_agb.preview(plots=world.plots[["lon", "lat"]])
     assert len(places.layers[-1].data["features"]) == 80
 
-    view = gee_agb.preview(**world.server, features="ndvi")
+    view = gee_agb.preview(**world.server, features="ndvi,slope")
+    # A layer that is switched on must not be hidden under the first.
+    assert [(one.name, one.visible) for one in view.layers[-2:]] == [
+        ("ndvi", True),
+        ("slope", False),
+    ]
     gee_agb.make_features(**world.server, features="ndvi", out="ndvi.tif")
     style = view.ee_layers["ndvi"]["vis_params"]
     stretch = np.nanpercentile(rasters.read("ndvi.tif")["ndvi"], [1, 99])
