@@ -34,16 +34,19 @@ def change_page(change: Change, models: Sequence[Model], settings: ReportSetting
     subject = TARGET_NAMES.get(quantity_in(change.unit).target or "", "the maps' values")
     model = models[0] if len(models) == 1 else None
     maps = [one.map for one in (change.before, change.after)]
-    stacks = [one.stack for path in maps if path.is_file() and (one := manifest_beside(path))]
+    manifests = [one for path in maps if path.is_file() and (one := manifest_beside(path))]
+    stacks = [one.stack for one in manifests]
+    families = [one.map.family for one in manifests if one.map]
+    families *= len(families) == len(maps)  # one map's method is not that of both
     with styled():
-        picture = Picture("change", change_pictures.change_figure(change))
+        picture = Picture("change", change_pictures.change_figure(change), _map_caption(change))
         parts = [
             Section("Zones", _zones(change)) if change.zones else None,
             Section("How the change is made", _how_it_is_made(change)),
             totals_sections.budget_section(change, SHARED_ERRORS),
             _plots(change),
             _accuracy(model) if model else None,
-            methods.methods_section(model, change, settings, _estimator(change), stacks),
+            methods.methods_section(model, change, settings, _estimator(change), stacks, families),
             record_section(model, replace(change, map=change.path or change.map)),
         ]
     date = years_text(*change.years) if change.years else None
@@ -57,6 +60,12 @@ def change_page(change: Change, models: Sequence[Model], settings: ReportSetting
         notes=change.notes,
         sections=[section for section in parts if section],
     )
+
+
+def _map_caption(change: Change) -> str:
+    said = ["Lines are the borders of the zones."] * (change.zone_shapes is not None)
+    said += ["The pixels are shown without the plots' correction."] * bool(change.inference)
+    return " ".join(said)
 
 
 def _headlines(change: Change) -> list[Headline]:
@@ -102,11 +111,13 @@ def _verdict(change: Change) -> str:
 
 def _estimator(change: Change) -> Iterator[str]:
     before, after = map_name(change.before.map), map_name(change.after.map)
-    yield f"The map {before} was subtracted from {after}."
+    yield f"The first map ({before}) was subtracted from the second ({after})."
     yield "Each pixel was weighted by its area on the WGS84 ellipsoid."
     if change.mask:
         yield f"Forest was defined by {mask_name(change.mask)}."
     yield "The same area was used at both dates, so that cleared land counts as a loss."
+    if change.ledger.no_prediction_ha:
+        yield "A pixel that lacked a value in a map was counted at the mean change of the rest."
     if not (change.inference and change.visits):
         yield "The result is that of the maps alone, with no correction and no confidence interval."
         return

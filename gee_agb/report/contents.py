@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gee_agb.errors import listing
 from gee_agb.models.fitted import Interval
 from gee_agb.models.model import Model
 from gee_agb.models.scores import score
@@ -51,7 +50,7 @@ def _page_of_map(
     headlines = totals_sections.totals_headlines(totals, is_change)
     parts = [
         totals_sections.zones_section(totals, is_change),
-        totals_sections.total_section(totals),
+        totals_sections.total_section(totals, settings.show_plots),
         totals_sections.budget_section(totals),
         reliability_section(model, totals),
     ]
@@ -77,7 +76,7 @@ def _page_of_map(
         picture=Picture("map", map_figure(totals, settings.show_plots, is_change), caption),
         headlines=headlines,
         verdict=totals_sections.verdict(totals, is_change),
-        notes=_notes(totals, settings.show_plots),
+        notes=_notes(totals),
         sections=[section for section in parts if section],
     )
 
@@ -165,10 +164,8 @@ def _sources(model: Model | None, totals: Totals | None) -> str:
     return " · ".join(parts)
 
 
-def _notes(totals: Totals, show_plots: bool) -> list[str]:
+def _notes(totals: Totals) -> list[str]:
     notes = list(totals.notes)
     if totals.outside and NOTABLY_OUTSIDE < totals.outside.area_share <= MOST_OUTSIDE:
         notes.append(totals_sections.on_applicability(totals.outside))
-    if show_plots and (far := totals.dates.far_plots):
-        notes.append(f"Plots that are far in time from the imagery: {listing(far, 40)}.")
     return notes

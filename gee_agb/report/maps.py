@@ -43,7 +43,12 @@ LIKE_PLOTS = "#cfe0ee"
 def map_canvas(width: float, height: float, inches: float) -> tuple[Figure, Any]:
     """A figure so wide, for a map of these proportions with its frame and key."""
     across, down = frame_shape(width, height)
-    return new_figure(size=(inches, 0.6 + (inches - 1.15) * np.clip(down / across, 0.4, 1.3)))
+    figure, axes = new_figure(
+        size=(inches, 0.6 + (inches - 1.15) * np.clip(down / across, 0.4, 1.3))
+    )
+    # The usual layout misjudges axes of fixed proportions, and can cut off their latitudes.
+    figure.set_layout_engine("compressed")
+    return figure, axes
 
 
 def map_figure(totals: Totals, show_plots: bool, is_change: bool = False) -> Figure:
@@ -53,6 +58,8 @@ def map_figure(totals: Totals, show_plots: bool, is_change: bool = False) -> Fig
         bands["status"] = preview.status
     figure, axes = map_canvas(*size_km(totals.grid), inches=6)
     draw_map(axes, totals.grid, bands, totals.unit, totals.is_masked, is_change)
+    if not preview.has_status:  # white could be taken for the palest colour of the scale
+        add_key(axes, _draw_unmapped(axes, totals))
     draw_outlines(axes, totals)
     if show_plots and totals.survey:
         plots = totals.survey.frame[~is_footprint(totals.survey.frame)]
@@ -101,7 +108,7 @@ def extrapolation_map(totals: Totals, dissimilarity: np.ndarray | None) -> Figur
     grid, is_mapped = totals.grid, totals.preview.is_mapped
     figure, axes = map_canvas(*size_km(grid), inches=5)
     # It has no colour bar, and is to be as large as the map beside it, which has one.
-    figure.set_layout_engine("constrained", rect=(0, 0, 0.85, 1))
+    figure.set_layout_engine("compressed", rect=(0, 0, 0.85, 1))
     unmapped = _draw_unmapped(axes, totals)
     colours = ListedColormap([LIKE_PLOTS, ORANGE])
     is_outside = False if dissimilarity is None else dissimilarity > 1
@@ -128,7 +135,7 @@ def extrapolation_map(totals: Totals, dissimilarity: np.ndarray | None) -> Figur
 def _draw_unmapped(axes: Any, totals: Totals) -> list[Patch]:
     """Returns its key, if there is any such land."""
     preview = totals.preview
-    if not (preview.has_status and (here := (preview.status > 0) & ~preview.is_mapped).any()):
+    if not (here := (preview.status > 0) & ~preview.is_mapped).any():
         return []
     show(axes, totals.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([NON_FOREST]))
     return [Patch(color=NON_FOREST, label="Not mapped")]
@@ -143,7 +150,7 @@ def zone_map(
     left, bottom, right, top = shapely.total_bounds(shapes)
     shapes = shapely.simplify(shapes, DETAIL * max(right - left, top - bottom))
     values = zones[measure].where(zones["area_ha"] > 0).to_numpy()
-    scale, label = scale_and_label(totals, measure, values)
+    scale, label = scale_and_label(totals, measure, values, is_change)
 
     figure, axes = map_canvas(right - left, top - bottom, inches=5)
     palette, norm = colour_scale(values / scale, is_change, clips=False)
@@ -156,7 +163,7 @@ def zone_map(
     is_uncorrected = (zones["method"] == "map").to_numpy() & ~np.isnan(values)
     if totals.inference and is_uncorrected.any():
         hatched: dict[str, Any] = {"hatch": "///", "facecolor": "none"}
-        _draw_polygons(axes, shapes[is_uncorrected], **hatched).set_hatch_linewidth(0.3)
+        _draw_polygons(axes, shapes[is_uncorrected], **hatched).set_hatch_linewidth(0.5)
         keys.append(Patch(label="Too few plots to correct", edgecolor=FRAME, **hatched))
     draw_frame(axes, totals.grid, (left, bottom, right, top))
     add_key(axes, keys)
@@ -165,11 +172,14 @@ def zone_map(
     return figure
 
 
-def scale_and_label(totals: Totals, measure: Measure, values: np.ndarray) -> tuple[float, str]:
+def scale_and_label(
+    totals: Totals, measure: Measure, values: np.ndarray, is_change: bool = False
+) -> tuple[float, str]:
     largest = np.abs(np.nan_to_num(values)).max(initial=0)
     scale, word = (1e3, "thousand") if 1e4 <= largest < 1e6 else in_millions(largest)
     unit = unit_name(totals.total_unit if measure == "total" else totals.unit)
-    return scale, with_unit(measure.capitalize(), f"{word} {unit}".strip())
+    name = {"mean": "Mean change", "total": "Net change"}[measure] if is_change else measure
+    return scale, with_unit(name.capitalize(), f"{word} {unit}".strip())
 
 
 def _draw_polygons(axes: Any, shapes: np.ndarray, **style: Any) -> PathCollection:

@@ -30,6 +30,7 @@ from gee_agb.report.words import (
     joined,
     mask_name,
     sensor_name,
+    variogram_name,
 )
 from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import TARGET_NAMES, counted, percent
@@ -70,8 +71,9 @@ def methods_section(
     settings: ReportSettings,
     estimator: Sentences | None = None,
     stacks: Sequence[Stack] = (),
+    families: Sequence[str] = (),
 ) -> Section:
-    """A change gives its own `estimator`, and the `stacks` of its two maps."""
+    """A change gives its own `estimator`, and the `stacks` and model `families` of its two maps."""
     trained_on = model.stack if model else None
     if not stacks:
         of_map = totals.manifest.stack if totals and totals.manifest else None
@@ -80,7 +82,7 @@ def methods_section(
         "Field plots": _plots(model, totals),
         "Equations": _equations(model, totals),
         "Imagery": _imagery(stacks, trained_on),
-        "Model": _model(model) if model else (),
+        "Model": _model(model) if model else _models_of_maps(families),
         "Validation": _validation(model) if model else (),
         "Map": _map(totals) if totals and not estimator else (),
         "Estimator": estimator or (_estimator(totals) if totals else ()),
@@ -133,8 +135,12 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
         yield "They were not treated as a probability sample."
     lost = model.left_out if model else (survey and survey.dropped) or {}
     if lost:
-        reasons = "; ".join(f"{reasons_text(reason)}: {count:,}" for reason, count in lost.items())
-        yield f"The plot table had {counted(sum(lost.values()), 'more row')}, left out ({reasons})."
+        reasons = "; ".join(
+            reasons_text(reason) + f" ({count:,})" * (len(lost) > 1)
+            for reason, count in lost.items()
+        )
+        rows = counted(sum(lost.values()), "more row")
+        yield f"The analysis left out {rows} of the plot table: {reasons}."
     if model and (footprints := int((~model.plots["is_plot"]).sum())):
         yield f"The model was also trained on {counted(footprints, 'lidar footprint')}."
         if factor := model.footprint_factor:
@@ -170,7 +176,7 @@ def _equations(model: Model | None, totals: Totals | None) -> Sentences:
     if totals and survey and equation_columns(survey.frame):
         error = next(row for row in totals.budget if row.source == "equation")
         if error.included:
-            yield f"The equations' standard error was {percent(error.relative_error)}."
+            yield f"The equations' standard error was taken as {percent(error.relative_error)}."
 
 
 def _imagery(stacks: Sequence[Stack], trained_on: Stack | None) -> Sentences:
@@ -216,10 +222,28 @@ def _at_the_plots(trained_on: Stack, mapped: Stack) -> Sentences:
         yield f"The model was trained on imagery of {years_text(*years)}."
 
 
+def _models_of_maps(families: Sequence[str]) -> Sentences:
+    if names := list(dict.fromkeys(map(family_name, families))):
+        yield f"The maps' method of prediction was {', then '.join(names)}."
+
+
+def _spatial_settings(model: Model) -> Sentences:
+    tuned = model.parameters
+    if model.family == "gwr" and "bandwidth" in tuned:
+        kind, unit = ("an adaptive", "neighbours") if tuned["adaptive"] else ("a fixed", "m")
+        size = f"{tuned['bandwidth']:,.0f} {unit}"
+        yield f"It used {kind} {tuned['kernel']} kernel, with a bandwidth of {size}."
+    if model.family == "cokriging" and "variogram" in tuned:
+        yield (
+            f"It used the {tuned['neighbours']} nearest plots, and a variogram with a range of "
+            f"{tuned['range_m']:,.0f} m ({variogram_name(tuned['variogram'])} model)."
+        )
+
+
 def _model(model: Model) -> Sentences:
     names = sorted(model.features, key=lambda name: -model.importance.get(name, 0))
     labels = [feature_words(name, model.stack) or name for name in names[:MOST_NAMED]]
-    which = "They were" if len(names) <= MOST_NAMED else f"The first {MOST_NAMED} were"
+    which = "They were" if len(names) <= MOST_NAMED else f"The top {MOST_NAMED} were"
     method = family_name(model.family)
     if weights := model.parameters.get("weights"):
         members = [f"{family_name(name)}, {percent(one)}" for name, one in weights.items() if one]
@@ -229,6 +253,7 @@ def _model(model: Model) -> Sentences:
     elif trees := model.parameters.get("trees"):
         method += f", with {counted(trees, 'tree')}"
     yield f"The method of prediction was {method}."
+    yield from _spatial_settings(model)
     if narrow := model.parameters.get("narrow"):
         yield (
             "A second blend, of the first group of predictors alone, had "
@@ -254,6 +279,7 @@ def _model(model: Model) -> Sentences:
             yield "The bias of the back-transformation was corrected by smearing (Duan 1983)."
     if own := model.fitted.by_stratum:
         yield f"Separate models were fitted for the strata {joined([one.name for one in own])}."
+        yield "Any other stratum used the model of all plots."
     if model.fitted.matching:
         yield "The map's values were stretched to match the distribution of the plots."
 
@@ -329,9 +355,7 @@ def interval(totals: Totals) -> Sentences:
     yield "The sampling variance was calculated from the residuals, following the survey's design."
     if totals.settings.design == "systematic":
         yield "The systematic sample was treated as a random one."
-    freedom = totals.inference.freedom
-    degrees = f", with {freedom:,.0f} effective degrees of freedom" if np.isfinite(freedom) else ""
-    yield f"The {level(totals)} confidence interval uses Student's t{degrees}."
+    yield f"The {level(totals)} confidence interval uses Student's t."
     rows = [row for row in totals.budget if row.source in ERRORS]
     included, absent = (
         joined([ERRORS[row.source] for row in rows if row.included == side])
@@ -340,6 +364,8 @@ def interval(totals: Totals) -> Sentences:
     yield f"It includes the error from {included}."
     if absent:
         yield f"It leaves out the error from {absent}."
+    if np.isfinite(freedom := totals.inference.freedom):
+        yield f"The combined error has {freedom:,.0f} degrees of freedom (Satterthwaite 1946)."
 
 
 def _zones(totals: Totals) -> Sentences:
@@ -390,5 +416,6 @@ def _has_counties(totals: Totals) -> bool:
 
 def _credits(stacks: Sequence[Stack], totals: Totals | None, settings: ReportSettings) -> Sentences:
     assets = [credits.COUNTIES] if totals and _has_counties(totals) else []
-    assets += credits.mask_assets(totals.mask or "") if totals else []
+    masks = [totals.mask or "", *(one.name for one in totals.other_masks)] if totals else []
+    assets += [asset for mask in masks for asset in credits.mask_assets(mask)]
     yield from filter(None, [settings.credit, *credits.credits_of(stacks, assets)])

@@ -23,7 +23,13 @@ from gee_agb.report.style import (
     styled,
     wrapped,
 )
-from gee_agb.report.words import feature_label, model_label, variogram_name, with_unit
+from gee_agb.report.words import (
+    SELECTION_NAMES,
+    feature_label,
+    model_label,
+    variogram_name,
+    with_unit,
+)
 from gee_agb.text import TARGET_NAMES
 
 SHOWN_FEATURES = 20
@@ -135,7 +141,11 @@ def residual_plots(model: Model) -> Figure:
 def fitted_name(model: Model) -> str:
     """The target on the scale that was fitted, as it is written within a sentence."""
     name = TARGET_NAMES.get(model.target, model.target)
-    return f"transformed {name}" if model.fitted.pooled.transform else name
+    if not (transform := model.fitted.pooled.transform):
+        return name
+    name += f" + {transform.shift:.7g}" * bool(transform.shift)
+    power = f"{transform.power:g}"
+    return f"(({name})^{power} − 1) / {power}" if transform.power else f"ln({name})"
 
 
 def variogram_plots(model: Model) -> Figure:
@@ -198,10 +208,12 @@ def comparison_picture(scores: pd.DataFrame, strata: str | None, unit: str) -> F
     shown = _labelled(scores[is_shown & (scores["model"] != MEAN_ONLY.model)])
     panels = list(shown.groupby(["by", "group"], sort=False))[:MOST_PANELS]
     height, width = shown["row"].nunique(), shown["column"].nunique()
-    inches = max(2.6, 0.4 + 0.85 * width)
+    inches = max(2.6, 0.4 + 1.0 * width)
     across = min(2 if len(panels) == 4 else 3, len(panels), int(MOST_INCHES // inches) or 1)
     down = -(-len(panels) // across)
-    size = (max(5.5, 1.6 + across * inches), 0.5 + down * (1.1 + 0.3 * height))
+    lines = shown["column"].str.count("\n").max()
+    size = (max(5.5, 1.6 + across * inches), 0.5 + down * (0.9 + 0.13 * lines + 0.3 * height))
+    decimals = decimals_for(shown["rmse"].min())
     with styled():
         figure, axes = new_figure(down, across, size=size, squeeze=False, sharey=True)
         for one, ((by, group), rows) in zip(axes.flat, panels, strict=False):
@@ -210,8 +222,8 @@ def comparison_picture(scores: pd.DataFrame, strata: str | None, unit: str) -> F
             one.imshow(errors, cmap="Greens_r", alpha=0.55, aspect="auto")
             for (row, col), error in np.ma.ndenumerate(np.ma.masked_invalid(errors.to_numpy())):
                 weight = "normal" if p_best[row, col] < 0.05 else "bold"
-                one.text(col, row, f"{error:,.4g}", ha="center", va="center", weight=weight)
-            name = "All plots" if by == EVERY else f"{by} {group}"
+                one.text(col, row, fixed(error, decimals), ha="center", va="center", weight=weight)
+            name = "All plots" if by == EVERY else f"{feature_label(str(by))} {group}"
             one.set_title(f"{name} (n = {rows['n'].iloc[0]:,})")
             one.set_xticks(range(width), errors.columns, fontsize=8)
             one.set_yticks(range(height), errors.index)
@@ -219,14 +231,19 @@ def comparison_picture(scores: pd.DataFrame, strata: str | None, unit: str) -> F
             one.spines[:].set_visible(False)
         for unused in axes.flat[len(panels) :]:
             unused.set_axis_off()
-        figure.suptitle(
-            f"Held-out RMSE{f' ({unit})' if unit else ''}; bold if no other is clearly better"
-        )
+        figure.suptitle(f"{with_unit('Held-out RMSE', unit)}; bold if no other is clearly better")
     return figure
 
 
 def _labelled(scores: pd.DataFrame) -> pd.DataFrame:
     row = scores["source"] + scores["stratified"].map({True: ", stratified", False: ""})
-    methods = scores["selection"].replace("none", "all features").str.replace(",", ",\n")
-    is_plain = (scores["selection"] == "none").all()
-    return scores.assign(row=row, column=scores["model"] + ("" if is_plain else "\n" + methods))
+    column = scores["model"].map(model_label)
+    if (scores["selection"] != "none").any():
+        column += ", " + scores["selection"].map(_selection_words)
+    return scores.assign(row=row, column=column.map(lambda text: wrapped(text, 15)))
+
+
+def _selection_words(methods: str) -> str:
+    if methods == "none":
+        return "all predictors"
+    return "by " + ", then ".join(SELECTION_NAMES.get(one, one) for one in methods.split(","))

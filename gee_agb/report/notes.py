@@ -4,6 +4,7 @@ import re
 
 from gee_agb.report.digits import Digits
 from gee_agb.report.words import SENSOR_NAMES, feature_words
+from gee_agb.text import counted
 
 _FLAG = r"(?<![\w-])--[a-z]{2}[a-z-]*"
 _AMOUNT = re.compile(r"(?<![\w.])(-?\d[\d,]*(?:\.\d+)?) (ha\b|(?:Mg\b(?: C\b| CO₂e)?|m³)(?:/ha)?)")
@@ -15,12 +16,23 @@ _SENSOR = re.compile(
 def for_reader(note: str) -> str:
     """A note without its advice on flags, and with the report's units, digits and names.
 
-    So a note must say its facts in one sentence, and give any such advice in another.
+    So a note must say its facts first, and give any such advice in a later sentence. The first
+    sentence is always kept, since a flag on the page does less harm than a lost caveat.
     """
-    sentences = re.split(r"(?<=[.?]) (?=[A-Z0-9])", re.sub(rf" \({_FLAG}\)", "", note))
-    text = " ".join(one for one in sentences if not re.search(_FLAG, one))
+    first, *rest = _sentences(note)
+    text = " ".join([first, *(one for one in rest if not re.search(_FLAG, one))])
+    text = re.sub(r"(?<=[ (])-(?=[\d.,]+%)", "−", text)
     text = re.sub(r"(?<=\bin )Mg(?=[ /])", "t", _AMOUNT.sub(_amount, text))
     return reasons_text(_SENSOR.sub(lambda found: SENSOR_NAMES[found[1]], text))
+
+
+def is_advice(note: str) -> bool:
+    """Whether it begins with a flag's use, as the error budget's notes may."""
+    return bool(re.search(_FLAG, _sentences(note)[0]))
+
+
+def _sentences(note: str) -> list[str]:
+    return re.split(r"(?<=[.?]) (?=[A-Z0-9`]|--)", re.sub(rf" \({_FLAG}\)", "", note))
 
 
 def _amount(found: re.Match[str]) -> str:
@@ -29,12 +41,14 @@ def _amount(found: re.Match[str]) -> str:
 
 
 def reasons_text(text: str) -> str:
-    """A row that was left out as "masked in nir" has its features named in words."""
+    """A row that was left out as "masked in nir" had "no data for near infrared"."""
 
     def in_words(found: re.Match[str]) -> str:
-        return ", ".join(feature_words(name, None) or name for name in found[0].split(", "))
+        names = ", ".join(feature_words(name, None) or name for name in found[1].split(", "))
+        more = f" and {counted(int(found[2]), 'more predictor')}" if found[2] else ""
+        return f"no data for {names}{more}"
 
-    return re.sub(r"(?<=masked in )\w+(, \w+)*", in_words, text)
+    return re.sub(r"masked in (\w+(?:, \w+)*)(?: and (\d+) more)?", in_words, text)
 
 
 def validation_text(description: str) -> str:

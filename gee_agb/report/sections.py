@@ -12,7 +12,7 @@ from gee_agb.models.scores import Scores
 from gee_agb.models.summary import group_rows
 from gee_agb.report import charts
 from gee_agb.report.digits import Digits
-from gee_agb.report.model_pictures import error_rises, fitted_name
+from gee_agb.report.model_pictures import SHOWN_FEATURES, error_rises, fitted_name
 from gee_agb.report.notes import reasons_text, validation_text
 from gee_agb.report.page import Block, Headline, Picture, Section
 from gee_agb.report.table import Table
@@ -45,6 +45,13 @@ DIAGNOSTICS = {
     "features": "Predictors",
     "RMSE fell by %": "Fall in RMSE (%)",
     "kept in % of folds": "Folds using it (%)",
+}
+CAPTIONS = {
+    "residuals": "The fit at the training plots. A curved orange line or a funnel of points shows "
+    "that the equation misses a pattern.",
+    "variograms": "How the difference between two plots grows with their distance. A larger dot "
+    "stands for more pairs of plots.",
+    "bandwidth": "Each bandwidth that was tried. Lower is better, and the line marks the one used.",
 }
 MOST_BREAKDOWNS = 6  # that are drawn
 
@@ -119,7 +126,7 @@ def accuracy_section(model: Model, picture: Picture | None, is_refitted: bool) -
     frame = pd.DataFrame([{"model": name} | _scores(one) for name, one in compared.items()])
     blocks: list[Block | None] = [on_validation(model) if picture else None, picture]
     if len(model.comparison) > 1:
-        caption = "Every model on the same folds. The dark bar is the one that was kept."
+        caption = "Every model on the same folds. The dark green bar is the one that was kept."
         blocks.append(Picture("comparison", charts.comparison(model), caption))
     headings = {"model": "Model"} | {key: SCORES[key] for key in ("r2", "rmse", "mae", "bias")}
     caption = with_unit("Held-out scores", model.unit)
@@ -151,9 +158,9 @@ def errors_section(model: Model) -> Section:
     return Section(
         "Where the errors are",
         [
-            "Bias is predicted minus observed, and the number of plots is in brackets. Any model "
-            "puts the lowest plots too high and the highest too low. A large negative bias at the "
-            "top suggests that the imagery saturates in dense forest.",
+            "Bias is predicted minus observed, and the number of plots is in brackets. Most "
+            "models put the lowest plots too high and the highest too low. A large negative bias "
+            "at the highest plots suggests that the imagery saturates in dense forest.",
             *pictures,
             Table(
                 "errors", pd.DataFrame(rows), headings, with_unit(caption, model.unit), True, words
@@ -176,7 +183,7 @@ def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
     )
     headings = {
         "feature": "Predictor",
-        "error_rise": "Rise in error (%)",
+        "error_rise": "Rise in squared error (%)",
         "share_of_folds": "Folds using it",
     }
     caption = (
@@ -184,11 +191,13 @@ def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
     )
     kept = f"{len(rise):,} of {counted(len(names), 'predictor')} used"
     words = {"feature": partial(feature_label, stack=model.stack)}
+    caption = f"The {SHOWN_FEATURES} most important. " * (len(rise) > SHOWN_FEATURES) + caption
+    is_folded = len(names) > SHOWN_FEATURES
     return Section(
         "What the model relies on",
         [
             Picture("importance", pictures["importance"], caption),
-            Table("importance", frame, headings, kept, words=words),
+            Table("importance", frame, headings, kept, is_folded, words),
         ],
     )
 
@@ -200,7 +209,7 @@ def diagnostics_section(model: Model, pictures: Mapping[str, Figure]) -> Section
     tables = {
         "terms": (about.get("terms"), "Terms of the regression"),
         "local-coefficients": (about.get("coefficients"), "Local coefficients at the plots"),
-        "variograms": (model.parameters.get("variograms"), "Variograms that were tried"),
+        "variograms": (model.parameters.get("variograms"), "Variograms, with leave-one-out scores"),
         "blend": (
             [{"member": name, "share": weight} for name, weight in weights.items()],
             "Weight of each model in the blend",
@@ -221,15 +230,19 @@ def diagnostics_section(model: Model, pictures: Mapping[str, Figure]) -> Section
             frame = pd.DataFrame(rows)
             blocks.append(Table(name, frame, headings, caption, False, words, is_mixed))
     common = ("observed-predicted", "importance")
-    blocks += [Picture(name, one) for name, one in pictures.items() if name not in common]
+    blocks += [
+        Picture(name, one, CAPTIONS[name]) for name, one in pictures.items() if name not in common
+    ]
     return Section("Inside the model", blocks) if blocks else None
 
 
 def _equations(model: Model) -> list[str]:
     """With all their digits, so that they can be used."""
-    own = {f"For {one.name}": one.submodel for one in model.fitted.by_stratum}
+    own = {f"For the stratum {one.name}": one.submodel for one in model.fitted.by_stratum}
     equations = []
-    for label, submodel in ({"Pooled" if own else "Equation": model.fitted.pooled} | own).items():
+    for label, submodel in (
+        {"For all plots" if own else "Equation": model.fitted.pooled} | own
+    ).items():
         if terms := submodel.diagnostics.get("terms"):
             text = f"{label}: {fitted_name(model)} = " + f"{terms[0]['estimate']:.7g}".replace(
                 "-", "−"

@@ -55,8 +55,8 @@ def bar_figure(labels: Sequence[str], row_inches: float = 0.22) -> tuple[Figure,
     """Empty axes for a horizontal bar beside each label, from the top down."""
     labels = [wrapped(label, 32) for label in labels]
     lines = max((label.count("\n") + 1 for label in labels), default=1)
-    figure, axes = new_figure(size=(5, 0.75 + max(row_inches, 0.15 * lines) * max(len(labels), 3)))
-    axes.set_yticks(range(len(labels)), labels, size=8.5, linespacing=1)
+    figure, axes = new_figure(size=(5, 0.75 + max(row_inches, 0.17 * lines) * max(len(labels), 3)))
+    axes.set_yticks(range(len(labels)), labels, size=8.5)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=5)
@@ -69,6 +69,8 @@ def wrapped(label: str, width: int = 28) -> str:
     for word in label.split():
         if lines and cell_len(f"{lines[-1]} {word}") <= width:
             lines[-1] += f" {word}"
+        elif cell_len(word) > width and "-" in word.strip("-"):
+            lines += wrapped(word.replace("-", "- "), width).replace("- ", "-").split("\n")
         else:
             lines += chop_cells(word, width)
     return "\n".join(lines)

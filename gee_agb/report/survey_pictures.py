@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from gee_agb.report.map_frame import in_km, size_km
 from gee_agb.report.maps import map_canvas
 from gee_agb.report.raster_picture import draw_map
-from gee_agb.report.style import BLUE, GREEN, GREY, ORANGE, PALE_GREEN, new_figure, wrapped
+from gee_agb.report.style import BLUE, GREEN, GREY, PALE_GREEN, new_figure, wrapped
 from gee_agb.report.words import with_unit
 from gee_agb.text import counted, number
 from gee_agb.totals.planning.plan import SurveyPlan
@@ -66,12 +66,12 @@ def plan_figure(plan: SurveyPlan) -> Figure:
         (
             plan.reserves,
             "reserve",
-            {"c": ORANGE, "marker": "^", "edgecolors": "white", "linewidths": 0.5},
+            {"c": BLUE, "marker": "^", "edgecolors": "white", "linewidths": 0.5, "zorder": 3},
         ),
     ):
         places = in_km(grid, *grid.locate(table["lon"], table["lat"]))
         label = counted(len(table), name)
-        points.append(axes.scatter(*places, size, label=label, **style))
+        points.append(axes.scatter(*places, size * (1 + (name == "reserve")), label=label, **style))
     figure.legend(handles=points, loc="outside upper right", ncols=2)
     axes.set_title(f"Stratified random plots, seed {plan.settings.seed}", loc="left")
     return figure

@@ -13,7 +13,9 @@ from gee_agb.text import number, percent
 
 SHOWN_ROWS = 150
 FOLDED_ROWS = 16  # a longer table starts closed
-WIDE_COLUMNS = 5  # a table with more takes the page's whole width
+FOLDED_WIDE_ROWS = 50  # the same, for one that has no picture beside it
+HALF_PAGE = 46  # digits that fit across half of a printed page
+TEXT_COLUMN, PADDING = 13, 1.5  # the least width of each, in digits
 
 _DECIMALS = {"r2": 2, "shift": 2, "relative_rmse": 1, "error_rise": 1, "lon": 5, "lat": 5}
 _DECIMALS |= {"t": 2, "p": 3, "vif": 1, "structural_ratio": 2, "RMSE fell by %": 1}
@@ -89,12 +91,25 @@ class Table:
         return max(len(self.frame) - SHOWN_ROWS, 0)
 
     @property
-    def starts_closed(self) -> bool:
-        return self.is_folded or len(self.frame) > FOLDED_ROWS
+    def is_long(self) -> bool:
+        return len(self.frame) > FOLDED_ROWS
 
     @property
+    def starts_closed(self) -> bool:
+        most = FOLDED_WIDE_ROWS if self.takes_whole_width else FOLDED_ROWS
+        return self.is_folded or len(self.frame) > most
+
+    @cached_property
     def takes_whole_width(self) -> bool:
-        return self.is_wide or len(self.shown.columns) > WIDE_COLUMNS
+        """Numbers cannot wrap, and on paper a table cannot scroll."""
+        rows = self.rows
+        widths = [
+            max(map(len, [*heading.split(" "), *(row[at] for row in rows)]))
+            if is_number
+            else TEXT_COLUMN
+            for at, (heading, is_number) in enumerate(self.page_columns)
+        ]
+        return self.is_wide or sum(widths) + PADDING * len(widths) > HALF_PAGE
 
     def _cell(self, key: str, value: Any, row: Mapping[str, Any]) -> str:
         if pd.isna(value):

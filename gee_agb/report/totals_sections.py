@@ -1,17 +1,19 @@
 """The parts of a report on the map and its total."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from gee_agb.errors import listing
 from gee_agb.features.stack import Stack
 from gee_agb.report import charts, maps
 from gee_agb.report.digits import Digits, area_digits, fixed, hectares, signed_percent
 from gee_agb.report.heading import during, years_text
 from gee_agb.report.methods import sample_text
-from gee_agb.report.notes import for_reader
+from gee_agb.report.notes import for_reader, is_advice
 from gee_agb.report.page import Headline, Picture, Section, Sidecar
 from gee_agb.report.table import Table
 from gee_agb.report.words import (
@@ -27,6 +29,7 @@ from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import counted, percent
 from gee_agb.totals import summary
 from gee_agb.totals.budget import BudgetRow
+from gee_agb.totals.dates import map_year
 from gee_agb.totals.result import Figures, Outside, Totals
 
 # Why a source is not in the error budget, where the totals say only what flag would give it.
@@ -69,7 +72,8 @@ def totals_headlines(totals: Totals, is_change: bool = False) -> list[Headline]:
     if totals.total is not None:
         lines.insert(0, _total(totals, totals.total, is_change))
     if (bias := totals.bias) and bias.relative_bias is not None and not totals.inference:
-        details = [f"The map minus {counted(bias.plots, 'plot')}", "No figure is corrected for it"]
+        details = [f"Map minus plot, at {counted(bias.plots, 'plot')}"]
+        details.append("No figure is corrected for it")
         shown = signed_percent(bias.relative_bias), ""
         if is_change:  # a share of a change near 0 would say nothing
             digits = Digits.of_mean(totals.unit, bias.rmse, is_signed=True)
@@ -109,7 +113,10 @@ def _carbon(totals: Totals, is_change: bool) -> Iterator[Headline]:
         if key != target or has_roots:
             label = f"{'Change in ' * is_change}{name}{', with roots' * has_roots}"
             digits = Digits.of_total(unit, *figures[: 3 if is_change else 1], is_signed=is_change)
-            yield estimate_headline(capitalised(label), totals, digits, *figures)
+            line = estimate_headline(capitalised(label), totals, digits, *figures)
+            # Greenhouse gas inventories use the other sign.
+            sign = ["A plus means that the trees store more"] * (is_change and key == CO2E)
+            yield replace(line, details=[*line.details, *sign])
 
 
 def verdict(totals: Totals, is_change: bool) -> str:
@@ -144,12 +151,13 @@ def on_plots_alone(totals: Totals, alone: Figures, is_change: bool) -> str:
     )
     if (gain := totals.inference.efficiency or 0) > 1.05:
         return (
-            f"{text} For the same sampling error with no map, {gain:.1f} times as many are needed."
+            f"{text} With no map, the same sampling error would need {gain:.1f} times as many "
+            "plots."
         )
     return f"{text} Mapping does not make that more precise."
 
 
-def total_section(totals: Totals) -> Section:
+def total_section(totals: Totals, show_plots: bool) -> Section:
     ledger = pd.DataFrame(summary.ledger_rows(totals).items(), columns=["land", "area_ha"])
     ledger.loc[len(ledger)] = ["Region", totals.ledger.region_ha]
     ledger["share"] = ledger["area_ha"] / totals.ledger.region_ha
@@ -162,6 +170,7 @@ def total_section(totals: Totals) -> Section:
     }
     sums = pd.DataFrame(parts.items(), columns=["part", "amount"]).dropna()
     headings = {"part": "", "amount": total_unit(totals)}
+    far = listing(totals.dates.far_plots, 40) if show_plots else ""
     return Section(
         "How the total is made" if totals.total is not None else "How the mean is made",
         [
@@ -170,6 +179,7 @@ def total_section(totals: Totals) -> Section:
             Table("total-parts", sums, headings, "Total") if len(sums) > 2 else None,
             _on_bias(totals) if totals.model else None,
             *_comparisons(totals),
+            far and f"Plots that are far in time from the imagery: {far}.",
             None if totals.zones else figures_table(totals, "All figures", is_folded=True),
         ],
     )
@@ -182,7 +192,9 @@ def _on_dates(totals: Totals) -> str:
     if dates.imagery:
         said.append(f"The map shows {years_text(*dates.imagery)}.")
     if dates.year:
-        return " ".join([*said, f"The figures are for {dates.year:g}."])
+        is_mean = dates.plots_first != dates.plots_last and dates.year != map_year(dates.imagery)
+        which = ", the mean date of the plots" * is_mean
+        return " ".join([*said, f"The figures are for {dates.year:g}{which}."])
     whose = "plots" if totals.model or totals.inference else "map"
     return " ".join([*said, f"The figures are for the date of the {whose}, which is not recorded."])
 
@@ -209,8 +221,8 @@ def _comparisons(totals: Totals) -> Iterator[str]:
             f"covers {hectares(area.mask_ha)}."
         )
     for mask in totals.other_masks:
-        how = "With no forest mask" if mask.name == "none" else f"By {mask_name(mask.name)}"
-        text = f"{how}, the forest would cover about {hectares(mask.area_ha)}."
+        how = "no forest mask" if mask.name == "none" else f"{mask_name(mask.name)} as the mask"
+        text = f"With {how}, the forest would cover about {hectares(mask.area_ha)}."
         if mask.ratio is not None:
             text += (
                 f" The map's uncorrected sum would then be {digits.amount(mask.total)} "
@@ -236,22 +248,27 @@ def budget_section(totals: Totals, more: str = "") -> Section:
     # That of the carbon factors is no error of the total, which they do not enter.
     frame.loc[frame["source"] == "carbon_factors", "standard_error"] = np.nan
     frame["source"] = frame["source"].map(summary.budget_names(totals))
-    frame["note"] = [_basis(row) for row in totals.budget]
+    frame["note"] = [_basis(row, totals) for row in totals.budget]
     headings = {"source": "Source", "share_of_total": "Relative error"}
-    headings |= {"standard_error": total_unit(totals), "note": "Basis"}
-    text = "The sampling error is not known, so the errors below do not give an interval."
+    headings |= {"standard_error": f"Error ({total_unit(totals)})", "note": "Basis"}
+    text = "The sampling error is not known, so there is no confidence interval."
     if inference := totals.inference:
         text = f"The confidence intervals include the errors that have a figure below. {more}"
         if (half := inference.relative_half_width_90) and not more and totals.confidence != 90:
             text += f"At 90% confidence, the estimate is within ±{percent(half)}."
-    caption = "One standard error from each source"
+    has_figures = any(row.included for row in totals.budget)
+    caption = "One standard error from each source" if has_figures else "Sources of error"
     return Section(
         "Error budget", [text, Table("error-budget", frame, headings, caption, is_wide=True)]
     )
 
 
-def _basis(row: BudgetRow) -> str:
-    note = for_reader(row.note.removeprefix("not included: ")) or NOT_GIVEN.get(row.source, "")
+def _basis(row: BudgetRow, totals: Totals) -> str:
+    note = for_reader(row.note.removeprefix("not included: "))
+    if is_advice(note):
+        note = NOT_GIVEN.get(row.source, "")
+        if row.source == "dates" and totals.settings.growth is not None:
+            note = "Growth was added to the plots, but its error was not given"
     return f"{'' if row.included else 'Not included. '}{capitalised(note).rstrip('.')}."
 
 
@@ -261,7 +278,7 @@ def figures_table(
     """`more` are headings to add or to change."""
     table, level = totals.table, summary.level(totals)
     headings = {"zone": "Zone" if totals.zones else ""}
-    if totals.zone_shapes is not None:
+    if totals.zone_shapes is not None and len(totals.zones) <= maps.MOST_LABELLED:
         table["zone_number"] = pd.array([None, *range(1, len(table))], "Int64")
         headings = {"zone": "Zone", "zone_number": "#"}
     headings |= {
@@ -274,14 +291,14 @@ def figures_table(
     if totals.total is None:
         headings |= {"mean_lower": headings["lower"], "mean_upper": headings["upper"]}
     if quantity_in(totals.unit).target != CARBON and not more:
-        headings["carbon_mg"] = "Carbon (t)"
+        headings["carbon_mg"] = f"Carbon{' with roots' * bool(totals.settings.root_ratio)} (t)"
     headings |= more | {"plots": "Plots"}
     if totals.covers == "forest" and totals.ledger.no_prediction_ha and not more:
         headings["no_prediction_ha"] = "No prediction (ha)"
     if len({zone.method for zone in totals.zones if zone.area_ha}) > 1:
         headings["method"] = "Method"
     words = {"method": ESTIMATOR_NAMES.__getitem__}
-    return Table(name, table, headings, caption, is_folded, words)
+    return Table(name, table, headings, caption, is_folded, words, is_wide=True)
 
 
 def change_headings(totals: Totals) -> dict[str, str]:
@@ -316,7 +333,9 @@ def on_zone_intervals(totals: Totals) -> str:
         return ""
     is_modelled = any(zone.method == "small area" for zone in totals.zones)
     kind = "intervals from a small-area model" if is_modelled else "confidence intervals"
-    return f"Lines are {summary.level(totals)} {kind}."
+    is_uncorrected = any(zone.method == "map" and zone.area_ha for zone in totals.zones)
+    rest = " A bar with no line is from the map alone." * is_uncorrected
+    return f"Lines are {summary.level(totals)} {kind}.{rest}"
 
 
 def zone_maps(totals: Totals, is_change: bool) -> list[Picture]:
@@ -347,19 +366,16 @@ def _by_own_plots(totals: Totals) -> Table | None:
     zones = totals.table.iloc[1:].query("method == 'small area'").dropna(subset="design_total")
     headings = {"zone": "Zone", "design_total": with_unit("Total", totals.total_unit)}
     headings |= {"design_lower": "Lower limit", "design_upper": "Upper limit"}
-    caption = "Zones corrected by their own plots alone"
+    caption = "As a check: zones corrected by their own plots alone"
     return Table("zones-own-plots", zones[[*headings]], headings, caption) if len(zones) else None
 
 
 def on_applicability(outside: Outside) -> str:
-    total = (
-        ""
-        if outside.total_share is None
-        else f", with {percent(outside.total_share)} of the total,"
-    )
+    share = outside.total_share
+    total = "" if share is None else f" It holds {percent(share)} of the total."
     return (
-        f"Of the mapped area, {percent(outside.area_share)}{total} is unlike any plot. The model "
-        "extrapolates there, and its errors may be larger than those that were measured."
+        f"About {percent(outside.area_share)} of the mapped area is unlike any plot.{total} The "
+        "model extrapolates there, and its errors may be larger than those that were measured."
     )
 
 
@@ -368,7 +384,7 @@ def representation_section(totals: Totals, stack: Stack | None) -> Section | Non
         return None
     frame = pd.DataFrame(totals.balance).rename(columns={"beyond_plots": "share_beyond_plots"})
     headings = {"feature": "Predictor", "plots_mean": "Plots", "region_mean": "Map"}
-    headings |= {"shift": "Shift", "share_beyond_plots": "Beyond the plots"}
+    headings |= {"shift": "Shift", "share_beyond_plots": "Map beyond the plots' range"}
     label, limit = partial(feature_label, stack=stack), summary.NOTABLE_SHIFT
     shifted = [
         f"{label(one.feature)} ({fixed(one.shift, 2, is_signed=True)})"
@@ -384,12 +400,13 @@ def representation_section(totals: Totals, stack: Stack | None) -> Section | Non
         )
     picture = charts.balance(totals, [label(one.feature) for one in totals.balance])
     caption = "Mean of each predictor, the most important first"
+    some = f"The {charts.MOST_BARS} most important predictors. " * (len(frame) > charts.MOST_BARS)
     return Section(
         "Do the plots represent the map?",
         [
-            f'{text} "Beyond the plots" is the share of the map outside the range of the plots.',
-            Picture("balance", picture, "Bars within the grey band are small differences."),
-            Table("balance", frame, headings, caption, False, {"feature": label}, True),
+            text,
+            Picture("balance", picture, f"{some}Bars within the grey band are small differences."),
+            Table("balance", frame, headings, caption, bool(some), {"feature": label}, True),
         ],
     )
 

@@ -21,6 +21,7 @@ from gee_agb.report.credits import credits_of, dataset_of
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import place_name
 from gee_agb.report.notes import for_reader
+from gee_agb.report.style import wrapped
 from gee_agb.report.table import Table
 from tests import rasters
 from tests.report.pages import codes_in, read
@@ -46,7 +47,9 @@ def test_every_built_in_data_set_has_a_credit(study):
     assert cover.startswith("© ESA WorldCover project 2021")
 
 
-@pytest.mark.parametrize("module", ["totals/notes.py", "totals/change/notes.py"])
+@pytest.mark.parametrize(
+    "module", ["totals/notes.py", "totals/change/notes.py", "totals/change/maps.py"]
+)
 def test_no_note_loses_its_facts_with_its_advice(module):
     def text(node):
         parts = node.values if isinstance(node, ast.JoinedStr) else [node]
@@ -55,7 +58,7 @@ def test_no_note_loses_its_facts_with_its_advice(module):
     tree = ast.parse((Path(gee_agb.__file__).parent / module).read_text("utf-8"))
     said = [node.value for node in ast.walk(tree) if isinstance(node, ast.Yield)]
     notes = [text(node) for node in said if isinstance(node, ast.Constant | ast.JoinedStr)]
-    assert len(notes) > 5
+    assert len(notes) > 2
     for note in notes:
         shown = for_reader(note)
         assert shown and note.startswith(shown[:20]) and "--" not in shown, note
@@ -64,7 +67,10 @@ def test_no_note_loses_its_facts_with_its_advice(module):
 def test_a_note_is_put_in_the_readers_words_and_names_are_left_alone():
     note = "It is -3.512 Mg/ha on landsat5 (--design). If so, give --group none. See landsat8.tif."
     assert for_reader(note) == "It is −3.51 t/ha on Landsat 5. See landsat8.tif."
-    assert for_reader("Lost (masked in nir, B_9).") == "Lost (masked in near infrared, B_9)."
+    assert for_reader("Lost (masked in nir, B_9).") == "Lost (no data for near infrared, B_9)."
+    assert for_reader("Masked: masked in red and 1 more.").endswith("red and 1 more predictor.")
+    assert for_reader("It is off by -9.5%. --growth mends that.") == "It is off by −9.5%."
+    assert for_reader("The total is wrong with --group none.").startswith("The total is wrong")
     assert for_reader("Only part of Mg, Nord--ost.") == "Only part of Mg, Nord--ost."
 
 
@@ -72,13 +78,16 @@ def test_a_map_with_many_caveats_has_no_code(study, here):
     plots = study.plots_in(np.ones_like(study.types, bool), 120)
     model = study.train(plots.assign(survey_year=2019), model="rf,knn", folds=2, **{"rf.trees": 5})
     how = {"design": "random", "zones": "forest_type", "small_areas": "none", "root_ratio": 0.2}
+    how |= {"growth": 2, "map_year": 2020}
     made = gee_agb.make_report(
         study.map_of(model, "map.tif"), model=model, carbon_fraction_error=0.02, place="湘西", **how
     )
     assert any('population="land"' in note for note in made.totals.notes)
     assert not codes_in(made.path)
     page = read(made.path).words
-    assert page[0] == "Aboveground biomass in 湘西, 2019"
+    assert page[0] == "Aboveground biomass in 湘西, 2020"
+    assert "Not included. Growth was added to the plots, but its error was not given." in page
+    assert "Carbon with roots (t)" in page
     assert any(text.endswith("plots outside the mask did not count.") for text in page)
     assert any(text.endswith("leaves out the error of the root ratio.") for text in page)
     said = Path("report_files/methods.txt").read_text("utf-8")
@@ -132,3 +141,15 @@ def test_figures_that_are_compared_have_the_same_decimals():
     frame = pd.DataFrame({"plots": [0.08123, 391.26], "map": [0.1034, 98.0]})
     rows = Table("means", frame, dict.fromkeys(frame, ""), has_mixed_units=True).rows
     assert rows == [["0.081", "0.103"], ["391.3", "98.0"]]
+
+
+def test_a_table_that_would_be_cut_on_half_a_page_takes_the_whole():
+    def is_wide(value):
+        frame = pd.DataFrame({"zone": ["a"], **{key: [value] for key in "xyz"}})
+        return Table("zones", frame, dict.fromkeys(frame, "")).takes_whole_width
+
+    assert is_wide(539_846_444.0) and not is_wide(539.8)
+
+
+def test_a_long_word_breaks_at_its_hyphen():
+    assert wrapped("Nearest-neighbour regression", 15) == "Nearest-\nneighbour\nregression"
