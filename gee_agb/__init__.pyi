@@ -163,8 +163,8 @@ def clean_plots(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -173,7 +173,7 @@ def clean_plots(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         region: Leave out plots outside a built-in region, a vector file or W,S,E,N.
         forest_type: The column of forest types, for the statistics.
         coordinates: Whether plots must have coordinates.
@@ -181,29 +181,29 @@ def clean_plots(
         tree_list: Whether each row is a tree. Default: yes, if plot ids repeat and there are diameters.
         equation: The allometric equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A. SPECIES=... gives one species a formula, or the equation of another species. May be a list. Write [SPECIES=]WHICH, or give a dict.
         equations: A table of your own equations: species, formula, unit, see.
-        see: Standard error of a formula fitted on logarithms, for Sprugel's correction.
+        see: The standard error of a formula that was fitted on logarithms. It corrects the bias of the back-transform (Sprugel's correction).
         dbh: The column of diameters at breast height, or two to average.
         girth: The column of girths at breast height, in place of diameters.
-        forks: The columns of a tree's other stems, measured like the first stem; or none.
+        forks: For forked trees: the columns with the sizes of the other stems, or none.
         dbh_unit: The unit of diameters or girths, if not cm. Choices: cm, mm, m, in.
         height: The column of tree heights.
         height_unit: The unit of tree heights, if not m. Choices: m, dm, cm, ft.
         species: The column of species, or GENUS,SPECIES.
         wood_density: Wood density in g/cm3: a column, a number, or a file with the density of each species.
-        age: Bamboo age in du: a column or a number.
+        age: Bamboo age in du (two-year classes): a column or a number.
         dbh_error: The standard error of a diameter in cm: a column or a number.
         height_error: The standard error of a height in m: a column or a number.
         wood_density_error: The standard error of a wood density in g/cm3: a column or a number.
         stems: The column with the number of trees in each row, or none.
         expansion: The column of expansion factors, in trees per hectare or acre; or none.
         nested: For nested plots: each subplot's minimum diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
-        basal_area_factor: For angle-count plots: the m2/ha that each tree represents.
+        basal_area_factor: For angle-count plots: the basal area in m2/ha that each tree represents.
         exclude: Trees to leave out, in addition to those marked as dead. Write COL=VALUE, or give a dict.
         min_dbh: Leave out trees thinner than this many cm.
-        max_dbh: Diameters above this many cm are implausible.
-        max_basal_area: Stop if the median plot has more m2/ha than this.
+        max_dbh: A diameter above this many cm counts as an error.
+        max_basal_area: Stop if the median plot has a basal area above this, in m2/ha.
         max_stems: Stop if the median plot has more stems per hectare than this.
-        min_stems: Stop if the median plot is over 2 ha and has fewer stems per hectare.
+        min_stems: Stop if the median plot is over 2 ha and has fewer stems per hectare than this.
         subplot: The column of subplots. plot_area= is then the area of one subplot.
         subplots: The number of subplots in each plot, if the list omits treeless ones.
         plot_table: A file with the location, area and type of every plot, including treeless plots.
@@ -230,7 +230,7 @@ def clean_plots(
         canopy_height: The plots' column of measured canopy height in m, for glas=.
         glas_diameter: Footprint diameter in m.
         glas_pulse: Pulse width at half maximum in ns.
-        glas_dem_gap: Maximum difference from the DEM in m.
+        glas_dem_gap: The maximum difference in m between a footprint's elevation and the DEM.
         slope_classes: Slopes in degrees at which GLAS's coefficients change.
         elevation_bands: Elevations at which the height-to-biomass curve changes. Default: every 1000 m.
     """
@@ -312,11 +312,11 @@ def compare(
 
     Args:
         source: A named set of features to compare, such as radar=hh*,hv*. May be a list. Write NAME=LIST, or give a dict.
-        mask: Your raster or polygons of the forest that you will map. The auto validation then compares the plots with that forest, and not with the whole region.
+        mask: Your raster or polygons of the forest that you will map. Automatic validation then chooses folds that suit this forest, and not the whole region.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
-        classes: Columns of class codes to predict from as well.
+        classes: Columns of class codes. They are also used as predictors.
         model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
         select: Variable selection. Several methods run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
         transform: Transform of the target. Choices: none, log, boxcox.
@@ -328,27 +328,27 @@ def compare(
         server: Blend only models that run on Earth Engine. Default: yes, for a table sampled there.
         validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
         group: The column of the survey's clusters. Rows with the same value are held out together. Default: tracts that are detected from the distances between plots.
-        survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
-        folds: Folds of the validation.
-        repeats: Times to repeat the validation.
+        survey_folds: If validation uses spatial blocks or a hold-out, also run random folds. A total's interval needs them.
+        folds: The number of folds in cross-validation.
+        repeats: How many times to repeat the validation.
         test_share: Share of plots in a hold-out.
         score_by: Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
-        score_breaks: Limits between the target's ranges in the scores.
+        score_breaks: The limits between the ranges of the target that get their own scores.
         seed: Seed of every random choice.
         threads: Threads to use. Default: one for each core.
-        rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
-        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
-        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
+        rf: A dict of: "trees": The number of trees. Default: 300, or 150 in a blend. "min_leaf": The minimum number of plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": The maximum number of rows for one tree.
+        extratrees: A dict of: "trees": The number of trees. Default: 300, or 150 in a blend. "min_leaf": The minimum number of plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": The maximum number of rows for one tree.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": The minimum number of plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": The minimum number of plots in a leaf.
+        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Errors smaller than this are ignored. It is in standard deviations. "max_rows": From a larger table, only this many random rows are used.
         knn: A dict of: "neighbours": The number of nearest plots to average. "power": Weights are 1 / distance to this power.
         ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
         linear: A dict of: "select": A separate selection for this family. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
+        gwr: A dict of: "kernel": How a plot's weight decreases with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": The number of neighbours if the bandwidth is adaptive, or else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
         cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
         blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
         boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
-        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Of two variables with a higher correlation, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        selection: A dict of: "enter": A variable is significant if its p-value is below this. "remove": Stepwise selection drops a variable if its p-value is above this. "max_correlation": If two variables have a higher correlation than this, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": The maximum variance inflation factor (VIF). "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: The column separator: one character, tab or space.
@@ -361,8 +361,8 @@ def compare(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -371,7 +371,7 @@ def compare(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         stack: The Stack of a table, model or raster that you made before.
     """
 
@@ -430,44 +430,44 @@ def composite(
         stack: The Stack of a table, model or raster that you made before.
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
+        dry_run: Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
         trial: Export one block only, and estimate the whole job's cost.
-        picture: Draw the raster as a PNG beside it.
+        picture: Also write a PNG picture of the raster.
         tile_size: Side of a tile in pixels.
         block_size: Side of an export block in pixels.
     """
@@ -558,43 +558,43 @@ def ee_image(
     Args:
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
-        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
+        features: The features, by name or by a pattern with *. A * alone means the bands, common indices and your own layers. By default, `sample` also takes terrain and other layers.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
@@ -647,8 +647,8 @@ def explore(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -657,7 +657,7 @@ def explore(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
     """
 
 def fetch(
@@ -675,7 +675,7 @@ def fetch(
 
     Args:
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
     """
 
 def init(
@@ -745,51 +745,51 @@ def list_features(
         stack: The Stack of a table, model or raster that you made before.
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
-        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
+        features: The features, by name or by a pattern with *. A * alone means the bands, common indices and your own layers. By default, `sample` also takes terrain and other layers.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
+        dry_run: Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
         trial: Export one block only, and estimate the whole job's cost.
-        picture: Draw the raster as a PNG beside it.
+        picture: Also write a PNG picture of the raster.
         tile_size: Side of a tile in pixels.
         block_size: Side of an export block in pixels.
     """
@@ -878,8 +878,8 @@ def make_change(
     Args:
         years: The years of the two maps. Default: the years of their imagery, or of the plots. In a study, these years are mapped and compared.
         blank: How to count a pixel that is blank in only one of two maps from elsewhere. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
-        plot_radius: Average the map over a circle of this radius.
-        plot_side: Average the map over a square of this side.
+        plot_radius: Average the map over a circle of this radius around each plot.
+        plot_side: Average the map over a square of this side around each plot.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
         design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
         design_strata_column: The column that names the polygons of design_strata=.
@@ -887,9 +887,9 @@ def make_change(
         group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
         confidence: The confidence level of the intervals.
         zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
-        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_column: The column that names the zones. Polygons with the same name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
-        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        min_zone_plots: The number of plots or clusters that a zone needs for a design-based estimate.
         small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
         carbon_fraction: The share of carbon in dry biomass.
         root_ratio: The root-to-shoot ratio, to include roots in the carbon.
@@ -900,9 +900,9 @@ def make_change(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
@@ -916,8 +916,8 @@ def make_change(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -926,14 +926,14 @@ def make_change(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         title: The report's title.
         place: The name of the place. Default: the region's name, or its coordinates.
         remark: A line under the title, such as the authors or the client.
         credit: The credit for your plots and your own rasters, for the methods.
         show_plots: Put the plots' locations and ids in the report. They are often confidential.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
     """
 
 def make_features(
@@ -996,51 +996,51 @@ def make_features(
         stack: The Stack of a table, model or raster that you made before.
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
-        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
+        features: The features, by name or by a pattern with *. A * alone means the bands, common indices and your own layers. By default, `sample` also takes terrain and other layers.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
+        dry_run: Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
         trial: Export one block only, and estimate the whole job's cost.
-        picture: Draw the raster as a PNG beside it.
+        picture: Also write a PNG picture of the raster.
         tile_size: Side of a tile in pixels.
         block_size: Side of an export block in pixels.
     """
@@ -1108,50 +1108,50 @@ def make_map(
         stack: The Stack of a table, model or raster that you made before.
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
+        dry_run: Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
         trial: Export one block only, and estimate the whole job's cost.
-        picture: Draw the raster as a PNG beside it.
+        picture: Also write a PNG picture of the raster.
         tile_size: Side of a tile in pixels.
         block_size: Side of an export block in pixels.
     """
@@ -1241,8 +1241,8 @@ def make_report(
         remark: A line under the title, such as the authors or the client.
         credit: The credit for your plots and your own rasters, for the methods.
         show_plots: Put the plots' locations and ids in the report. They are often confidential.
-        plot_radius: Average the map over a circle of this radius.
-        plot_side: Average the map over a square of this side.
+        plot_radius: Average the map over a circle of this radius around each plot.
+        plot_side: Average the map over a square of this side around each plot.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
         design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
         design_strata_column: The column that names the polygons of design_strata=.
@@ -1256,9 +1256,9 @@ def make_report(
         root_ratio_error: The standard error of root_ratio=.
         bcef_error: The standard error of bcef=.
         zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
-        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_column: The column that names the zones. Polygons with the same name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
-        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        min_zone_plots: The number of plots or clusters that a zone needs for a design-based estimate.
         small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
@@ -1274,9 +1274,9 @@ def make_report(
         map_year: The year that the map shows. Default: the year of its imagery.
         growth: The net growth of the stock per year, to update the plots to the map's year.
         growth_error: The standard error of growth=, in percentage points.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
@@ -1290,8 +1290,8 @@ def make_report(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -1300,9 +1300,9 @@ def make_report(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
     """
 
 def make_totals(
@@ -1382,8 +1382,8 @@ def make_totals(
     a confidence interval.
 
     Args:
-        plot_radius: Average the map over a circle of this radius.
-        plot_side: Average the map over a square of this side.
+        plot_radius: Average the map over a circle of this radius around each plot.
+        plot_side: Average the map over a square of this side around each plot.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
         design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
         design_strata_column: The column that names the polygons of design_strata=.
@@ -1397,9 +1397,9 @@ def make_totals(
         root_ratio_error: The standard error of root_ratio=.
         bcef_error: The standard error of bcef=.
         zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
-        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_column: The column that names the zones. Polygons with the same name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
-        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        min_zone_plots: The number of plots or clusters that a zone needs for a design-based estimate.
         small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
@@ -1415,9 +1415,9 @@ def make_totals(
         map_year: The year that the map shows. Default: the year of its imagery.
         growth: The net growth of the stock per year, to update the plots to the map's year.
         growth_error: The standard error of growth=, in percentage points.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
@@ -1431,8 +1431,8 @@ def make_totals(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -1441,9 +1441,9 @@ def make_totals(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
     """
 
 def plan_survey(
@@ -1505,7 +1505,7 @@ def plan_survey(
     beside it.
 
     Args:
-        precision: The wanted half-width of the total's interval.
+        precision: The half-width that you want for the total's confidence interval, in per cent of the total.
         count: The number of plots to draw, in place of precision=.
         confidence: The confidence level of the total's interval.
         assurance: The chance that the survey reaches the wanted precision.
@@ -1515,15 +1515,15 @@ def plan_survey(
         breaks: Your own limits between the strata, as map values.
         allocation: Allocate plots to strata by area (proportional), or also by the map's error (optimal). Choices: proportional, optimal.
         reserves: Spare plots for each stratum, as a share of its plots.
-        seed: The same seed draws the same plots.
-        plot_radius: Average the map over a circle of this radius.
-        plot_side: Average the map over a square of this side.
+        seed: The random seed. The same seed draws the same plots.
+        plot_radius: Average the map over a circle of this radius around each plot.
+        plot_side: Average the map over a square of this side around each plot.
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
@@ -1537,8 +1537,8 @@ def plan_survey(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -1547,9 +1547,9 @@ def plan_survey(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
     """
 
 def predict(
@@ -1599,8 +1599,8 @@ def predict(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -1609,7 +1609,7 @@ def predict(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         stack: The Stack of a table, model or raster that you made before.
     """
 
@@ -1689,43 +1689,43 @@ def preview(
     Args:
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
-        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
+        features: The features, by name or by a pattern with *. A * alone means the bands, common indices and your own layers. By default, `sample` also takes terrain and other layers.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
         check_source: Compare a new source with the model's plots before mapping.
@@ -1742,8 +1742,8 @@ def preview(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -1752,7 +1752,7 @@ def preview(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
     """
 
 def run(
@@ -1990,8 +1990,8 @@ def run(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -2000,33 +2000,33 @@ def run(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         tree_list: Whether each row is a tree. Default: yes, if plot ids repeat and there are diameters.
         equation: The allometric equation: hunan, bamboo, jenkins2003, chave2014, or a formula in D, H, WD and A. SPECIES=... gives one species a formula, or the equation of another species. May be a list. Write [SPECIES=]WHICH, or give a dict.
         equations: A table of your own equations: species, formula, unit, see.
-        see: Standard error of a formula fitted on logarithms, for Sprugel's correction.
+        see: The standard error of a formula that was fitted on logarithms. It corrects the bias of the back-transform (Sprugel's correction).
         dbh: The column of diameters at breast height, or two to average.
         girth: The column of girths at breast height, in place of diameters.
-        forks: The columns of a tree's other stems, measured like the first stem; or none.
+        forks: For forked trees: the columns with the sizes of the other stems, or none.
         dbh_unit: The unit of diameters or girths, if not cm. Choices: cm, mm, m, in.
         height: The column of tree heights.
         height_unit: The unit of tree heights, if not m. Choices: m, dm, cm, ft.
         species: The column of species, or GENUS,SPECIES.
         wood_density: Wood density in g/cm3: a column, a number, or a file with the density of each species.
-        age: Bamboo age in du: a column or a number.
+        age: Bamboo age in du (two-year classes): a column or a number.
         dbh_error: The standard error of a diameter in cm: a column or a number.
         height_error: The standard error of a height in m: a column or a number.
         wood_density_error: The standard error of a wood density in g/cm3: a column or a number.
         stems: The column with the number of trees in each row, or none.
         expansion: The column of expansion factors, in trees per hectare or acre; or none.
         nested: For nested plots: each subplot's minimum diameter in cm, and its area or radius, as in 5=100m2,20=400m2 or 7.5=5m,12.5=10m; or none. Write DBH=SIZE,..., or give a dict.
-        basal_area_factor: For angle-count plots: the m2/ha that each tree represents.
+        basal_area_factor: For angle-count plots: the basal area in m2/ha that each tree represents.
         exclude: Trees to leave out, in addition to those marked as dead. Write COL=VALUE, or give a dict.
         min_dbh: Leave out trees thinner than this many cm.
-        max_dbh: Diameters above this many cm are implausible.
-        max_basal_area: Stop if the median plot has more m2/ha than this.
+        max_dbh: A diameter above this many cm counts as an error.
+        max_basal_area: Stop if the median plot has a basal area above this, in m2/ha.
         max_stems: Stop if the median plot has more stems per hectare than this.
-        min_stems: Stop if the median plot is over 2 ha and has fewer stems per hectare.
+        min_stems: Stop if the median plot is over 2 ha and has fewer stems per hectare than this.
         subplot: The column of subplots. plot_area= is then the area of one subplot.
         subplots: The number of subplots in each plot, if the list omits treeless ones.
         plot_table: A file with the location, area and type of every plot, including treeless plots.
@@ -2053,7 +2053,7 @@ def run(
         canopy_height: The plots' column of measured canopy height in m, for glas=.
         glas_diameter: Footprint diameter in m.
         glas_pulse: Pulse width at half maximum in ns.
-        glas_dem_gap: Maximum difference from the DEM in m.
+        glas_dem_gap: The maximum difference in m between a footprint's elevation and the DEM.
         slope_classes: Slopes in degrees at which GLAS's coefficients change.
         elevation_bands: Elevations at which the height-to-biomass curve changes. Default: every 1000 m.
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
@@ -2061,48 +2061,48 @@ def run(
         coordinates: Whether plots must have coordinates.
         trees_out: Also write each tree's value and status here.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
-        classes: Columns of class codes to predict from as well.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        classes: Columns of class codes. They are also used as predictors.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
-        plot_radius: Average the map over a circle of this radius.
-        plot_side: Average the map over a square of this side.
+        plot_radius: Average the map over a circle of this radius around each plot.
+        plot_side: Average the map over a square of this side around each plot.
         min_valid: Minimum share of a plot's area that must have data.
         match_years: Read each plot from the imagery and layers of the year in which it was measured.
-        type_column: The plots' column of forest types. It trains a classifier, which gives the feature forest_type. auto looks for a column with such a name.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        type_column: The plots' column of forest types. A classifier is trained on it, and gives the feature forest_type. Give auto to detect the column by its name.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
         select: Variable selection. Several methods run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
         transform: Transform of the target. Choices: none, log, boxcox.
@@ -2114,27 +2114,27 @@ def run(
         server: Blend only models that run on Earth Engine. Default: yes, for a table sampled there.
         validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
         group: The column of the survey's clusters, or none. Default: the model's group=, or else tracts that are detected from the distances between plots.
-        survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
-        folds: Folds of the validation.
-        repeats: Times to repeat the validation.
+        survey_folds: If validation uses spatial blocks or a hold-out, also run random folds. A total's interval needs them.
+        folds: The number of folds in cross-validation.
+        repeats: How many times to repeat the validation.
         test_share: Share of plots in a hold-out.
         score_by: Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
-        score_breaks: Limits between the target's ranges in the scores.
+        score_breaks: The limits between the ranges of the target that get their own scores.
         seed: Seed of every random choice.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
-        rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
-        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
-        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
+        rf: A dict of: "trees": The number of trees. Default: 300, or 150 in a blend. "min_leaf": The minimum number of plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": The maximum number of rows for one tree.
+        extratrees: A dict of: "trees": The number of trees. Default: 300, or 150 in a blend. "min_leaf": The minimum number of plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": The maximum number of rows for one tree.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": The minimum number of plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": The minimum number of plots in a leaf.
+        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Errors smaller than this are ignored. It is in standard deviations. "max_rows": From a larger table, only this many random rows are used.
         knn: A dict of: "neighbours": The number of nearest plots to average. "power": Weights are 1 / distance to this power.
         ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
         linear: A dict of: "select": A separate selection for this family. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
+        gwr: A dict of: "kernel": How a plot's weight decreases with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": The number of neighbours if the bandwidth is adaptive, or else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
         cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
         blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
         boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
-        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Of two variables with a higher correlation, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        selection: A dict of: "enter": A variable is significant if its p-value is below this. "remove": Stepwise selection drops a variable if its p-value is above this. "max_correlation": If two variables have a higher correlation than this, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": The maximum variance inflation factor (VIF). "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
         source: A named set of features to compare, such as radar=hh*,hv*. May be a list. Write NAME=LIST, or give a dict.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
         bands: The bands to write. Choices: prediction, lower, upper, status, applicability, coefficients.
@@ -2151,9 +2151,9 @@ def run(
         root_ratio_error: The standard error of root_ratio=.
         bcef_error: The standard error of bcef=.
         zones: Also sum by zone. Give polygons, a raster of classes, or a class feature of the model such as forest_type. The word counties takes them from Earth Engine. Files may be in tiles.
-        zone_column: The column that names the zones. Polygons of one name are one zone.
+        zone_column: The column that names the zones. Polygons with the same name are one zone.
         zone_names: Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer.
-        min_zone_plots: Plots, or clusters, that a zone needs for a design-based figure.
+        min_zone_plots: The number of plots or clusters that a zone needs for a design-based estimate.
         small_areas: How the zones' small-area model is fitted. Choices: adjusted, reml, none.
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
@@ -2180,12 +2180,12 @@ def run(
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
+        dry_run: Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
         to_asset: Export to this new Earth Engine asset: a name, or a full id.
         drive: Export to this folder of Google Drive.
         trial: Export one block only, and estimate the whole job's cost.
-        picture: Draw the raster as a PNG beside it.
+        picture: Also write a PNG picture of the raster.
         tile_size: Side of a tile in pixels.
         block_size: Side of an export block in pixels.
     """
@@ -2286,8 +2286,8 @@ def sample(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -2296,54 +2296,54 @@ def sample(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         region: The region: hunan, zhejiang, qilian, mount-tai, another province's name, a vector file, an asset or a box. With no other source, the imagery comes from Earth Engine. Local files are clipped to it.
         catalog: Read the region from an open STAC catalogue, with no account: planetary, earth-search or its address.
-        collection: The catalogue's collections of scenes, if not those of the sensor.
-        max_scenes: From a catalogue, read only this number of each tile's clearest scenes.
-        overviews: Read a catalogue's overviews where they hold the same means (true).
-        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in it is the year. May be a list. Write [NAME=]FILE, or give a dict.
-        scenes: A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.
+        collection: The catalogue's collections to read scenes from. Default: those of the sensor.
+        max_scenes: From a catalogue, read only this many scenes of each tile. The clearest are chosen.
+        overviews: Read a catalogue's overviews if they hold the means of the pixels. This downloads less (true).
+        raster: A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} in its name is replaced by the year. May be a list. Write [NAME=]FILE, or give a dict.
+        scenes: A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.
         sensor: s2-l1c, s2-l2a, landsat, one of landsat5, landsat7, landsat8, landsat9, or hls (not on Earth Engine).
         start: First year, month or day of imagery.
         end: Last year, month or day to include.
         months: Keep only these months of each year, such as 5-10.
         season: A separate composite of these months. Its features start with NAME_. May be a list. Write NAME=MONTHS, or give a dict.
-        year: Year of the annual layers and forest mask, if not the imagery's.
+        year: The year of the annual layers and the forest mask. Default: the year of the imagery.
         scale: Pixel size in metres.
-        grid_crs: CRS of the output grid.
-        grid_like: Take the pixel grid of this raster.
+        grid_crs: The coordinate system of the output grid.
+        grid_like: Use the same pixel grid as this raster.
         cloud_mask: The cloud mask. Default: the best for the sensor. Choices: cloud-score, qa60, scl, qa-pixel, fmask, msk-classi, thresholds, none.
         cloud_score: Minimum Cloud Score+ of a clear pixel (0.6).
-        max_cloud: Leave out scenes with more cloud than this (90). Scenes on your disk are all read.
+        max_cloud: Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always read.
         composite: Take each band's median (the default), or all bands from the most typical date. Choices: median, medoid.
-        topographic: Correct each scene for the sun's angle on slopes. Choices: none, cosine, c, scs+c.
+        topographic: Remove the shading of slopes from each scene (topographic correction). Choices: none, cosine, c, scs+c.
         elevation_model: The elevation model on Earth Engine or in a catalogue (nasadem). Choices: nasadem, glo30, srtm.
-        asset: A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads what to_asset= stored. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
+        asset: Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can also be an asset stored with to_asset=. May be a list. Write [NAME=]ID[:BAND][@YEAR], or give a dict.
         classes: Rasters or assets that hold class codes.
         nodata: The values that mark no data in a raster=, or none. Give them by band, or for all bands. Write [NAME=]N,..., or give a dict.
         reflectance_scale: The factor that converts your GeoTIFFs' values to reflectance, such as 0.0001.
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
-        refresh: Ask Earth Engine or the catalogue for its scenes again.
-        features: Features by name or * pattern. * alone is the bands, common indices and your own layers. `sample` adds terrain and more to those, unless you name some.
+        refresh: Get a new list of scenes from Earth Engine or the catalogue.
+        features: The features, by name or by a pattern with *. A * alone means the bands, common indices and your own layers. By default, `sample` also takes terrain and other layers.
         formula: A feature of your own, such as nd=nir/red. May be a list. Write NAME=FORMULA, or give a dict.
         indices: Compute indices from the composite (default), or for each scene before the median. Choices: composite, scene.
         levels: Grey levels of textures (64).
-        range: The range of the textures' grey levels. Default: that of a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
+        range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
-        plot_radius: Average over a circle of this radius.
-        plot_side: Average over a square of this side.
+        plot_radius: Average the pixels over a circle of this radius around each plot.
+        plot_side: Average the pixels over a square of this side around each plot.
         min_valid: Minimum share of a plot's area that must have data.
         match_years: Read each plot from the imagery and layers of the year in which it was measured.
-        type_column: The plots' column of forest types. It trains a classifier, which gives the feature forest_type. auto looks for a column with such a name.
+        type_column: The plots' column of forest types. A classifier is trained on it, and gives the feature forest_type. Give auto to detect the column by its name.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
         bucket: Put the result in this Cloud Storage bucket, which needs a billing account.
         scheduler: Do the work on the Dask cluster with this scheduler.
         store: Where Dask's workers put finished tiles: a shared folder, or a bucket's URL.
-        dry_run: Show the plan, with no account. Only a catalogue or a URL needs a connection.
+        dry_run: Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs a connection.
         yes: Start a costly job on Earth Engine without asking first.
     """
 
@@ -2439,11 +2439,11 @@ def train(
     scikit-learn regressor, and `validation` a scikit-learn splitter.
 
     Args:
-        mask: Your raster or polygons of the forest that you will map. The auto validation then compares the plots with that forest, and not with the whole region.
+        mask: Your raster or polygons of the forest that you will map. Automatic validation then chooses folds that suit this forest, and not the whole region.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         features: Columns to predict from; * matches any text. Default: those that were sampled.
-        classes: Columns of class codes to predict from as well.
+        classes: Columns of class codes. They are also used as predictors.
         model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
         select: Variable selection. Several methods run in turn. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
         transform: Transform of the target. Choices: none, log, boxcox.
@@ -2455,27 +2455,27 @@ def train(
         server: Blend only models that run on Earth Engine. Default: yes, for a table sampled there.
         validation: How plots are held out. Choices: auto, kfold, holdout, spatial.
         group: The column of the survey's clusters. Rows with the same value are held out together. Default: tracts that are detected from the distances between plots.
-        survey_folds: If blocks or a hold-out score the model, also run random folds for a total's interval.
-        folds: Folds of the validation.
-        repeats: Times to repeat the validation.
+        survey_folds: If validation uses spatial blocks or a hold-out, also run random folds. A total's interval needs them.
+        folds: The number of folds in cross-validation.
+        repeats: How many times to repeat the validation.
         test_share: Share of plots in a hold-out.
         score_by: Also give scores by these columns. You may add limits, as in elevation=500/1000. Default: classes, forest_type and elevation.
-        score_breaks: Limits between the target's ranges in the scores.
+        score_breaks: The limits between the ranges of the target that get their own scores.
         seed: Seed of every random choice.
         threads: Threads to use. Default: one for each core.
-        rf: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        extratrees: A dict of: "trees": Trees: by default 300, or 150 in a blend. "min_leaf": Fewest plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": Most rows drawn for one tree.
-        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
-        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": Fewest plots in a leaf.
-        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Error ignored, in standard deviations. "max_rows": A larger table is sampled down to this many rows.
+        rf: A dict of: "trees": The number of trees. Default: 300, or 150 in a blend. "min_leaf": The minimum number of plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": The maximum number of rows for one tree.
+        extratrees: A dict of: "trees": The number of trees. Default: 300, or 150 in a blend. "min_leaf": The minimum number of plots in a leaf. "features_per_split": Features tried at each split. "rows_per_tree": The maximum number of rows for one tree.
+        lightgbm: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": The minimum number of plots in a leaf.
+        xgboost: A dict of: "trees": Boosting rounds. "depth": Depth of each tree. "learning_rate": The learning rate. "min_leaf": The minimum number of plots in a leaf.
+        svr: A dict of: "kernel": The kernel, or a search over all four. Choices: rbf, linear, polynomial, sigmoid, search. "cost": Penalty on errors. "gamma": Kernel coefficient, on standardised features. "epsilon": Errors smaller than this are ignored. It is in standard deviations. "max_rows": From a larger table, only this many random rows are used.
         knn: A dict of: "neighbours": The number of nearest plots to average. "power": Weights are 1 / distance to this power.
         ann: A dict of: "neurons": Size of the hidden layer. "activation": Transfer function. Choices: tanh, logistic, relu. "decay": Penalty on the squared weights.
         linear: A dict of: "select": A separate selection for this family. Choices: none, correlation, stepwise, redundancy, vsurf, rf-backward, rf-permutation, xgb-frequency, svm-rfe.
-        gwr: A dict of: "kernel": How weight falls with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": Neighbours if adaptive, else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
+        gwr: A dict of: "kernel": How a plot's weight decreases with distance. Choices: bisquare, gaussian. "adaptive": Count the bandwidth in neighbours rather than metres. "bandwidth": The number of neighbours if the bandwidth is adaptive, or else metres. "criterion": Criterion for the bandwidth. Choices: aicc, aic, bic, cv.
         cokriging: A dict of: "variogram": The variogram model. Choices: spherical, exponential, gaussian, rational-quadratic, hole-effect, k-bessel, j-bessel. "neighbours": Nearest plots used for each pixel.
         blend: A dict of: "members": Families to blend, in place of the usual ones. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp. "groups": Drop the groups of features that do not lower the error.
         boxcox: A dict of: "power": The power, λ. 0 is the logarithm.
-        selection: A dict of: "enter": p below which a variable is significant. "remove": p above which stepwise drops a variable. "max_correlation": Of two variables with a higher correlation, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": Largest variance inflation factor kept. "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
+        selection: A dict of: "enter": A variable is significant if its p-value is below this. "remove": Stepwise selection drops a variable if its p-value is above this. "max_correlation": If two variables have a higher correlation than this, only one is kept. "max_r2": A variable is redundant if the others predict it with this R2. "max_vif": The maximum variance inflation factor (VIF). "keep": How many variables the ranking methods keep. "trees": Trees in each forest that ranks variables.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
         separator: The column separator: one character, tab or space.
@@ -2488,8 +2488,8 @@ def train(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -2498,7 +2498,7 @@ def train(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         stack: The Stack of a table, model or raster that you made before.
     """
 
@@ -2555,8 +2555,8 @@ def validate(
     `out` gets a table of the scores. Beside it go a picture, and each map's value at each plot.
 
     Args:
-        plot_radius: Average the map over a circle of this radius.
-        plot_side: Average the map over a square of this side.
+        plot_radius: Average the map over a circle of this radius around each plot.
+        plot_side: Average the map over a square of this side around each plot.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
         design_strata: The strata of a stratified design: polygons, a raster of classes, or a column of the plots. A column needs weight=.
         design_strata_column: The column that names the polygons of design_strata=.
@@ -2566,9 +2566,9 @@ def validate(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        mask: Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons, which may be in tiles. For a map on Earth Engine, the default is the layer nearest its year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
         mask_values: The classes of the mask that are forest.
-        mask_column: The column that holds those classes, in a mask of polygons.
+        mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
         sheet: The sheet of a workbook, or the layer of a GeoPackage.
         encoding: The file's text encoding, such as gbk or cp1252.
@@ -2582,8 +2582,8 @@ def validate(
         x: The column of longitude or easting, or DEGREES,MINUTES[,SECONDS].
         y: The column of latitude or northing, or DEGREES,MINUTES[,SECONDS].
         crs: The plot file's coordinate system: an EPSG code, a .prj file, gcj02, or for Gauss-Krüger tables cgcs2000, xian80 or beijing54.
-        crs_zone: The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.
-        angles: What 27.3015 means: 27.3015°, 27°30'15" or 27°30.15'. Choices: decimal, dms, dm.
+        crs_zone: The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore such a column.
+        angles: How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15" (dms) or 27°30.15' (dm). Choices: decimal, dms, dm.
         meridian: The central meridian of Gauss-Krüger eastings that have no zone.
         datum_shift: The local shift from the file's datum to WGS84: DX,DY,DZ in metres. You may add RX,RY,RZ in arc-seconds (position vector) and PPM.
         id: The column of plot ids, or several columns to join.
@@ -2592,7 +2592,7 @@ def validate(
         weight: The column of design weights: the hectares that each plot represents, or numbers in proportion to them. Give none for equal weights.
         training_only: Plots that train the model but are not part of the probability sample. Give a column of yes and no, or a column and its value. Default: the column training_only. Write COL[=VALUE], or give a dict.
         equation_error: The standard error of the allometric equation, which all plots share. Default: the published one, for a built-in equation that has one.
-        max_value: Plots above this many Mg/ha or m3/ha are implausible.
+        max_value: Leave out plots with more Mg/ha or m3/ha than this.
         project: The Cloud project for Earth Engine, if not the remembered one.
-        threads: The number of tiles to process at once. Default: your cores, or 8 requests.
+        threads: The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.
     """

@@ -61,8 +61,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def name_fault(name: str) -> str:
     """The message for a name that is not UTF-8, which GDAL and the stored formats need."""
     return (
-        f"The name '{name[:200]}' is not UTF-8 here, as GDAL needs it to be. Give the file and its "
-        "folders names in plain letters. If they were made in a UTF-8 locale, set PYTHONUTF8=1."
+        f"The name '{name[:200]}' is not valid UTF-8, so GDAL cannot open it. Rename the file and "
+        "its folders with English letters only. If the names were made on a UTF-8 system, you can "
+        "set PYTHONUTF8=1 instead."
     )
 
 

@@ -171,5 +171,5 @@ def refuse_others_picture(picture: Path, out: PathLike) -> None:
 
 def not_ours(path: PathLike) -> OutputError:
     return OutputError(
-        f"{path} is already there, and gee-agb did not write it. Move it, or choose another --out."
+        f"{path} already exists, and gee-agb did not write it. Move it, or choose another --out."
     )

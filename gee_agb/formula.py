@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gee_agb.errors import SettingError, listing, suggest
+from gee_agb.text import counted
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 60
@@ -55,7 +56,9 @@ class Formula:
     def __init__(self, text: str) -> None:
         self.text = text
         if len(text) > MAX_LENGTH:
-            raise SettingError(f"A formula may have {MAX_LENGTH} characters; one has {len(text)}.")
+            raise SettingError(
+                f"A formula may have at most {MAX_LENGTH} characters, but one has {len(text)}."
+            )
         # NFKC lowers superscripts to plain digits, so they are made powers first.
         plain = unicodedata.normalize("NFKC", _SUPERSCRIPT.sub(r"^(\g<0>)", text))
         plain = plain.translate(_SPELLINGS)
@@ -65,7 +68,7 @@ class Formula:
             self._tree = ast.parse(" ".join(plain.split()), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error(
-                "it is not arithmetic. Check its brackets, and write every *"
+                "it is not arithmetic. Check its brackets, and write * for each multiplication"
             ) from None
         self.names: tuple[str, ...] = tuple(dict.fromkeys(self._names(self._tree, 0)))
 
@@ -77,7 +80,7 @@ class Formula:
     def _names(self, node: ast.expr, depth: int) -> list[str]:
         """The names below a node, having checked that nothing but arithmetic is there."""
         if depth > MAX_DEPTH:
-            raise self._error(f"it is nested more than {MAX_DEPTH} deep")
+            raise self._error(f"it is nested more than {MAX_DEPTH} levels deep")
         match node:
             case ast.Name(id=name):
                 return [name]
@@ -96,7 +99,7 @@ class Formula:
                         f"'{name}' is not a function.{suggest(name, FUNCTIONS)} {known}"
                     )
                 if len(parts) != (count := FUNCTIONS[name.lower()][1]):
-                    raise self._error(f"{name} takes {count} value(s)")
+                    raise self._error(f"{name} takes {counted(count, 'value')}")
             case _:
                 raise self._error(f"'{ast.unparse(node)}' is not arithmetic")
         return [name for part in parts for name in self._names(part, depth + 1)]

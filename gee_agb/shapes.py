@@ -27,7 +27,9 @@ def shapes_file(shapes: Any, setting: str) -> str:
         try:
             shapes = gpd.read_file(io.BytesIO(text.encode()))
         except DataSourceError:
-            raise SettingError(f"What was given as {setting} is not a shape or shapes.") from None
+            raise SettingError(
+                f"The value of {setting} is not a shape or a set of shapes."
+            ) from None
     if shapes.active_geometry_name is None or shapes.empty:
         raise SettingError(f"The frame given as {setting} holds no shapes.")
     if shapes.crs is None:

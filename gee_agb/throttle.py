@@ -113,8 +113,9 @@ class Throttle:
 def unreachable(service: str, error: Exception, check: str = "doctor") -> TransientError:
     # Only the kind of fault is shown: its text can hold a proxy's password.
     return TransientError(
-        f"Cannot reach {service} ({type(error).__name__}). Check the connection, set HTTPS_PROXY "
-        f"if you need a proxy, and run the same command again; `gee-agb {check}` tests each step."
-        + " Where it is blocked, try --catalog planetary."
+        f"Cannot reach {service} ({type(error).__name__}). Check the connection, and run the same "
+        "command again. If you need a proxy, set HTTPS_PROXY. To find the cause, run `gee-agb "
+        f"{check}`."
+        + " If Google is blocked on your network, try --catalog planetary."
         * (service == "Earth Engine")
     )

@@ -137,7 +137,7 @@ def test_a_border_in_doubt_is_asked_about(here):
     path = rasters.write("height.tif", bordered(5 + 20 * NOISE[0]))
     with pytest.raises(AgbError, match=r"--nodata height=0 .* --nodata height=none"):
         gee_agb.sample(PLOTS, raster=path)
-    with pytest.raises(AgbError, match="names hieght; the bands are height"):
+    with pytest.raises(AgbError, match="names hieght, but the bands are height"):
         gee_agb.sample(PLOTS, raster=path, nodata="0,hieght=0")
 
 
@@ -171,7 +171,7 @@ def test_bands_of_like_size_that_have_traded_places(here):
 def test_a_table_whose_features_were_rescaled_makes_no_map(here, edit):
     frame = gee_agb.sample(PLOTS, raster=rasters.write("in.tif", BANDS)).frame
     model = gee_agb.train(frame.assign(nir=edit(frame["nir"])), model="linear")
-    with pytest.raises(AgbError, match="changed after sampling: at its plots nir"):
+    with pytest.raises(AgbError, match=r"changed after sampling\. At its plots, nir"):
         gee_agb.make_map(model, out="map.tif")
 
 
@@ -366,7 +366,7 @@ def test_a_name_in_gbk_is_refused_before_the_work(here):
         lambda: gee_agb.fetch(out=f"{name}.tif"),
         lambda: gee_agb.make_features(raster="in.tif", out=f"{name}.tif"),
     ):
-        with pytest.raises(AgbError, match="plain letters"):
+        with pytest.raises(AgbError, match="English letters only"):
             work()
 
 

@@ -93,7 +93,10 @@ def _with_stack(table: Any, stack: Any) -> Any:
 
     frame = getattr(table, "frame", table)
     if not is_instance(frame, "pandas", "DataFrame"):
-        raise ArgumentError("stack= goes with a DataFrame. A table's file has its Stack beside it.")
+        raise ArgumentError(
+            "Give stack= only with a DataFrame. For a file, the Stack is read from the file beside "
+            "it."
+        )
     return SampleTable(frame.copy(), stack)
 
 
@@ -104,8 +107,9 @@ def _parameter(value: Any, parameter: inspect.Parameter, step: str) -> Any:
         if name in signatures.RASTER_PARAMETERS and is_raster(one):
             if getattr(one, "attrs", {}).get(STRETCHED) and step != "explore":
                 raise SettingError(
-                    "This map was stretched to the spread of its plots, and an array does not say "
-                    "how to undo that. Give the result of `make_map`, or its file."
+                    "This map was stretched to match the spread of its plots. An array has no "
+                    "record of that, so the stretch cannot be removed. Give the result of "
+                    "`make_map`, or its file."
                 )
             return _one_file(one, name)
         return one.item() if is_instance(one, "numpy", "generic") else as_made(one)

@@ -130,7 +130,8 @@ def _write_scenes(data: Any, folder: Path) -> None:
     days = pd.DatetimeIndex(data["time"].to_numpy()).strftime("%Y%m%d")
     if days.has_duplicates:
         raise SourceError(
-            f"scenes= has two images of {days[days.duplicated()][0]}. Join those of one day first."
+            f"scenes= has two images of {days[days.duplicated()][0]}. Merge the images of each day "
+            "first."
         )
     for at, day in enumerate(days):
         _write_bands(data.isel(time=at), "scenes", folder / f"scene_{day}")
@@ -183,8 +184,8 @@ def _bands(array: Any, x: str, y: str, name: str) -> list[_Band]:
     others = [dimension for dimension in array.dims if dimension not in (x, y)]
     if len(others) > 1 or "time" in others:
         raise SourceError(
-            f"The array given as {name}= also runs along {listing(others)}. Choose one image with "
-            "`.sel()`, or give dated images as scenes=."
+            f"The array given as {name}= also has the dimensions {listing(others)}. Choose one "
+            "image with `.sel()`, or give dated images as scenes=."
         )
     if array.dtype.kind not in "biuf":
         raise SourceError(f"The array given as {name}= holds {array.dtype}, and not real numbers.")
@@ -239,7 +240,7 @@ def _band(layer: Any, dimension: str, is_one_of_several: bool, name: str) -> _Ba
     may_be_stale = is_scaled and dtype.kind == "f" and (was is None or np.dtype(was).kind != "f")
     if may_be_stale and any((one[np.isfinite(one)] % 1).any() for _, one in band.blocks()):
         raise SourceError(
-            f"The array given as {name}= has fractions, and also the attributes scale_factor "
+            f"The array given as {name}= has decimal values, but also the attributes scale_factor "
             f"{band.scale:g} and add_offset {band.offset:g}. If you have applied those, delete "
             "them from its `.attrs`. If not, open the file with `mask_and_scale=True`."
         )

@@ -21,7 +21,7 @@ INTERRUPTED = 130  # the exit status after Ctrl-C
 # Each is the function `run` of the module of that name in this package.
 COMMANDS = {
     "demo": "Run the whole job on a simulated landscape, with no account.",
-    "init": "Write a commented study file.",
+    "init": "Write a study file that you can edit.",
     "run": "Run a study from plots to report.",
     "plots": "Check and clean a plot file, or sum a tree list to plots.",
     "composite": "Make a cloud-masked median composite.",
@@ -32,9 +32,9 @@ COMMANDS = {
     "predict": "Apply a model to the rows of a table.",
     "map": "Apply a model to every forest pixel.",
     "totals": "Sum a map, with its confidence interval.",
-    "change": "Subtract two maps, with the change's confidence interval.",
+    "change": "Find the change between two maps, with its confidence interval.",
     "validate": "Score any maps at independent plots.",
-    "plan": "Say how many plots a survey needs, and draw them.",
+    "plan": "Calculate how many plots a survey needs, and choose their locations.",
     "report": "Write the study as one HTML page.",
     "tasks": "List, follow, retry or cancel exports.",
     "fetch": "Download an export and join it into one file.",

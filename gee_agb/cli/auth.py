@@ -18,5 +18,8 @@ def run(
     from gee_agb.steps.doctor import auth
 
     account = auth(project, key=key)
-    text = f"Signed in, with project {account.project}. `gee-agb doctor --live` checks the rest."
+    text = (
+        f"Signed in, with project {account.project}. To test the service, run `gee-agb doctor "
+        "--live`."
+    )
     return Output({"project": account.project, "key": account.key}, text)

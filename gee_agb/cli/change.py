@@ -14,7 +14,12 @@ from gee_agb.totals.settings import (
 
 @command(ChangeSettings, *SUMMING, ClipSettings, PlotSettings, ReportSettings, WorkSettings)
 def run(
-    before: Annotated[str, typer.Argument(help="The earlier map: ours, any raster, or a folder.")],
+    before: Annotated[
+        str,
+        typer.Argument(
+            help="The earlier map: one from gee-agb, any other raster, or a folder of tiles."
+        ),
+    ],
     after: Annotated[str, typer.Argument(help="The later map.")],
     settings: dict[str, Any],
     model: Annotated[

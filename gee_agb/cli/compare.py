@@ -14,7 +14,10 @@ def run(
     table: Annotated[str, typer.Argument(help="A table from `sample`, or any table of plots.")],
     settings: dict[str, Any],
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write every score, and a picture.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The table of scores to write. A picture is written beside it."
+        ),
     ] = None,
 ) -> Output:
     """Score each data source with each family on the same folds, and test which really differ.
@@ -30,9 +33,9 @@ def run(
     scores = compare(table, out=out, **settings)
     overall = scores[scores["by"] == EVERY][[*Scenario._fields, *SHOWN]].round({"p_best": 3})
     text = (
-        f"Held-out scores, best first:\n{as_table(overall.to_dict('records'))}\n\n"
-        "Where p_best is under 0.05, another scenario is clearly better. "
-        "These plots cannot tell the rest apart."
+        f"Held-out scores, best first:\n{as_table(overall.to_dict('records'))}\n\nIf p_best is "
+        "under 0.05, another scenario is clearly better. These plots show no clear difference "
+        "between the other scenarios."
     )
     if out:
         more = ", ".join(map(str, comparison_tables(out).values()))

@@ -7,8 +7,12 @@ from gee_agb.cli.command import Output, command
 
 @command()
 def run(
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to fill.")] = "demo",
-    seed: Annotated[int, typer.Option(min=0, help="Picks the landscape.")] = 0,
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder to write the demo to.")
+    ] = "demo",
+    seed: Annotated[
+        int, typer.Option(min=0, help="The random seed of the simulated landscape.")
+    ] = 0,
     change: Annotated[
         bool, typer.Option("--change", help="Simulate growth and clearing, and study two years.")
     ] = False,

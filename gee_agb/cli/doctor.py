@@ -15,7 +15,9 @@ def run(
     ] = None,
     live: Annotated[
         bool,
-        typer.Option("--live", help="Also check each behaviour and asset that gee-agb relies on."),
+        typer.Option(
+            "--live", help="Also test each function and asset of Earth Engine that gee-agb uses."
+        ),
     ] = False,
     catalog: Annotated[
         str | None,

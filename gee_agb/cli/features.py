@@ -8,11 +8,12 @@ from gee_agb.engines.settings import RasterSettings
 from gee_agb.features.settings import FeatureSettings, SourceSettings
 
 DERIVED = """
-Any of these that is not a class also gives, for windows W of 3, 5, 7, 9, 11 or 13 pixels:
+You can also ask for these of any feature above, except classes.
+The window size W is 3, 5, 7, 9, 11 or 13 pixels.
   NAME_mean_W          the window's mean
   NAME_glcm_MEASURE_W  a texture: mean, variance, homogeneity, contrast, dissimilarity,
                        entropy, asm or correlation
-Any Awesome Spectral Index that the bands allow works by name too, such as nbr or ndmi."""
+You can also name any Awesome Spectral Index that these bands allow, such as nbr."""
 
 
 @command(SourceSettings, FeatureSettings, RasterSettings)

@@ -17,5 +17,6 @@ def run(
 
     path = init(folder, preset=preset)
     return Output(
-        {"study": path}, f"Wrote {path}. Put your plots beside it, then: gee-agb run {path}"
+        {"study": path},
+        f"Wrote {path}. Put your plot file in the same folder, then run: gee-agb run {path}",
     )

@@ -11,7 +11,9 @@ from gee_agb.totals.settings import ClipSettings, FootprintSettings, MapFileSett
 
 @command(PlanSettings, FootprintSettings, MapFileSettings, ClipSettings, PlotSettings, WorkSettings)
 def run(
-    map: Annotated[list[str], typer.Argument(help="One of our maps, or any raster or its tiles.")],
+    map: Annotated[
+        list[str], typer.Argument(help="A map from gee-agb, or any other raster or its tiles.")
+    ],
     settings: dict[str, Any],
     model: Annotated[
         str | None,

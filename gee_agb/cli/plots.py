@@ -84,7 +84,7 @@ def _statistics(table: "pd.DataFrame", unit: str) -> str:
     ]
     lines = aligned([[unit, *table.columns[1:]], *cells])
     if hidden:
-        lines.append(f"{len(hidden):,} rarer types are listed by --json.")
+        lines.append(f"There are {len(hidden):,} rarer types. --json lists them.")
     return "\n".join(lines)
 
 
@@ -93,7 +93,7 @@ def _glas_data(fit: "GlasFit") -> dict[str, Any]:
 
 
 def _glas(fit: "GlasFit", unit: str) -> str:
-    pooled = {True: "; too few, so fitted on all", False: ""}
+    pooled = {True: "; too few plots, so all plots were used", False: ""}
     lines = [f"GLAS was fitted on {len(fit.surveyed)} surveyed footprints."]
     lines += [
         f"  slope {one.slopes[0]:g} to {one.slopes[1]:g} degrees: a {one.a:.3f}, b {one.b:.2f} m "
@@ -109,7 +109,8 @@ def _glas(fit: "GlasFit", unit: str) -> str:
     lines += [
         f"  Held-out RMSE: height {fit.height_rmse_m:.2f} m "
         f"({fit.extent_rmse_m:.2f} m uncorrected), {fit.biomass_rmse:.1f} {unit}.",
-        f"  {fit.held_at_limit:,} footprints were held at a limit of their curve.",
+        f"  {fit.held_at_limit:,} footprints were outside their curve's range, and got the value "
+        "at its limit.",
     ]
     if check := fit.geolocation:
         lines.append(

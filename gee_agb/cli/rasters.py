@@ -47,9 +47,11 @@ def raster_output(result: RasterResult) -> Output:
         states = ", ".join(f"{count} {state}" for state, count in result.tasks.items())
         lines.append(f"Export {result.export} to {result.url}: {states}.")
         if "done" in result.tasks and result.eecu_hours is not None:
-            lines.append(f"At this rate the whole job costs {result.eecu_hours:,.3g} EECU-hours.")
+            lines.append(
+                f"At this rate, the whole job will cost {result.eecu_hours:,.3g} EECU-hours."
+            )
         if sum(result.tasks.values()) < result.plan.blocks:
-            lines.append("Run the command again without --trial for the other blocks.")
+            lines.append("To export the other blocks, run the command again without --trial.")
         elif str(result.url).startswith("drive:"):
             lines.append(
                 "Next: gee-agb tasks --follow. Then download and unzip the folder, and run "
@@ -84,7 +86,8 @@ def dry_run_output(
         )
     if provisional:
         lines.append(
-            "Provisional: the region's box and placeholders stand in for Earth Engine's answers."
+            "This plan is provisional. It uses the region's bounding box, and placeholders for "
+            "Earth Engine's answers."
         )
     marked = [request | {"provisional": provisional} for request in requests]
     data = data | {"dry_run": True, "provisional": provisional, "requests": marked}

@@ -13,22 +13,28 @@ def run(
     settings: dict[str, Any],
     export: ExportName = None,
     drive: DriveFolder = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Wait until it is done.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Wait until the export is done.")
+    ] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Start every unfinished block.")] = False,
-    cancel: Annotated[bool, typer.Option("--cancel", help="Stop its tasks.")] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Stop the export's tasks.")] = False,
     delete: Annotated[
         bool,
-        typer.Option("--delete-trees", help="Delete the assets that large models were sent in."),
+        typer.Option("--delete-trees", help="Delete the assets that hold uploaded models."),
     ] = False,
 ) -> Output:
     """List recent exports, or follow, retry or cancel one."""
     from gee_agb.steps.exports import delete_trees, tasks
+    from gee_agb.text import counted
 
     if delete:
         if export or drive or follow or retry or cancel:
-            raise SettingError("--delete-trees is for the whole project. Give it by itself.")
+            raise SettingError(
+                "--delete-trees applies to the whole project. Give it without an export or other "
+                "actions."
+            )
         deleted = delete_trees(**settings)
-        return Output({"deleted": deleted}, f"Deleted {len(deleted)} asset(s) of trees.")
+        return Output({"deleted": deleted}, f"Deleted {counted(len(deleted), 'asset')} of trees.")
     exports, lines = [], []
     for status in tasks(export, follow=follow, retry=retry, cancel=cancel, drive=drive, **settings):
         errors = {block.name: task.error for block, task in status.blocks.items() if task.error}

@@ -12,7 +12,10 @@ from gee_agb.totals.settings import ClipSettings, DesignSettings, MapFileSetting
 @command(DesignSettings, MapFileSettings, ClipSettings, PlotSettings, WorkSettings)
 def run(
     maps: Annotated[
-        list[str], typer.Argument(help="The maps to score: ours, any rasters, or folders of tiles.")
+        list[str],
+        typer.Argument(
+            help="The maps to score: maps from gee-agb, other rasters, or folders of tiles."
+        ),
     ],
     plots: Annotated[
         str, typer.Option(metavar="FILE", help="Plots that did not train these maps.")
@@ -23,7 +26,10 @@ def run(
         typer.Option(metavar="FILE", help="A map's model. Its training plots are left out."),
     ] = None,
     out: Annotated[
-        str, typer.Option(metavar="FILE", help="The table of scores. A picture goes beside it.")
+        str,
+        typer.Option(
+            metavar="FILE", help="The table of scores to write. A picture is written beside it."
+        ),
     ] = "map_scores.csv",
 ) -> Output:
     """Score maps at independent plots: bias, RMSE and R², and a paired test between maps."""

@@ -114,7 +114,10 @@ class Cluster:
         store, token = Store(f"{place.rstrip('/')}/gee-agb-{job}"), uuid.uuid4().hex.encode()
         store.put("probe", token)
         if set(self._on_every_worker(store.get, "probe")) != {token}:
-            raise OutputError(f"The workers have another folder called {place}. Use a shared one.")
+            raise OutputError(
+                f"The workers and this machine do not see the same folder at {place}. Give --store "
+                "a shared folder."
+            )
         return store
 
     def caller(
@@ -145,16 +148,17 @@ def _translated() -> Iterator[None]:
         yield
     except distributed.KilledWorker:
         raise ServiceError(
-            "The same tile has killed several workers, most likely for lack of memory. Give each "
-            "worker thread 1 GB, or use --set tile_size=512. Finished tiles are kept."
+            "Several workers crashed on the same tile, probably because they ran out of memory. "
+            "Give each worker thread 1 GB, or use --set tile_size=512. Finished tiles are kept."
         ) from None
     except (ImportError, AttributeError) as error:
         raise ServiceError(
-            f"A worker cannot run this job ({error}). Install gee-agb {__version__} on each."
+            f"A worker cannot run this job ({error}). Install gee-agb {__version__} on each worker."
         ) from None
     except (OSError, CancelledError) as error:
         raise ServiceError(
-            f"The cluster was lost ({type(error).__name__}). Run the command again to resume."
+            f"The connection to the cluster was lost ({type(error).__name__}). Run the command "
+            "again to resume."
         ) from None
 
 
@@ -162,7 +166,8 @@ def _check(version: str, stamps: dict[str, str]) -> None:
     """On a worker. Its copy of a file may be newer, so only the sizes are compared."""
     if version != __version__:
         raise ServiceError(
-            f"A worker has gee-agb {__version__}, not {version}. Make them the same."
+            f"A worker has gee-agb {__version__}, not {version}. Install the same version on every "
+            "machine."
         )
     for path, expected in stamps.items():
         try:

@@ -16,7 +16,7 @@ class AccountSettings:
 class WorkSettings(AccountSettings):
     threads: int | None = setting(
         None,
-        "The number of tiles to process at once. Default: your cores, or 8 requests.",
+        "The number of tiles to process at once. Default: one for each core, or 8 on Earth Engine.",
         ge=1,
         le=256,
     )
@@ -39,7 +39,9 @@ class RunSettings(WorkSettings):
         path="file or name",
     )
     dry_run: bool = setting(
-        False, "Show the plan, with no account. Only a catalogue or a URL needs a connection."
+        False,
+        "Show the plan, and start nothing. This needs no account. Only a catalogue or a URL needs "
+        "a connection.",
     )
     yes: bool = setting(False, "Start a costly job on Earth Engine without asking first.")
 
@@ -51,7 +53,7 @@ class RasterSettings(RunSettings):
     )
     drive: str | None = setting(None, "Export to this folder of Google Drive.", metavar="FOLDER")
     trial: bool = setting(False, "Export one block only, and estimate the whole job's cost.")
-    picture: bool = setting(True, "Draw the raster as a PNG beside it.", flag=False)
+    picture: bool = setting(True, "Also write a PNG picture of the raster.", flag=False)
     tile_size: int | None = setting(None, "Side of a tile in pixels.", flag=False, ge=8, le=8192)
     block_size: int = setting(
         4096, "Side of an export block in pixels.", flag=False, ge=16, le=32768

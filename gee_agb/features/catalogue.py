@@ -95,8 +95,8 @@ class Catalogue:
             self._depths[user] = max(self._depths.get(user, 0), depth + steps)
             if depth + steps > DEEPEST:
                 raise SettingError(
-                    f"'{user}' is built on a chain of more than {DEEPEST} formulas. "
-                    "Write it with fewer."
+                    f"'{user}' depends on a chain of more than {DEEPEST} formulas. Combine some of "
+                    "them."
                 )
         if name not in self._layers:
             if name in self._being_built:
@@ -207,7 +207,7 @@ class Catalogue:
             )
         if year is None:
             raise UnknownFeature(
-                "'years_since_loss' counts up to the map's year. Give it with --year."
+                "'years_since_loss' needs the year of the map. Give it with --year."
             )
         source = self.stack.rasters.get("lossyear")
         if isinstance(source, AssetBand) and source.asset == DATASETS["lossyear"][0].asset:
@@ -216,7 +216,9 @@ class Catalogue:
 
     def _over_time(self, name: str, base: str, statistic: str) -> Layer:
         if statistic != "sd" and int(statistic[1:]) > 100:
-            raise SettingError(f"'{name}': a percentile is from p0 to p100.")
+            raise SettingError(
+                f"'{name}' is not a valid percentile. Percentiles are from p0 to p100."
+            )
         if base in self._radar and RADAR in self.stack.series:
             return over_time(statistic, RADAR, self._radar[base])
         season, _, rest = base.partition("_")
@@ -224,14 +226,14 @@ class Catalogue:
         if (composite := self.composites.get(season)) is None:
             needs = "its dates with --start and --end" if self.stack.is_on_server else "--scenes"
             raise UnknownFeature(
-                f"'{name}' is a statistic over time, and needs imagery: give {needs}."
+                f"'{name}' is a statistic over time, so it needs imagery. Give {needs}."
             )
         if not self._is_spectral(base):
             if not self.has(base):
                 raise self._unknown(base)
             raise UnknownFeature(
-                f"'{name}': only a band or an index of the scenes has statistics over time, and "
-                f"'{base}' is neither."
+                f"'{name}' cannot be computed. Statistics over time need a band or an index of the "
+                f"scenes, and '{base}' is neither."
             )
         self._optical(base, season)  # raises if the scenes lack a band
         if base in OPTICAL_BANDS:
@@ -241,7 +243,9 @@ class Catalogue:
     def _elevation(self) -> Layer:
         dems = [name for name in self.stack.rasters if is_named(name, "elevation")]
         if len(dems) != 1:
-            raise UnknownFeature("Terrain needs heights in metres: add --raster elevation=FILE.")
+            raise UnknownFeature(
+                "Terrain features need elevations in metres. Add --raster elevation=FILE."
+            )
         return self.unfilled(dems[0])
 
     def _optical(self, name: str, season: str) -> Layer:
@@ -345,8 +349,8 @@ class Catalogue:
     def _averageable(self, name: str) -> Layer:
         if is_direction(name):
             raise SettingError(
-                f"'{name}' has no window mean or texture, since 359° lies beside 1°. "
-                "Take those of northness and eastness."
+                f"'{name}' is a direction, so it has no window mean or texture. The mean of 359° "
+                "and 1° would be 180°. Use northness and eastness instead."
             )
         return self._quantity(name)
 
@@ -370,7 +374,7 @@ class Catalogue:
             and not self.composites
             and name in (*OPTICAL_BANDS, "n_clear", "vv", "vh")
         ):
-            return UnknownFeature(f"'{name}' needs imagery: give its dates with --start and --end.")
+            return UnknownFeature(f"'{name}' needs imagery. Give its dates with --start and --end.")
         bands = [band for composite in self.composites.values() for band in composite.bands]
         sensor = on_server and self.stack.recipe.sensor
         has = listing(dict.fromkeys([*bands, *self.stack.rasters]), most=20)
@@ -380,7 +384,8 @@ class Catalogue:
             advice = " Not every scene of the catalogue has that band."
         elif lacking := lacking_bands(self._scenes).get(name):
             advice = (
-                f" The scene(s) {listing(lacking, 3)} lack it: add the file, or move them away."
+                f" These scenes lack it: {listing(lacking, 3)}. Add the missing files, or move "
+                "these scenes out of the folder."
             )
         elif name in OPTICAL_BANDS and self.stack.rasters and not on_server:
             advice = (

@@ -18,8 +18,8 @@ def span(text: str, flag: str) -> Period:
     found = _YEAR_FIRST.fullmatch(unicodedata.normalize("NFKC", text).strip())
     if not found:
         raise SettingError(
-            f"{flag} '{text}': write the year first, as in 2018-05-01, 2018-05 or 2018, because "
-            "the order of day and month is otherwise ambiguous."
+            f"{flag} '{text}' is ambiguous. Please write the year first, as in 2018-05-01, 2018-05 "
+            "or 2018."
         )
     year, month, day = int(found[1]), found[2] or found[4], found[3] or found[5]
     if not 1900 <= year <= 2200:
@@ -56,7 +56,10 @@ def periods(first: date, last: date, in_months: set[int]) -> tuple[Period, ...]:
             runs.append((runs.pop()[0] if joined else day, end))
         day = end + timedelta(days=1)
     if not runs:
-        raise SettingError(f"The date range is empty: {first} to {last} has none of those months.")
+        raise SettingError(
+            f"The date range is empty. None of the months that you chose is between {first} and "
+            f"{last}."
+        )
     return tuple(runs)
 
 
@@ -77,7 +80,7 @@ def _month(text: str, item: str) -> int:
         return _MONTH_NAMES.index(text[:3]) + 1
     if text.isdecimal() and 1 <= int(text) <= 12:
         return int(text)
-    raise SettingError(f"'{item}' is not a month or a run of months, such as 5-10.")
+    raise SettingError(f"'{item}' is not a month or a range of months, such as 5-10.")
 
 
 def _month_end(year: int, month: int) -> date:

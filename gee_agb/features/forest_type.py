@@ -19,8 +19,8 @@ def fit_classes(
     names, of_row = np.unique(np.array(labels, dtype=str), return_inverse=True)
     if not 2 <= len(names) <= MAX_CLASSES:
         raise PlotError(
-            f"Classifying forest types needs 2 to {MAX_CLASSES} types among the sampled plots, "
-            f"and there are {len(names)}: {listing(names)}. Check --type-column."
+            f"To classify forest types, the sampled plots need 2 to {MAX_CLASSES} types. They have "
+            f"{len(names)}: {listing(names)}. Check --type-column."
         )
     values = values.astype(np.float64)
     means = np.array([values[of_row == k].mean(axis=0) for k in range(len(names))])

@@ -38,7 +38,7 @@ _TERMS = {
     "years_since_loss": (f"since the forest was lost, or {NO_LOSS_YEARS} if it was not", "years"),
     "elevation": ("height above sea level", "m"),
     "slope": ("steepness", "degrees"),
-    "aspect": ("the way downhill, clockwise from north", "degrees"),
+    "aspect": ("the direction that the slope faces, clockwise from north", "degrees"),
     "northness": ("cosine of aspect", ""),
     "eastness": ("sine of aspect", ""),
     **dict.fromkeys(("hh", "hv"), ("PALSAR backscatter, despeckled", "dB")),
@@ -89,7 +89,8 @@ def expand(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
         names |= dict.fromkeys(found)
     if len(names) > MAX_FEATURES:
         raise SettingError(
-            f"{len(names):,} features were asked for; the limit is {MAX_FEATURES:,}."
+            f"You asked for {len(names):,} features, but the limit is {MAX_FEATURES:,}. Choose "
+            "fewer with --features."
         )
     return list(names)
 

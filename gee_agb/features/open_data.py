@@ -106,7 +106,7 @@ def open_band(name: str, stack: Stack) -> AssetBand | None:
         cause = f"has no data for {stack.year}" if stack.year else "changes from year to year"
         raise NoLayer(
             f"In this catalogue the layer '{name}' {cause}. It has {layer.years[0]} to "
-            f"{layer.years[-1]}: choose one with --year.",
+            f"{layer.years[-1]}. Choose one of these years with --year.",
             name,
             stack.year,
         )

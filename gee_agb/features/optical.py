@@ -72,14 +72,14 @@ def check_mask(mask: str, sensor: str, bands: Collection[str], periods: list[Per
     usable = [*usable_masks(sensor, bands), "none"]
     if mask not in usable:
         raise SourceError(
-            f"--cloud-mask {mask} does not fit these {SENSORS[sensor].level} scenes. "
-            f"They allow {listing(usable)}."
+            f"--cloud-mask {mask} cannot be used with these {SENSORS[sensor].level} scenes. They "
+            f"allow {listing(usable)}."
         )
     first, last = QA60_IS_EMPTY
     if mask == "qa60" and any(start <= last and end >= first for start, end in periods):
         raise SourceError(
-            f"QA60 is empty from {first} to {last}, so it would hide no cloud in your dates. "
-            f"Use --cloud-mask {next(other for other in usable if other != mask)}."
+            f"QA60 is empty from {first} to {last}, so it would mask no clouds on your dates. Use "
+            f"--cloud-mask {next(other for other in usable if other != mask)}."
         )
 
 

@@ -38,7 +38,7 @@ def check_date(name: str, year: int | None) -> None:
         earliest, latest = first - MOST_YEARS_AWAY, last + MOST_YEARS_AWAY
         if not earliest <= year <= latest:
             raise SourceError(
-                f"The layer '{name}' shows the forest of {_dates(name)}, so it can be used from "
+                f"The layer '{name}' shows the forest of {_dates(name)}. It can be used from "
                 f"{earliest} to {latest}, and not for {year}. Sample without it."
             )
 
@@ -47,8 +47,8 @@ def refuse_fixed_dates(stack: Stack) -> None:
     """For a Stack that is to show a change."""
     if fixed := [f"{name} ({_dates(name)})" for name in stack.rasters if name in FIXED_DATES]:
         raise SourceError(
-            f"A layer of one fixed date cannot change, so {listing(fixed)} would hide a part of "
-            "the change between years. Sample without it."
+            f"The model has layers of one fixed date: {listing(fixed)}. They would hide a part of "
+            "the change between years. Sample without them."
         )
 
 

@@ -271,7 +271,9 @@ def dataset_band(name: str, year: int | None) -> AssetBand:
     spans = " and ".join(_span(edition.years) for edition in editions if edition.years)
     cause = f"has no data for {year}" if year else "changes from year to year"
     raise NoLayer(
-        f"The layer '{name}' {cause}. It has {spans}: choose one with --year.", name, year
+        f"The layer '{name}' {cause}. It has {spans}. Choose one of these years with --year.",
+        name,
+        year,
     )
 
 

@@ -35,26 +35,32 @@ class SourceSettings:
         metavar="NAME|URL",
     )
     collection: tuple[str, ...] = setting(
-        (), "The catalogue's collections of scenes, if not those of the sensor.", metavar="ID"
+        (),
+        "The catalogue's collections to read scenes from. Default: those of the sensor.",
+        metavar="ID",
     )
     max_scenes: int | None = setting(
-        None, "From a catalogue, read only this number of each tile's clearest scenes.", ge=1
+        None,
+        "From a catalogue, read only this many scenes of each tile. The clearest are chosen.",
+        ge=1,
     )
     overviews: bool | None = setting(
-        None, "Read a catalogue's overviews where they hold the same means (true).", flag=False
+        None,
+        "Read a catalogue's overviews if they hold the means of the pixels. This downloads less "
+        "(true).",
+        flag=False,
     )
     raster: tuple[str, ...] = setting(
         (),
-        "A raster whose bands are features: "
-        "a file, a URL, or a pattern or folder of tiles. {year} in it is the year. "
-        "May be repeated.",
+        "A raster whose bands are features: a file, a URL, or a pattern or folder of tiles. {year} "
+        "in its name is replaced by the year. May be repeated.",
         metavar="[NAME=]FILE",
         path="file",
         repeat=True,
     )
     scenes: str | None = setting(
         None,
-        "A folder of Landsat or Sentinel-2 downloads, or with one GeoTIFF for each date.",
+        "A folder of Landsat or Sentinel-2 downloads, or a folder with one GeoTIFF for each date.",
         metavar="DIR",
         path="folder",
     )
@@ -70,14 +76,17 @@ class SourceSettings:
         "A separate composite of these months. Its features start with NAME_.", "NAME=MONTHS"
     )
     year: int | None = setting(
-        None, "Year of the annual layers and forest mask, if not the imagery's.", ge=1970, le=2100
+        None,
+        "The year of the annual layers and the forest mask. Default: the year of the imagery.",
+        ge=1970,
+        le=2100,
     )
     scale: float | None = setting(None, "Pixel size in metres.", metavar="METRES", gt=0)
     grid_crs: str | None = setting(
-        None, "CRS of the output grid.", metavar="CRS", path="file or name"
+        None, "The coordinate system of the output grid.", metavar="CRS", path="file or name"
     )
     grid_like: str | None = setting(
-        None, "Take the pixel grid of this raster.", metavar="FILE", path="file"
+        None, "Use the same pixel grid as this raster.", metavar="FILE", path="file"
     )
     cloud_mask: CloudMask | None = setting(
         None, "The cloud mask. Default: the best for the sensor."
@@ -87,7 +96,8 @@ class SourceSettings:
     )
     max_cloud: float | None = setting(
         None,
-        "Leave out scenes with more cloud than this (90). Scenes on your disk are all read.",
+        "Leave out scenes with a higher cloud cover than this (90). Scenes on your disk are always "
+        "read.",
         metavar="PERCENT",
         ge=0,
         le=100,
@@ -96,14 +106,14 @@ class SourceSettings:
         None, "Take each band's median (the default), or all bands from the most typical date."
     )
     topographic: Topographic | None = setting(
-        None, "Correct each scene for the sun's angle on slopes."
+        None, "Remove the shading of slopes from each scene (topographic correction)."
     )
     elevation_model: Literal["nasadem", "glo30", "srtm"] | None = setting(
         None, "The elevation model on Earth Engine or in a catalogue (nasadem).", flag=False
     )
     asset: tuple[str, ...] = _many(
-        "A band of an Earth Engine image as a feature. An ID alone gives all its bands, and reads "
-        "what --to-asset stored.",
+        "Use a band of an Earth Engine image as a feature. An ID alone gives all its bands. It can "
+        "also be an asset stored with --to-asset.",
         "[NAME=]ID[:BAND][@YEAR]",
     )
     classes: tuple[str, ...] = setting((), "Rasters or assets that hold class codes.")
@@ -124,7 +134,7 @@ class SourceSettings:
         metavar="NAME=UNIT",
     )
     refresh: bool = setting(
-        False, "Ask Earth Engine or the catalogue for its scenes again.", flag=False
+        False, "Get a new list of scenes from Earth Engine or the catalogue.", flag=False
     )
 
     @property
@@ -137,8 +147,8 @@ class SourceSettings:
 class FeatureSettings:
     features: tuple[str, ...] = setting(
         (),
-        "Features by name or * pattern. * alone is the bands, common indices and your own layers. "
-        "`sample` adds terrain and more to those, unless you name some.",
+        "The features, by name or by a pattern with *. A * alone means the bands, common indices "
+        "and your own layers. By default, `sample` also takes terrain and other layers.",
     )
     formula: tuple[str, ...] = _many("A feature of your own, such as nd=nir/red.", "NAME=FORMULA")
     indices: IndicesOf | None = setting(
@@ -146,7 +156,8 @@ class FeatureSettings:
     )
     levels: int | None = setting(None, "Grey levels of textures (64).", ge=2, le=MAX_LEVELS)
     range: tuple[str, ...] = _many(
-        "The range of the textures' grey levels. Default: that of a sample of pixels.",
+        "The range of values for the textures' grey levels. Default: the range in a sample of "
+        "pixels.",
         "[NAME=]LO,HI",
     )
     lee_window: int | None = setting(
@@ -158,10 +169,18 @@ class FeatureSettings:
 @dataclass(frozen=True)
 class SampleSettings:
     plot_radius: float | None = setting(
-        None, "Average over a circle of this radius.", metavar="METRES", gt=0, le=1000
+        None,
+        "Average the pixels over a circle of this radius around each plot.",
+        metavar="METRES",
+        gt=0,
+        le=1000,
     )
     plot_side: float | None = setting(
-        None, "Average over a square of this side.", metavar="METRES", gt=0, le=2000
+        None,
+        "Average the pixels over a square of this side around each plot.",
+        metavar="METRES",
+        gt=0,
+        le=2000,
     )
     min_valid: float = setting(
         0.5, "Minimum share of a plot's area that must have data.", flag=False, gt=0, le=1
@@ -171,8 +190,8 @@ class SampleSettings:
     )
     type_column: str | None = setting(
         None,
-        "The plots' column of forest types. It trains a classifier, which gives the feature "
-        "forest_type. auto looks for a column with such a name.",
+        "The plots' column of forest types. A classifier is trained on it, and gives the feature "
+        "forest_type. Give auto to detect the column by its name.",
         metavar="COL",
     )
 
@@ -181,16 +200,16 @@ class SampleSettings:
 class MaskSettings:
     mask: tuple[str, ...] = setting(
         (),
-        "Where the forest is: worldcover, fnf, fnf4, none, an asset, or your own raster or "
-        "polygons, which may be in tiles. For a map on Earth Engine, the default is the layer "
-        "nearest its year.",
+        "The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. "
+        "Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's "
+        "year.",
         metavar="NAME|FILE",
         repeat=True,
         path="file or name",
     )
     mask_values: tuple[str, ...] = setting((), "The classes of the mask that are forest.")
     mask_column: str | None = setting(
-        None, "The column that holds those classes, in a mask of polygons.", metavar="COL"
+        None, "For a mask of polygons: the column that holds the classes.", metavar="COL"
     )
 
     @property

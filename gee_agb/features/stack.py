@@ -243,5 +243,5 @@ class ForestMask(Frozen):
 
     @property
     def shortfall(self) -> str | None:
-        said = f"{self.name} covers {self.reach:.0%} of the region, and the rest is not mapped."
+        said = f"{self.name} covers {self.reach:.0%} of the region. The rest is not mapped."
         return said if self.reach < 0.99 else None

@@ -28,7 +28,9 @@ def transformer_to_wgs84(crs: CRS, shift: tuple[float, ...]) -> Transformer:
         raise PlotError("--datum-shift takes 3 or 7 numbers: DX,DY,DZ[,RX,RY,RZ,PPM].")
     if any(shift):
         if crs.datum == WGS84.datum:
-            raise PlotError("--datum-shift needs the datum that it starts from. Give it as --crs.")
+            raise PlotError(
+                "--datum-shift needs the datum of your coordinates. Give it with --crs."
+            )
         crs = BoundCRS(crs, WGS84, ToWGS84Transformation(crs.geodetic_crs, *shift))
     try:
         return Transformer.from_crs(crs, WGS84, always_xy=True)
@@ -47,10 +49,10 @@ def require_published_shift(crs: CRS, lon: np.ndarray, lat: np.ndarray) -> None:
     """Refuse places in a local datum for which PROJ has no shift, or only a rough one."""
     if (unlinked := _unlinked(crs, lon, lat)).any():
         raise PlotError(
-            f"{crs.name} has no published shift to WGS84 that is good to {_ROUGHEST_SHIFT_M} m "
-            f"near longitude {lon[unlinked][0]:.1f}, latitude {lat[unlinked][0]:.1f}, so plots "
-            "could lie 100 m or more off. Give your survey office's parameters with --datum-shift "
-            "DX,DY,DZ[,RX,RY,RZ,PPM], or accept that error with --datum-shift 0,0,0."
+            f"{crs.name} has no published shift to WGS84 that is accurate to {_ROUGHEST_SHIFT_M} m "
+            f"near longitude {lon[unlinked][0]:.1f}, latitude {lat[unlinked][0]:.1f}. The plots "
+            "could be misplaced by 100 m or more. Give your survey office's parameters with "
+            "--datum-shift DX,DY,DZ[,RX,RY,RZ,PPM]. To accept the error, give --datum-shift 0,0,0."
         )
 
 
@@ -68,9 +70,9 @@ def refuse_other_datum(name: str, crs: str, grid_crs: str, lon: float, lat: floa
     own, grids = (unlinked_datum(one, lon, lat) for one in (crs, grid_crs))
     if own != grids:
         raise SourceError(
-            f"{name} and the map's grid are in different datums, and no published shift ties "
-            f"{own or grids} to the other, so they could lie 100 m or more apart. Reproject the "
-            f"files that are in {own or grids} in your GIS, with your survey office's parameters."
+            f"{name} and the map's grid are in different datums, and {own or grids} has no "
+            "published shift to the other datum. They could be 100 m or more apart. In your GIS, "
+            f"reproject the files that are in {own or grids}. Use your survey office's parameters."
         )
 
 
@@ -87,7 +89,7 @@ def _unlinked(crs: CRS, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         if shift.area_of_use:
             covered &= shapely.intersects_xy(_outline(*shift.area_of_use.bounds), lon, lat)
         if covered.any() and shift.accuracy > 0:
-            log.info("The datum's published shift is good to %g m here.", shift.accuracy)
+            log.info("The datum's published shift is accurate to %g m here.", shift.accuracy)
         unlinked &= ~covered
     return unlinked
 

@@ -317,7 +317,9 @@ def same_crs(one: str, other: str) -> bool:
 
 def named_crs(text: str) -> str:
     if not is_map_crs(text):
-        raise SettingError(f"--grid-crs '{text}' is not the CRS of a map, such as EPSG:32649.")
+        raise SettingError(
+            f"--grid-crs '{text}' is not a map's coordinate system. Give a code such as EPSG:32649."
+        )
     crs = pyproj.CRS(text)
     code = crs.to_epsg(min_confidence=90)
     return f"EPSG:{code}" if code else crs.to_wkt("WKT1_GDAL")
@@ -351,7 +353,10 @@ def lattice(crs: str, corner: tuple[float, float], size: tuple[float, float]) ->
 def spanning(pixels: Grid, bounds: Bounds) -> Grid:
     """The part of a lattice that covers a box."""
     if not all(map(math.isfinite, bounds)):
-        raise SettingError(f"The region does not fit in {pixels.crs}. Choose a --grid-crs.")
+        raise SettingError(
+            f"The region does not fit in the coordinate system {pixels.crs}. Choose another with "
+            "--grid-crs."
+        )
     window = pixels.covering(bounds)
     if window.size > MAX_PIXELS:
         raise SettingError(

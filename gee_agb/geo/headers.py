@@ -177,8 +177,8 @@ def refuse_retagged(tile: BandFile) -> None:
     header = read_header(tile.path)
     if tile.index <= len(header.units) and header.band(tile.index).tags != tile.tags:
         raise SourceError(
-            f"{tile.path} now states another scale, offset or unit than when it was sampled. Give "
-            "all the files again with --raster or --scenes, so that gee-agb reads them again."
+            f"{tile.path} now has another scale, offset or unit than when it was sampled. Give all "
+            "the files again with --raster or --scenes, so that gee-agb reads them again."
         )
 
 
@@ -189,8 +189,8 @@ def joined(tiles: Sequence[tuple[BandFile, Grid]], what: str) -> BandFile:
     for one, other in np.argwhere(np.triu(are_stacked([grid for _, grid in tiles]), 1)):
         if _differ(tiles[one], tiles[other]):
             raise NotTiles(
-                f"{tiles[one][0].path} and {tiles[other][0].path} are both given for {what}, but "
-                "they have different values in the same place, so they are not tiles of one raster."
+                f"{tiles[one][0].path} and {tiles[other][0].path} are both given for {what}. They "
+                "have different values in the same place, so they are not tiles of one raster."
             )
     first, *others = (band.model_copy(update={"grid": grid}) for band, grid in tiles)
     return first.model_copy(update={"more_tiles": tuple(others)})

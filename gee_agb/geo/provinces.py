@@ -23,7 +23,7 @@ OUTLINE_ERROR_DEGREES = 0.0002  # about 20 m
 # Provinces that tables name in Pinyin or in English.
 _ALIASES = ({"nei", "nei mongol", "neimenggu", "inner mongolia"}, {"xizang", "tibet"})
 _MISNAMED = {("CHN", "Guangzhou Province"): "Guangdong Province"}  # in geoBoundaries
-_OTHERWISE = "Or give --region a vector file, or a box W,S,E,N."
+_OTHERWISE = "You can also give --region as a vector file, or as a box W,S,E,N."
 
 
 def outlined(region: Region) -> Region:
@@ -135,7 +135,7 @@ def _kept(name: str, download: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     try:
         answer = download()
     except (KeyError, TypeError, AttributeError, shapely.errors.ShapelyError):
-        raise ServiceError("Its answer was not what is expected.") from None
+        raise ServiceError("Its answer could not be read.") from None
     with staged(path) as temporary:
         temporary.write_text(json.dumps(answer), encoding="utf-8")
     return answer

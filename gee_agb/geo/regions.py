@@ -120,7 +120,9 @@ def _box(text: str) -> Bounds:
     try:
         west, south, east, north = map(float, re.findall(r"[^,; ()\[\]]+", text))
     except ValueError:
-        raise SettingError(f"--region '{text}': a box is four numbers, W,S,E,N.") from None
+        raise SettingError(
+            f"--region '{text}' is not a box. A box has four numbers: W,S,E,N."
+        ) from None
     east += 360 if east < -90 and west > 90 else 0  # a box across the antimeridian
     if not (-180 <= west < min(east, 180) and east <= 270 and -90 <= south < north <= 90):
         raise SettingError(

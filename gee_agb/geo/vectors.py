@@ -35,7 +35,7 @@ def vector_paths(typed: Sequence[str]) -> list[Path]:
     if not any(kind in RASTER_SUFFIXES for _, kind in kinds):
         return vectors
     if any(path.resolve() in vectors for path in map(Path, typed)):
-        raise SourceError(f"{listing(typed)} are both polygons and rasters. Give only one kind.")
+        raise SourceError(f"{listing(typed)} mix polygons and rasters. Give only one kind.")
     return []
 
 
@@ -80,12 +80,12 @@ def read_vector(source: PathLike | gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         raise PlotError(f"{label} holds no shapes.")
     if frame.crs is None:
         raise PlotError(
-            f"{label} does not state its coordinate system. Keep a shapefile's .prj beside it, "
-            "or assign the system in a GIS or with `set_crs`."
+            f"{label} does not state its coordinate system. For a shapefile, keep its .prj file in "
+            "the same folder. Or assign the system in a GIS, or with `set_crs`."
         )
     if frame.crs.is_geographic and (abs(frame.total_bounds) > [360, 90, 360, 90]).any():
         raise PlotError(
-            f"{label} is taken to be in degrees, but its coordinates are not longitudes and "
+            f"{label} is assumed to be in degrees, but its coordinates are not longitudes and "
             "latitudes. Assign its true coordinate system, or save it again in WGS84."
         )
     return frame

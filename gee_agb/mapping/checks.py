@@ -156,9 +156,10 @@ def _refuse_edited_table(model: Model, pairs: dict[str, Pair]) -> None:
     ]
     if edited:
         raise ModelError(
-            f"The model's table was changed after sampling: at its plots {listing(edited, 3)}. "
-            "A map cannot repeat such edits. Train on the values as sampled, and derive any "
-            "others with --formula. If the change was meant, give --set check_source=false."
+            f"The model's table was changed after sampling. At its plots, {listing(edited, 3)}. A "
+            "map cannot repeat such changes. Train on the values as they were sampled, and compute "
+            "new features with --formula. If you meant to change the table, give --set "
+            "check_source=false."
         )
 
 
@@ -176,9 +177,11 @@ def _compare(model: Model, pairs: dict[str, Pair], is_same_time: bool = True) ->
     ]
     if faults:
         raise ModelError(
-            f"At the model's own plots this source differs from what it was trained on: "
-            f"{listing(faults, 3)}. Check the bands' order and scale, or sample and train on this "
-            "source." + " If it shows another year, say which with --year." * is_same_time
+            "At the model's own plots, this source differs from the data that trained the model: "
+            f"{listing(faults, 3)}. Check the order and scale of the bands. Or sample this source, "
+            "and train again."
+            + " If it shows another year, give that year with --year."
+            * is_same_time
         )
 
 
@@ -192,7 +195,7 @@ def _difference(pair: Pair, is_class: bool, is_same_time: bool) -> str | None:
     trained, here, spread = pair
     if is_class:
         agreeing = np.mean(trained == here)
-        return f"has the same class at only {agreeing:.0%} of them" if agreeing < 0.5 else None
+        return f"has the same class at only {agreeing:.0%} of the plots" if agreeing < 0.5 else None
     if pair.is_same:
         return None
     if pair.shift > MOST_SHIFT * spread:
@@ -200,7 +203,7 @@ def _difference(pair: Pair, is_class: bool, is_same_time: bool) -> str | None:
     if not is_same_time:  # the forest has changed plot by plot, but hardly as a whole
         return None
     if not trained.std() / MOST_STRETCH <= here.std() <= trained.std() * MOST_STRETCH:
-        return f"varies by {here.std():.3g}, not {trained.std():.3g}"
+        return f"has a standard deviation of {here.std():.3g}, not {trained.std():.3g}"
     correlation = np.corrcoef(trained, here)[0, 1]
     return (
         f"has a correlation of only {correlation:.2f}" if correlation < LEAST_CORRELATION else None

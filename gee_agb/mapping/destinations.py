@@ -118,8 +118,8 @@ class Asset(Destination):
         found = assets.about(self._access.session, self._asset)
         if found and assets.export_in(found) != self._export.id:
             raise OutputError(
-                f"The asset {self._asset} holds something other than export {self._export.id}, "
-                "and is left as it is. Delete it, or give --to-asset another name."
+                f"The asset {self._asset} holds something other than export {self._export.id}, so "
+                "it was not changed. Delete it, or give --to-asset another name."
             )
         return not found
 
@@ -145,8 +145,8 @@ class Asset(Destination):
                 assets.read_record(session, self._asset)[RECORD]
             except (KeyError, TypeError, ValueError, zlib.error):
                 raise OutputError(
-                    f"The export needs the name {table}, which is taken. "
-                    "Give --to-asset another name."
+                    f"The export needs the name {table}, which is already in use. Give --to-asset "
+                    "another name."
                 ) from None
             assets.delete(session, table)
 
@@ -184,8 +184,8 @@ class Drive(Destination):
         if self._on_disk is None:
             raise OutputError(
                 f"Export {self._export.id} goes to the folder '{self._folder}' in Google Drive. "
-                "When `gee-agb tasks` says that it is done, download and unzip that folder. "
-                "Then name it, as in `gee-agb fetch FOLDER --out FILE.tif`."
+                "When `gee-agb tasks` says that it is done, download and unzip that folder. Then "
+                "run `gee-agb fetch FOLDER --out FILE.tif`."
             )
         return drive_files(self._on_disk).get(self._export.id, {})
 
@@ -215,7 +215,7 @@ class Drive(Destination):
 
         advice = (
             "If `gee-agb tasks` says that they are done, download the folder again and unzip all "
-            f"its parts. If Drive lacks them too, {again} makes them again."
+            f"its parts. If they are also missing in Drive, run {again} to make them again."
         )
         windows = _complete(self._export, paths, place=self._on_disk, advice=advice)
         shards = Shards(self._export, windows, paths.__getitem__, error)

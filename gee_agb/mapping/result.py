@@ -11,6 +11,7 @@ from gee_agb.features import dates
 from gee_agb.features.stack import Stack
 from gee_agb.mapping.manifest import Manifest
 from gee_agb.progress import in_bytes
+from gee_agb.text import counted
 
 if TYPE_CHECKING:
     import xarray
@@ -65,13 +66,14 @@ class Plan:
             count = "scenes not yet listed" if self.scenes is None else f"{self.scenes:,} scenes"
             lines.append(f"Imagery: {self.imagery}; {count}")
         if self.blocks:
-            lines.append(f"Work:    {self.blocks:,} export task(s)")
+            lines.append(f"Work:    {counted(self.blocks, 'export task')}")
         elif self.download_bytes and not self.cost:
-            lines.append(f"Work:    {self.tiles:,} tile(s), {to_download(self.download_bytes)}")
-        elif self.download_bytes:
             lines.append(
-                f"Work:    {self.tiles:,} request(s), {in_bytes(self.download_bytes)} to download"
+                f"Work:    {counted(self.tiles, 'tile')}, {to_download(self.download_bytes)}"
             )
+        elif self.download_bytes:
+            size = in_bytes(self.download_bytes)
+            lines.append(f"Work:    {counted(self.tiles, 'request')}, {size} to download")
         return "\n".join([*lines, str(self.cost)] if self.cost else lines)
 
 

@@ -50,8 +50,8 @@ def check_runs_on_server(model: Model) -> None:
     numbers = sum(step.directions.size for step in walk([formula]) if isinstance(step, Terms))
     if numbers > MOST_WEIGHTS:
         raise ModelError(
-            f"This {model.family} model has {numbers:,} weights, and a request to Earth Engine "
-            f"holds {MOST_WEIGHTS:,}. Use --via tiles."
+            f"This {model.family} model has {numbers:,} weights, but a request to Earth Engine can "
+            f"hold only {MOST_WEIGHTS:,}. Use --via tiles."
         )
 
 
@@ -94,7 +94,7 @@ def with_smile_scores(facts: MapFacts, model: Model, access: Access) -> MapFacts
         include={"r2", "rmse", "bias"}
     )
     log.info(
-        "The server's forest has a held-out RMSE of %.4g; the model's own is %.4g.",
+        "Earth Engine's own forest has a held-out RMSE of %.4g. Your model has %.4g.",
         scores.rmse,
         model.validation.rmse,
     )
@@ -140,7 +140,7 @@ def _check_agreement(on_server: np.ndarray, here: np.ndarray, tolerance: float) 
     gap = np.nan_to_num(np.abs(on_server - here), nan=np.inf)
     if differing := np.count_nonzero(gap > tolerance * max(np.abs(here).max(), 1e-9)):
         raise ServiceError(
-            f"Earth Engine disagrees with the model at {differing} of {len(here)} plots, "
-            f"by up to {gap.max():.4g}, so nothing was started. Use --via tiles, and please report "
-            "what `gee-agb doctor --live` prints."
+            f"Earth Engine disagrees with the model at {differing} of {len(here)} plots, by up to "
+            f"{gap.max():.4g}. So the job was not started. Use --via tiles, and please report what "
+            "`gee-agb doctor --live` prints."
         )

@@ -38,7 +38,9 @@ def members(contents: Contents) -> Iterator[tuple[str, bytes]]:
 def check_model_name(path: PathLike) -> None:
     """Insist on .agb, so that a mistyped --out cannot overwrite the plots with a model."""
     if Path(path).suffix.lower() != ".agb":
-        raise OutputError(f"Models are files of their own kind, so give {path} the ending .agb.")
+        raise OutputError(
+            f"A model file must have the ending .agb, and {path} does not. Choose another name."
+        )
 
 
 def write(contents: Contents, path: PathLike) -> None:
@@ -57,7 +59,7 @@ def read(path: Path) -> Contents:
             len(listed) <= MAX_MEMBERS
             and sum(member.file_size for member in listed) <= MAX_BYTES
             and archive.getinfo(RECORD).file_size <= MAX_RECORD_BYTES,
-            f"it unpacks to more than a model may: {MAX_BYTES // 2**20:,} MB in all",
+            f"it is larger than the limit of {MAX_BYTES // 2**20:,} MB when unpacked",
         )
 
         def unpack(name: str) -> bytes:

@@ -31,7 +31,8 @@ def check_scale(model: Model, features: Mapping[str, np.ndarray], source: str) -
     if faults:
         raise ModelError(
             f"{source} is not on the scale that the model was trained on: {listing(faults, 3)}. "
-            "Convert it (reflectance is often stored times 10,000), or train on such values."
+            "Convert the values, or train on values with this scale. Reflectance is often stored "
+            "times 10,000."
         )
 
 
@@ -56,8 +57,9 @@ def check_order(model: Model, bands: Mapping[str, np.ndarray]) -> None:
             if name in twins[other]:
                 raise ModelError(
                     f"In this source {name} is about {middles[name]:.4g} and {other} about "
-                    f"{middles[other]:.4g}, the other way round from the plots. Check the bands' "
-                    "order: --raster NAME1,NAME2=FILE names them as they lie in the file."
+                    f"{middles[other]:.4g}. At the plots it was the other way round. Check the "
+                    "order of the bands. To name them in the file's order, give --raster "
+                    "NAME1,NAME2=FILE."
                 )
 
 
@@ -75,9 +77,9 @@ def check_offset(model: Model, bands: Mapping[str, np.ndarray]) -> None:
         if len(shifted) >= max(2, len(bands) / 2):
             raise ModelError(
                 f"In this source, {listing(shifted, 4)} all differ from the plots' values by about "
-                f"{offset:g}, which is the offset that ESA adds to Sentinel-2 values since 2022. "
-                "Make both files alike in your GIS, or name the bands as in --raster "
-                "red,nir=FILE, give --reflectance-offset, and sample and train again."
+                f"{offset:g}. That is the offset that ESA adds to Sentinel-2 values since 2022. In "
+                "your GIS, give both files the same offset. Or name the bands, as in --raster "
+                "red,nir=FILE, and give --reflectance-offset. Then sample and train again."
             )
 
 

@@ -30,7 +30,9 @@ def named_columns(
         shape = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.IGNORECASE)
         matches = [name for name in offered if shape.fullmatch(name)]
         if not matches:
-            raise PlotError(f"No column matches '{pattern}' in {flag}, among {listing(offered)}.")
+            raise PlotError(
+                f"No column matches '{pattern}' in {flag}. The columns are {listing(offered)}."
+            )
         found += matches
     return list(dict.fromkeys(found))
 
@@ -48,8 +50,8 @@ def numbers(column: pd.Series) -> np.ndarray:
     if (typos := values.isna() & column.notna()).any():
         raise PlotError(
             f"Column '{column.name}' should hold numbers, but has {column[typos].iloc[0]!r} "
-            f"({rows_text(column.index[typos])}). Correct or empty those cells or, if the column "
-            "holds classes, name it in --classes when training."
+            f"({rows_text(column.index[typos])}). Correct or empty those cells. If the column "
+            "holds classes, name it in --classes when you train."
         )
     plain = values.to_numpy(np.float64, na_value=np.nan)
     return np.where(np.isin(plain, NODATA) | (np.abs(plain) > HUGE), np.nan, plain).astype("f4")

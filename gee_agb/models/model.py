@@ -273,12 +273,16 @@ def load_model(path: PathLike) -> Model:
         record = json.loads(text)
         version = record.get("format") if isinstance(record, dict) else None
         if isinstance(version, int) and version > FORMAT:
-            raise ModelError(f"{path} is in format {version}, from a newer gee-agb. Upgrade.")
+            raise ModelError(
+                f"{path} is in format {version}, from a newer gee-agb. Upgrade gee-agb to open it."
+            )
         model = Model.model_validate(record, context=arrays)
         model._as_stored = text, arrays
         return model
     except PermissionError:
-        raise ModelError(f"You may not read {path}. Check its permissions.") from None
+        raise ModelError(
+            f"You do not have permission to read {path}. Check its permissions."
+        ) from None
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg']}".removeprefix(": ")

@@ -57,7 +57,9 @@ def _check_estimators(estimators: list[Any]) -> None:
 
     first, *others = estimators
     if others:
-        raise ArgumentError("model= takes one estimator of your own, beside any of our families.")
+        raise ArgumentError(
+            "model= takes only one estimator of your own. You may list built-in families with it."
+        )
     if isinstance(first, type):
         raise ArgumentError(f"model= takes an estimator, not its class. Write {first.__name__}().")
     is_estimator = hasattr(first, "predict") and hasattr(first, "get_params")
@@ -88,8 +90,8 @@ def with_splitter(
             raise SettingError(f"Your {name} makes more than {MOST_SPLITS:,} splits.")
         if len(train) < FEWEST_TO_TRAIN or np.isin(test, train).any():
             raise ModelError(
-                f"A split of your {name} tests plots that it trains on, or trains on fewer than "
-                f"{FEWEST_TO_TRAIN}."
+                f"A split of your {name} tests plots that it trains on, or has fewer than "
+                f"{FEWEST_TO_TRAIN} plots to train on."
             )
         if not folds or (folds[-1][test] != NEVER_TESTED).any():  # it starts another repeat
             folds.append(np.full(len(data), NEVER_TESTED))
@@ -101,8 +103,9 @@ def with_splitter(
         raise ModelError(f"Your {name} holds out no plot.")
     if leaks > 0.1:
         log.warning(
-            "Your %s tests plots whose near neighbours are in training, so the scores may be too "
-            "good. A splitter that takes groups, such as GroupKFold, keeps them together.",
+            "Your %s tests plots whose near neighbours are in the training set, so the scores may "
+            "be too good. To keep such plots together, use a splitter that takes groups, such as "
+            "GroupKFold.",
             name,
         )
     text = f"{len(trains)} split{'s' * (len(trains) > 1)} of {name}"

@@ -457,9 +457,9 @@ def in_turn(estimator: Any) -> AbstractContextManager[Any]:
 
 def cannot_save(name: str) -> ModelError:
     return ModelError(
-        f"A model of your {name} cannot be saved. Only a pickle could store it, and opening a "
-        "pickle can run any code. Use the model in this session, or train one of trees, such as "
-        "RandomForestRegressor."
+        f"A model of your {name} cannot be saved. It could be stored only as a pickle, which is "
+        "not safe to open. Use the model in this session. To save a model, use a tree ensemble "
+        "such as RandomForestRegressor."
     )
 
 

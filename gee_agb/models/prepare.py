@@ -81,7 +81,10 @@ def prepare(
     """Resolve the column names, leave out unusable rows, check the rest and plan the folds."""
     frame, target = plots.frame, str(plots.target)
     if len(frame) > MAX_ROWS:
-        raise PlotError(f"The table has {len(frame):,} rows; {MAX_ROWS:,} is the most. Sample it.")
+        raise PlotError(
+            f"The table has {len(frame):,} rows, but the limit is {MAX_ROWS:,}. Give a random "
+            "subset of the rows."
+        )
     settings, score_by = _with_columns(plots, stack, settings), _score_by(frame, settings)
     wanted = list(dict.fromkeys([*settings.features, *filter(None, [settings.strata])]))
     usable = frame[frame["status"] == OK]
@@ -151,7 +154,10 @@ def candidates(settings: TrainSettings, stack: Stack | None) -> list[Candidate]:
     usual = tuple(name for name in DEFAULT_BLEND if not (server and name in local))
     members = tuple(dict.fromkeys(settings.blend.members)) or usual
     if settings.server and (refused := local & {*asked, *members}):
-        raise SettingError(f"{listing(sorted(refused))} cannot run on Earth Engine. Drop --server.")
+        raise SettingError(
+            f"{listing(sorted(refused))} cannot run on Earth Engine. Choose another model, or "
+            "leave out --server."
+        )
     screens = settings.blend.groups and not settings.select
     blend = Candidate("blend", "blend", members, screens=screens)
     chosen = [blend if name == "blend" else Candidate(name, name) for name in asked]
@@ -182,30 +188,38 @@ def _with_columns(plots: Plots, stack: Stack | None, settings: TrainSettings) ->
     if not (stack or settings.features):
         if "valid_fraction" in frame:
             raise SettingError(
-                "This table comes from `gee-agb sample`, but has lost its Stack. If it was renamed "
-                "or saved as NAME.csv, copy its .stack.json file to NAME.stack.json beside it. In "
-                "Python, give SampleTable(frame, table.stack). Or name the --features."
+                "This table comes from `gee-agb sample`, but has lost its Stack, which records how "
+                "the features were made. If you saved the table as NAME.csv, copy its .stack.json "
+                "file to NAME.stack.json in the same folder. In Python, give SampleTable(frame, "
+                "table.stack). Or name the predictors with --features."
             )
         raise SettingError(
-            "This table was not made by `gee-agb sample`, so name its predictors with --features "
-            f"(* matches any text). Its other columns are {listing(offered, 30)}."
+            "This table was not made by `gee-agb sample`, so name its predictors with --features. "
+            f"In a name, * matches any text. Its other columns are {listing(offered, 30)}."
         )
     names = inputs.named_columns(frame, settings.features or offered, "--features", offered)
     classes = inputs.named_columns(frame, settings.classes, "--classes", offered)
     names = list(dict.fromkeys([*names, *classes]))
     if leaked := targets & {*names, strata}:
-        raise SettingError(f"'{leaked.pop()}' is the target, so it cannot also predict it.")
+        raise SettingError(
+            f"'{leaked.pop()}' is the target, so it cannot also be a predictor. Leave it out of "
+            "--features and --strata."
+        )
     if len(names) > MAX_FEATURES:
-        raise SettingError(f"There are {len(names):,} features; {MAX_FEATURES:,} is the most.")
+        raise SettingError(
+            f"There are {len(names):,} features, but the limit is {MAX_FEATURES:,}. Choose fewer "
+            "with --features."
+        )
     if stack and strata and strata not in stack.features:
         raise SettingError(
-            f"--strata '{strata}' was not sampled, so no pixel of the map will have it, and "
-            "scores that used it would be too good for the map. Use one of "
-            f"{listing(stack.features)}, or sample a raster of the types. To break the scores "
-            "down by it, use --score-by."
+            f"--strata '{strata}' was not sampled, so the map's pixels will not have it. Scores "
+            f"that used it would be too good for the map. Use one of {listing(stack.features)}, or "
+            "sample a raster of the types. To get scores for each of its classes, use --score-by."
         )
     if not np.isfinite([*settings.strata_breaks, *settings.score_breaks]).all():
-        raise SettingError("Breaks must be finite. The first and last bands are open already.")
+        raise SettingError(
+            "Breaks must be finite numbers. The first and last ranges already have no outer limit."
+        )
     classes += stack.classes if stack else ()
     classes += [strata] if strata and not settings.strata_breaks else []
     return replace(
@@ -231,22 +245,32 @@ def _check(data: TrainingData, settings: TrainSettings, left_out: Counter[str]) 
         raise PlotError(
             f"Only {plots} field plots are usable, and a model needs {FEWEST_PLOTS}."
             + (f" Rows left out: {listing(lost, 5)}." if lost else "")
-            + (" Lidar footprints train a model but cannot test it." * (plots < len(data)))
+            + (
+                " Lidar footprints do not count, because they cannot test a model."
+                * (plots < len(data))
+            )
         )
     if np.ptp(data.y) == 0:
         raise PlotError(f"Every plot's target is {data.y[0]:g}. Check --target.")
     if all(np.ptp(data.features[name]) == 0 for name in data.candidates):
-        raise PlotError(f"{listing(data.candidates)}: no feature differs between the plots.")
+        raise PlotError(
+            f"No feature differs between the plots: {listing(data.candidates)}. Choose other "
+            "features."
+        )
     if settings.transform != "none" and data.y.min() < 0:
-        raise ModelError(f"--transform {settings.transform} cannot take a negative target.")
+        raise ModelError(
+            f"--transform {settings.transform} cannot be used with a negative target. Leave it out."
+        )
     if settings.strata_breaks and settings.strata in {None, *data.classes}:
-        raise SettingError("--strata-breaks needs --strata to name a quantity, such as elevation.")
+        raise SettingError(
+            "--strata-breaks needs a numeric feature in --strata, such as elevation."
+        )
     for name in sorted(data.classes):
         if (count := len(np.unique(data.features[name]))) > inputs.MAX_CLASSES:
             raise PlotError(
-                f"'{name}' has {count:,} classes; {inputs.MAX_CLASSES} is the most. "
+                f"'{name}' has {count:,} classes, but the limit is {inputs.MAX_CLASSES}. "
                 + (
-                    "To divide a quantity into bands, give --strata-breaks."
+                    "To divide a numeric feature into ranges, give --strata-breaks."
                     if name == settings.strata
                     else "If it names plots or sites, leave it out of --features."
                 )

@@ -185,8 +185,8 @@ def plan_folds(data: TrainingData, pixels: Floats | None, settings: TrainSetting
     count = len(np.unique(groups[data.is_plot]))
     if count < 2:
         raise ModelError(
-            "All the plots share one group, place or set of values, so none can be held out. "
-            "Check --group and the coordinates."
+            "All the plots have the same group, the same location or the same features. So none "
+            "can be held out. Check --group and the coordinates."
         )
     random, repeats = np.random.default_rng(settings.seed), range(settings.repeats)
     plots = (groups, data.y, data.is_plot)

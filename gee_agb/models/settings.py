@@ -46,10 +46,12 @@ Variogram = Literal[
 
 @dataclass(frozen=True)
 class ForestSettings:
-    trees: int | None = setting(None, "Trees: by default 300, or 150 in a blend.", ge=1, le=10_000)
-    min_leaf: int | None = setting(None, "Fewest plots in a leaf.", ge=1)
+    trees: int | None = setting(
+        None, "The number of trees. Default: 300, or 150 in a blend.", ge=1, le=10_000
+    )
+    min_leaf: int | None = setting(None, "The minimum number of plots in a leaf.", ge=1)
     features_per_split: int | None = setting(None, "Features tried at each split.", ge=1)
-    rows_per_tree: int = setting(5000, "Most rows drawn for one tree.", ge=10)
+    rows_per_tree: int = setting(5000, "The maximum number of rows for one tree.", ge=10)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class BoostingSettings:
     trees: int | None = setting(None, "Boosting rounds.", ge=1, le=20_000)
     depth: int | None = setting(None, "Depth of each tree.", ge=1, le=16)
     learning_rate: float = setting(0.04, "The learning rate.", gt=0, le=2)
-    min_leaf: int = setting(8, "Fewest plots in a leaf.", ge=1)
+    min_leaf: int = setting(8, "The minimum number of plots in a leaf.", ge=1)
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,12 @@ class SvrSettings:
     )
     cost: float | None = setting(None, "Penalty on errors.", gt=0, le=1e4)
     gamma: float | None = setting(None, "Kernel coefficient, on standardised features.", gt=0)
-    epsilon: float | None = setting(None, "Error ignored, in standard deviations.", ge=0)
-    max_rows: int = setting(4000, "A larger table is sampled down to this many rows.", ge=10)
+    epsilon: float | None = setting(
+        None, "Errors smaller than this are ignored. It is in standard deviations.", ge=0
+    )
+    max_rows: int = setting(
+        4000, "From a larger table, only this many random rows are used.", ge=10
+    )
 
 
 @dataclass(frozen=True)
@@ -91,9 +97,13 @@ class LinearSettings:
 
 @dataclass(frozen=True)
 class GwrSettings:
-    kernel: Literal["bisquare", "gaussian"] = setting("bisquare", "How weight falls with distance.")
+    kernel: Literal["bisquare", "gaussian"] = setting(
+        "bisquare", "How a plot's weight decreases with distance."
+    )
     adaptive: bool = setting(True, "Count the bandwidth in neighbours rather than metres.")
-    bandwidth: float | None = setting(None, "Neighbours if adaptive, else metres.", ge=2)
+    bandwidth: float | None = setting(
+        None, "The number of neighbours if the bandwidth is adaptive, or else metres.", ge=2
+    )
     criterion: Literal["aicc", "aic", "bic", "cv"] = setting("aicc", "Criterion for the bandwidth.")
 
 
@@ -116,15 +126,19 @@ class BoxCoxSettings:
 
 @dataclass(frozen=True)
 class SelectionSettings:
-    enter: float = setting(0.05, "p below which a variable is significant.", gt=0, lt=1)
-    remove: float = setting(0.10, "p above which stepwise drops a variable.", gt=0, lt=1)
+    enter: float = setting(
+        0.05, "A variable is significant if its p-value is below this.", gt=0, lt=1
+    )
+    remove: float = setting(
+        0.10, "Stepwise selection drops a variable if its p-value is above this.", gt=0, lt=1
+    )
     max_correlation: float = setting(
-        0.9, "Of two variables with a higher correlation, only one is kept.", gt=0, le=1
+        0.9, "If two variables have a higher correlation than this, only one is kept.", gt=0, le=1
     )
     max_r2: float = setting(
         0.9, "A variable is redundant if the others predict it with this R2.", gt=0, le=1
     )
-    max_vif: float = setting(10.0, "Largest variance inflation factor kept.", gt=1)
+    max_vif: float = setting(10.0, "The maximum variance inflation factor (VIF).", gt=1)
     keep: int | None = setting(None, "How many variables the ranking methods keep.", ge=1)
     trees: int = setting(500, "Trees in each forest that ranks variables.", ge=20, le=10_000)
 
@@ -134,7 +148,9 @@ class TrainSettings(MaskSettings):
     features: tuple[str, ...] = setting(
         (), "Columns to predict from; * matches any text. Default: those that were sampled."
     )
-    classes: tuple[str, ...] = setting((), "Columns of class codes to predict from as well.")
+    classes: tuple[str, ...] = setting(
+        (), "Columns of class codes. They are also used as predictors."
+    )
     model: tuple[FamilyName, ...] = setting(
         (), "The model family. If you give several, the best is chosen. Default: blend."
     )
@@ -165,19 +181,20 @@ class TrainSettings(MaskSettings):
     )
     mask: tuple[str, ...] = setting(
         (),
-        "Your raster or polygons of the forest that you will map. The auto validation then "
-        "compares the plots with that forest, and not with the whole region.",
+        "Your raster or polygons of the forest that you will map. Automatic validation then "
+        "chooses folds that suit this forest, and not the whole region.",
         metavar="FILE",
         repeat=True,
         path="file or name",
     )
     survey_folds: bool = setting(
         True,
-        "If blocks or a hold-out score the model, also run random folds for a total's interval.",
+        "If validation uses spatial blocks or a hold-out, also run random folds. A total's "
+        "interval needs them.",
         flag=False,
     )
-    folds: int = setting(5, "Folds of the validation.", ge=2, le=100)
-    repeats: int = setting(1, "Times to repeat the validation.", ge=1, le=100)
+    folds: int = setting(5, "The number of folds in cross-validation.", ge=2, le=100)
+    repeats: int = setting(1, "How many times to repeat the validation.", ge=1, le=100)
     test_share: float = setting(0.3, "Share of plots in a hold-out.", flag=False, gt=0, lt=1)
     score_by: tuple[str, ...] = setting(
         (),
@@ -185,7 +202,7 @@ class TrainSettings(MaskSettings):
         "classes, forest_type and elevation.",
     )
     score_breaks: tuple[float, ...] = setting(
-        (), "Limits between the target's ranges in the scores.", flag=False
+        (), "The limits between the ranges of the target that get their own scores.", flag=False
     )
     seed: int = setting(0, "Seed of every random choice.", ge=0, lt=2**31)
     threads: int | None = setting(None, "Threads to use. Default: one for each core.", ge=1)

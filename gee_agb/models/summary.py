@@ -102,7 +102,10 @@ def group_rows(model: Model) -> list[dict[str, Any]]:
 def _groups(model: Model) -> str:
     if not (rows := group_rows(model)):
         return ""
-    text = "Groups of features, each added to those kept above it, in a quick model:\n"
+    text = (
+        "Groups of features. Each was added to the kept groups above it, and tested in a quick "
+        "model:\n"
+    )
     text += as_table(rows)
     if narrow := model.parameters.get("narrow"):
         text += f"\nA model of the first group alone has {narrow['share']:.0%} of the weight."
@@ -142,16 +145,19 @@ def _remarks(model: Model) -> list[str]:
         remarks.append(f"The footprints' values were multiplied by {factor:.3f} to fit the plots.")
     if model.fitted.strata:
         own = listing(stratum.name for stratum in model.fitted.by_stratum) or "none"
-        remarks.append(f"Strata with their own model: {own}. The rest use the pooled one.")
+        remarks.append(f"Strata with their own model: {own}. The others use the pooled model.")
     if validation.coverage is not None:
-        remarks.append(f"The 90% interval held {validation.coverage:.0%} of the held-out plots.")
+        remarks.append(
+            f"The 90% interval contained {validation.coverage:.0%} of the held-out plots."
+        )
     local = [one for one in model.comparison if not (one.eligible or one.runs_on_server)]
     if model.runs_on_server and local:
         best = min(local, key=lambda one: one.scores.rmse)
         remarks.append(
-            f"This model runs on Earth Engine. The best that does not (--model {best.model}) "
-            f"has RMSE {best.scores.rmse:.4g} against {validation.rmse:.4g}, and maps --via tiles."
+            "This model runs on Earth Engine. The best model that cannot run there (--model "
+            f"{best.model}) has RMSE {best.scores.rmse:.4g} against {validation.rmse:.4g}. To map "
+            "with that model, use --via tiles."
         )
     if not validation.has_skill:
-        remarks.append("This model has no skill: it does not clearly beat the plots' mean.")
+        remarks.append("This model has no skill. It is not clearly better than the plots' mean.")
     return remarks

@@ -276,7 +276,10 @@ def train_model(
         footprint_factor=None if data.is_plot.all() else footprint_factor(data),
     )
     if not settings.select and selection_for(model.family, settings, data) == ("stepwise",):
-        log.info("Variables were chosen stepwise; there are too many for %s.", model.family)
+        log.info(
+            "There are too many variables for %s, so they were chosen by stepwise selection.",
+            model.family,
+        )
     _warn(model)
     return model
 
@@ -306,8 +309,8 @@ def _warn(model: Model) -> None:
     scores = model.validation
     if not scores.has_skill:
         log.warning(
-            "This model has no skill: its held-out RMSE, %.4g, is not clearly under the %.4g of "
-            "using the plots' mean everywhere. A map of it would show noise.",
+            "This model has no skill. Its held-out RMSE is %.4g, and using the plots' mean "
+            "everywhere gives %.4g. A map from this model would show only noise.",
             *(scores.rmse, scores.baseline.rmse),
         )
     elif (scores.r2 or 0) > SUSPICIOUS_R2:
@@ -318,14 +321,18 @@ def _warn(model: Model) -> None:
         )
     if model.parameters.get("at_limit") == "upper":
         log.warning(
-            "GWR's best bandwidth is the widest tried: the relation is almost the same everywhere."
+            "GWR's best bandwidth is the widest that was tried. So the relation is almost the same "
+            "everywhere."
         )
     if model.parameters.get("at_limit") == "lower":
         log.warning(
             "GWR's best bandwidth is the narrowest that has enough plots to fit its coefficients."
         )
     if fallbacks := model.diagnostics.get("fallbacks"):
-        log.info("At %s plots, GWR kept some or all of the global coefficients.", fallbacks)
+        log.info(
+            "At %s plots, GWR could not fit every local coefficient, and used global ones.",
+            fallbacks,
+        )
 
 
 def _versions() -> dict[str, str]:

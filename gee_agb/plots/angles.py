@@ -96,7 +96,7 @@ def ask_if_packed(x: pd.Series, y: pd.Series, label: str) -> None:
             f"{minutes:02.0f}'{seconds:02g}\"" if seconds_fit else f"{minutes + seconds / 100:g}'"
         )
         raise PackedAnglesError(
-            f"{label} have no fraction of .60 or more, as if {value.iloc[0]:.10g} in row "
-            f"{value.index[0]} stood for {degrees:.0f}°{meant}. If it does, give --angles {form}. "
-            "If they are decimal degrees, give --angles decimal."
+            f"{label} have no fraction of .60 or more, so they may be degrees and minutes. Then "
+            f"{value.iloc[0]:.10g} in row {value.index[0]} means {degrees:.0f}°{meant}. If it "
+            f"does, give --angles {form}. If they are decimal degrees, give --angles decimal."
         )

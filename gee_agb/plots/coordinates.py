@@ -98,7 +98,9 @@ def _locate(
     if name and not (settings.x or settings.y) and table[name].notna().any():
         stated = table.crs
         if crs and stated and not crs.equals(stated, ignore_axis_order=True):
-            log.warning("The file states %s; --crs %s is used instead.", stated.name, settings.crs)
+            log.warning(
+                "The file states %s, but --crs %s is used instead.", stated.name, settings.crs
+            )
         return locate_by_shapes(table[name], crs or stated, settings, within)
 
     # Polygons written as text go before columns of coordinates, and those go before points.
@@ -160,7 +162,7 @@ def locate_by_columns(
     y, y_status, y_letters = _read_axis(table, y_names)
     label = f"Columns '{x_names[0]}' and '{y_names[0]}'"
     if x_letters and y_letters and x_letters <= set("NS") and y_letters <= set("EW"):
-        log.warning("%s are the wrong way round, and are read swapped.", label)
+        log.warning("%s are in the wrong order, so they are read swapped.", label)
         x, y = y, x
     status = first_reason(x_status, y_status)
     status = flag(status, (x == 0) & (y == 0), FILL_COORDINATES)
@@ -205,8 +207,8 @@ def geopoint_column(table: pd.DataFrame, settings: PlotSettings) -> str | None:
         name, *more = find_columns(table, settings.x, "--x")
         if more or not _is_mostly(table[name], _LAT_LON):
             raise PlotError(
-                f"--x and --y both name '{name}', which does not hold a latitude and a longitude "
-                "in each cell. Give each its own column."
+                f"--x and --y both name '{name}', but its cells do not hold a latitude and a "
+                "longitude. Give one column to --x and another to --y."
             )
         log.info("Column '%s' is read as a latitude and then a longitude.", name)
         return name
@@ -214,7 +216,10 @@ def geopoint_column(table: pd.DataFrame, settings: PlotSettings) -> str | None:
         name for name in table if table[name].dtype == "str" and _is_mostly(table[name], _GEOPOINT)
     ]
     if len(found) > 1:
-        raise PlotError(f"Columns {listing(found)} all hold places. Give one to both --x and --y.")
+        raise PlotError(
+            f"Columns {listing(found)} all hold coordinates. Choose one, and give it to both --x "
+            "and --y."
+        )
     return next(iter(found), None)
 
 
@@ -272,14 +277,20 @@ def _read_axis(table: pd.DataFrame, names: list[str]) -> tuple[pd.Series, pd.Ser
         letters = {letter for _, letter in angles.values() if letter}
     status = check_cells(column, values, "coordinates")
     if len(names) > 3:
-        raise PlotError(f"An angle has degrees, minutes and seconds, but got {listing(names)}.")
+        raise PlotError(
+            "An angle has at most three columns: degrees, minutes and seconds. You gave "
+            f"{listing(names)}."
+        )
     for place, name in enumerate(names[1:], start=1):
         size = cells.numbers(table[name])
         status = first_reason(status, check_cells(table[name], size, "coordinates"))
         status = flag(status, (size < 0) | (size >= 60), IMPOSSIBLE)
         values = values + np.copysign(size / 60**place, values)
     if not letters and re.search(_NEGATIVE_NAME, plain(names[0])) and (values > 0).any():
-        log.info("Column '%s' is west or south by its name, and is read as negative.", names[0])
+        log.info(
+            "The name of column '%s' says west or south, so its values are read as negative.",
+            names[0],
+        )
         values = -values.abs()
     return values.mask(_marked_negative(table, names[0]), -values.abs()), status, letters
 

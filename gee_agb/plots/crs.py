@@ -72,7 +72,10 @@ def parse_crs(text: str) -> CRS:
             "a .prj file, gcj02, cgcs2000, xian80 or beijing54."
         ) from None
     if not (crs.is_geographic or crs.is_projected):
-        raise PlotError(f"--crs '{crs.name}' does not place points on a map. Check the code.")
+        raise PlotError(
+            f"--crs '{crs.name}' is not a geographic or projected coordinate system. Check the "
+            "code."
+        )
     return crs
 
 
@@ -90,12 +93,13 @@ def _choose_conversion(
     if not in_degrees and (crs is None or crs.is_geographic):
         if looks_like_gauss_kruger(axes.x, axes.y):
             raise NoSystemError(
-                f"{example}: Gauss-Krüger coordinates, whose datum the numbers do not show. "
-                "Give --crs cgcs2000, --crs xian80 or --crs beijing54."
+                f"{example}. These are Gauss-Krüger coordinates, but their datum is unknown. Give "
+                "--crs cgcs2000, --crs xian80 or --crs beijing54."
             )
         raise NoSystemError(
             f"{example}, which are not degrees. Give their coordinate system with --crs, such as "
-            "EPSG:32649 or a .prj file; for Gauss-Krüger, --crs cgcs2000 with --meridian."
+            "EPSG:32649 or a .prj file. For Gauss-Krüger coordinates, give --crs cgcs2000 and "
+            "--meridian."
         )
     if in_degrees and crs is not None and crs.is_projected:
         raise PlotError(
@@ -106,7 +110,7 @@ def _choose_conversion(
     if crs is not None and _zone_width(crs):
         convert = _across_zones(convert, crs, settings)
     if _is_swapped(axes, convert, within, example, crs):
-        log.warning("%s are the wrong way round, and are read swapped.", axes.label)
+        log.warning("%s are in the wrong order, so they are read swapped.", axes.label)
         return lambda x, y: convert(y, x)
     return convert
 
@@ -119,11 +123,14 @@ def _gauss_kruger(axes: Axes, crs: CRS, settings: PlotSettings, example: str) ->
     lon, lat, northing_first = from_gauss_kruger(axes.x, axes.y, crs, settings.meridian)
     if not np.isfinite(lon + lat).any():
         raise PlotError(
-            f"{example}, but a Gauss-Krüger northing has 7 digits and an easting 6, or 8 with "
-            "its zone. Check --crs."
+            f"{example}. But a Gauss-Krüger northing has 7 digits. An easting has 6 digits, or 8 "
+            "with its zone. Check --crs."
         )
     if northing_first:
-        log.info("%s are read as northing and easting, as Gauss-Krüger tables have it.", axes.label)
+        log.info(
+            "%s are read as northing and easting, which is the usual order in Gauss-Krüger tables.",
+            axes.label,
+        )
     shift = _converter(crs.geodetic_crs or crs, settings)
     return lambda x, y: shift(*from_gauss_kruger(x, y, crs, settings.meridian)[:2])
 
@@ -184,15 +191,15 @@ def _is_swapped(
     straight, swapped = (np.isfinite(lon).mean() for lon, _ in orders)
     if straight == swapped == 0:
         raise PlotError(
-            f"{example}, which lie outside the area of {(crs or WGS84).name} in either order. "
-            "Check --crs, --x and --y."
+            f"{example}. These are outside the area of {(crs or WGS84).name}, even if x and y are "
+            "swapped. Check --crs, --x and --y."
         )
     if within is not None:
         inside, inside_swapped = (shapely.intersects_xy(within, *pair).mean() for pair in orders)
         if min(inside, inside_swapped) > 0.5 and not axes.is_order_stated:
             raise PlotError(
-                f"{axes.label} fall in the region in either order. Name the one that runs "
-                "east with --x, and the one that runs north with --y."
+                f"{axes.label} fall in the region in either order. Give the column of eastings or "
+                "longitudes with --x, and the other with --y."
             )
         if max(inside, inside_swapped) > 0:
             return bool(inside_swapped > 2 * inside)

@@ -63,19 +63,20 @@ def _weights(frame: pd.DataFrame, typed: str) -> pd.Series:
     if (faulty := cells.is_filled(column) & ~(weights >= 0)).any():
         raise PlotError(
             f"Column '{column.name}' has '{column[faulty].iloc[0]}' in {rows_text(faulty)}. A "
-            "weight is the area that a plot stands for, so it must be a number of 0 or more."
+            "weight is the area that a plot represents, so it must be a number of 0 or more."
         )
     if is_inverse:
         return (1 / weights).mask(weights == 0, 0)  # a plot that had no chance only trains
     if weights.nunique() > 1 and fits(name, "probability"):
         raise PlotError(
-            f"Column '{name}' is named as a probability, and a weight is its inverse. Give "
-            f'--weight "1/{name}". If it does hold weights, rename it.'
+            f"The name of column '{name}' suggests a probability. A weight is the inverse of that, "
+            f'so give --weight "1/{name}". If the column does hold weights, rename it.'
         )
     if weights.nunique() > 1 and fits(name, "stratum_area"):
         raise PlotError(
-            f"Column '{name}' is named as a stratum's area, and a weight is what one plot stands "
-            "for. Divide each area by its stratum's number of plots, in a column named weight."
+            f"The name of column '{name}' suggests a stratum's area. But a weight is the area that "
+            "one plot represents. Divide each area by the number of plots in its stratum, and put "
+            "the result in a column named weight."
         )
     return weights
 

@@ -258,8 +258,8 @@ def _check_column_of_units(table: pd.DataFrame, name: str, settings: PlotSetting
             continue  # the forest's units of management, of which one may be called T or G
         if len(units) > 1:
             raise PlotError(
-                f"Column '{column}' gives several units: {listing(units.values())}. Bring "
-                f"'{name}' to one of them."
+                f"Column '{column}' gives several units: {listing(units.values())}. Convert all "
+                f"values of '{name}' to one unit."
             )
         for unit, text in units.items() if settings.unit is None else ():
             if (unit.label, unit.factor, unit.per_area) != (
@@ -268,8 +268,8 @@ def _check_column_of_units(table: pd.DataFrame, name: str, settings: PlotSetting
                 True,
             ):
                 raise PlotError(
-                    f"Column '{column}' says {text}. If that is the unit of '{name}', give "
-                    f'--unit "{text}". If it is not, give its true --unit.'
+                    f"Column '{column}' says {text}. If that is the unit of '{name}', give --unit "
+                    f'"{text}". If it is not, give the true unit with --unit.'
                 )
 
 
@@ -282,8 +282,8 @@ def _refuse_second_conversion(name: str, unit: str) -> None:
 def _refuse_second_shift(settings: PlotSettings) -> None:
     if is_gcj02(settings) or any(settings.datum_shift):
         raise PlotError(
-            "This table's lon and lat are already in WGS84. Leave --crs and --datum-shift out, "
-            "or give them with the file that it was made from."
+            "This table's lon and lat are already in WGS84. Leave out --crs and --datum-shift. "
+            "Give them only with the original plot file."
         )
 
 
@@ -307,9 +307,9 @@ def _places(
                 "coordinates with --x and --y."
             )
         raise NoCoordinatesError(
-            f"None of the columns ({listing(table.columns, 20)}) is named as a coordinate. "
+            f"None of the columns ({listing(table.columns, 20)}) has the name of a coordinate. "
             "Choose them with --x and --y. If one column holds a latitude and then a longitude, "
-            "give it to both."
+            "give it to both flags."
         )
     return places or nowhere(table.index)
 
@@ -322,7 +322,11 @@ def without_nodata(others: pd.DataFrame) -> pd.DataFrame:
             if ((values <= max(checks.NODATA)) | (values > checks.HUGE)).any():  # a quick test
                 fills = column.isin(checks.NODATA) | (column.abs() > checks.HUGE)
                 if fills.any():
-                    log.warning("Fill values in '%s' count as missing: %s.", name, rows_text(fills))
+                    log.warning(
+                        "Codes for no data in '%s' count as missing values: %s.",
+                        name,
+                        rows_text(fills),
+                    )
                     others[name] = column.mask(fills)
     return others
 
@@ -365,8 +369,8 @@ def unique_id_columns(
     raise PlotError(
         f"Column {listing(columns)} has only {ids.nunique():,} different ids in {len(ids):,} rows. "
         "If the rows are trees, sum them with `gee-agb plots --tree-list`. If they are plots, name "
-        "the columns that tell them apart, as in --id site,plot, or the column of their years "
-        "with --survey-year."
+        "the columns that identify a plot, as in --id site,plot. If they are visits in different "
+        "years, name the column of years with --survey-year."
     )
 
 
@@ -394,7 +398,7 @@ def plots_of_trees(table: pd.DataFrame, settings: PlotSettings) -> tuple[pd.Seri
     codes, names = pd.factorize(ids)
     if len(names) == len(ids) > _MOST_ONE_TREE_PLOTS and not settings.id:
         raise PlotError(
-            f"Column '{columns[0]}' differs in every row, so it names trees and not plots. "
+            f"Column '{columns[0]}' differs in every row, so it identifies trees and not plots. "
             "Choose the column of plots with --id."
         )
     if (codes < 0).any():
@@ -403,13 +407,17 @@ def plots_of_trees(table: pd.DataFrame, settings: PlotSettings) -> tuple[pd.Seri
         above, below = ids.ffill(), ids.bfill()
         is_merged = ids.count() == len(names)
         if (doubtful := above.isna() | ((above != below) & ids.isna() & (not is_merged))).any():
-            raise PlotError(f"Column '{columns[0]}' names no plot in {rows_text(doubtful)}.")
-        log.info("Rows with no plot in '%s' belong to the plot above them.", columns[0])
+            raise PlotError(
+                f"Column '{columns[0]}' has no plot id in {rows_text(doubtful)}. Fill in those "
+                "cells."
+            )
+        log.info("Rows with no plot id in '%s' are counted in the plot above them.", columns[0])
         codes, names = pd.factorize(above)
     if len(alike := names[names.map(comparable_id).duplicated(keep=False)]):
         raise PlotError(
-            f"Column '{columns[0]}' has plots that differ only in case or leading zeros: "
-            f"{listing(sorted(alike, key=comparable_id))}. Spell each plot one way."
+            f"Column '{columns[0]}' has plot ids that differ only in capital letters or leading "
+            f"zeros: {listing(sorted(alike, key=comparable_id))}. Write each id in the same way in "
+            "all its rows."
         )
     return pd.Series(pd.Categorical.from_codes(codes, names), index=table.index), columns
 
@@ -430,8 +438,8 @@ def within_region(plots: Plots, outline: shapely.Geometry, region: str) -> Plots
     outside = lon.notna() & ~shapely.intersects_xy(outline, lon, lat)
     if lon.notna().any() and outside.sum() == lon.count():
         raise PlotError(
-            f"No plot lies in {region}: they are near longitude {lon.median():.1f}, latitude "
-            f"{lat.median():.1f}. Check --crs and --region, and the signs of west and south."
+            f"No plot lies in {region}. The plots are near longitude {lon.median():.1f}, latitude "
+            f"{lat.median():.1f}. Check --crs and --region. West and south must be negative."
         )
     swapped = outside & shapely.intersects_xy(outline, lat, lon)
     status = frame["status"].mask(outside, OUTSIDE_REGION).mask(swapped, SWAPPED)

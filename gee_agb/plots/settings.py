@@ -39,11 +39,14 @@ class PlotSettings(TableSettings):
     )
     crs_zone: str | None = setting(
         None,
-        "The column of each row's UTM or Gauss-Krüger zone, or EPSG code; or none.",
+        "The column with each row's UTM zone, Gauss-Krüger zone or EPSG code. Give none to ignore "
+        "such a column.",
         metavar="COL",
     )
     angles: Literal["decimal", "dms", "dm"] | None = setting(
-        None, "What 27.3015 means: 27.3015°, 27°30'15\" or 27°30.15'."
+        None,
+        "How to read an angle such as 27.3015: as 27.3015° (decimal), 27°30'15\" (dms) or "
+        "27°30.15' (dm).",
     )
     meridian: float | None = setting(
         None, "The central meridian of Gauss-Krüger eastings that have no zone.", ge=72, le=138
@@ -85,7 +88,7 @@ class PlotSettings(TableSettings):
         le=100,
     )
     max_value: float = setting(
-        2500.0, "Plots above this many Mg/ha or m3/ha are implausible.", flag=False, gt=0
+        2500.0, "Leave out plots with more Mg/ha or m3/ha than this.", flag=False, gt=0
     )
 
     @property
@@ -114,7 +117,10 @@ class TreeSettings:
         path="file",
     )
     see: float | None = setting(
-        None, "Standard error of a formula fitted on logarithms, for Sprugel's correction.", ge=0
+        None,
+        "The standard error of a formula that was fitted on logarithms. It corrects the bias of "
+        "the back-transform (Sprugel's correction).",
+        ge=0,
     )
     dbh: str | None = setting(
         None, "The column of diameters at breast height, or two to average.", metavar="COL"
@@ -124,7 +130,7 @@ class TreeSettings:
     )
     forks: str | None = setting(
         None,
-        "The columns of a tree's other stems, measured like the first stem; or none.",
+        "For forked trees: the columns with the sizes of the other stems, or none.",
         metavar="COL,...",
     )
     dbh_unit: Literal["cm", "mm", "m", "in"] | None = setting(
@@ -141,7 +147,9 @@ class TreeSettings:
         metavar="COL|N|FILE",
         path="file or name",
     )
-    age: str | None = setting(None, "Bamboo age in du: a column or a number.", metavar="COL")
+    age: str | None = setting(
+        None, "Bamboo age in du (two-year classes): a column or a number.", metavar="COL"
+    )
     dbh_error: str | None = setting(
         None, "The standard error of a diameter in cm: a column or a number.", metavar="COL"
     )
@@ -166,7 +174,7 @@ class TreeSettings:
         metavar="DBH=SIZE,...",
     )
     basal_area_factor: float | None = setting(
-        None, "For angle-count plots: the m2/ha that each tree represents.", gt=0
+        None, "For angle-count plots: the basal area in m2/ha that each tree represents.", gt=0
     )
     exclude: tuple[str, ...] = setting(
         (),
@@ -175,16 +183,16 @@ class TreeSettings:
         repeat=True,
     )
     min_dbh: float = setting(0.0, "Leave out trees thinner than this many cm.", ge=0)
-    max_dbh: float = setting(500.0, "Diameters above this many cm are implausible.", flag=False)
+    max_dbh: float = setting(500.0, "A diameter above this many cm counts as an error.", flag=False)
     max_basal_area: float = setting(
-        150.0, "Stop if the median plot has more m2/ha than this.", flag=False, gt=0
+        150.0, "Stop if the median plot has a basal area above this, in m2/ha.", flag=False, gt=0
     )
     max_stems: float = setting(
         50_000.0, "Stop if the median plot has more stems per hectare than this.", flag=False, gt=0
     )
     min_stems: float = setting(
         5.0,
-        "Stop if the median plot is over 2 ha and has fewer stems per hectare.",
+        "Stop if the median plot is over 2 ha and has fewer stems per hectare than this.",
         flag=False,
         ge=0,
     )
@@ -274,7 +282,12 @@ class LidarSettings:
     )
     glas_diameter: float = setting(55.0, "Footprint diameter in m.", flag=False, gt=0, le=500)
     glas_pulse: float = setting(6.0, "Pulse width at half maximum in ns.", flag=False, ge=0)
-    glas_dem_gap: float = setting(50.0, "Maximum difference from the DEM in m.", flag=False, gt=0)
+    glas_dem_gap: float = setting(
+        50.0,
+        "The maximum difference in m between a footprint's elevation and the DEM.",
+        flag=False,
+        gt=0,
+    )
     slope_classes: tuple[float, ...] = setting(
         (5, 15, 25, 35), "Slopes in degrees at which GLAS's coefficients change.", flag=False
     )

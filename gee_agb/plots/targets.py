@@ -136,8 +136,8 @@ def find_target(table: pd.DataFrame, settings: PlotSettings, needed: bool) -> st
     if found:
         raise PlotError(f"The target could be {listing(found)}. Choose one with --target.")
     raise PlotError(
-        "No column is named as biomass or volume. Choose one with --target. "
-        f"The columns are {listing(table.columns, 20)}."
+        "No column name suggests biomass or volume. Choose a column with --target. The columns are "
+        f"{listing(table.columns, 20)}."
     )
 
 
@@ -154,15 +154,18 @@ def _written_unit(name: str, settings: PlotSettings) -> Unit | None:
     if settings.unit is None:
         if in_name and is_multiple(name):
             raise PlotError(
-                f"Column '{name}' is in tenths, thousands or the like. Give --unit if there is one "
-                "that says the same, as t/ha does for 1000 kg/ha; or else convert its values."
+                f"The unit of column '{name}' has a factor, such as 0.1 or 1000. Give an equal "
+                "unit with --unit, such as t/ha for 1000 kg/ha. If there is none, convert the "
+                "values first."
             )
         return in_name
     if plain(settings.unit) == "none":
         return None
     unit = parse_unit(settings.unit)
     if in_name and (in_name.factor, in_name.per_area) != (unit.factor, unit.per_area):
-        log.warning("Column '%s' names another unit; --unit %s is used.", name, settings.unit)
+        log.warning(
+            "The name of column '%s' has another unit, but --unit %s is used.", name, settings.unit
+        )
     return unit
 
 
@@ -180,8 +183,9 @@ def read_target(
     if values.isna().all() and (status != "no value").any():
         sample = column[status != "no value"]
         raise PlotError(
-            f"Column '{name}' holds no numbers: row {sample.index[0]} has '{sample.iloc[0]}'. "
-            "Choose another with --target, or keep units out of the cells."
+            f"Column '{name}' holds no numbers. For example, row {sample.index[0]} has "
+            f"'{sample.iloc[0]}'. Choose another column with --target, or remove the units from "
+            "the cells."
         )
     values = values.where(status == OK)
     unit = stated_unit(name, settings)
@@ -204,8 +208,9 @@ def read_target(
         areas = find_areas()
         if areas is None:
             raise PlotError(
-                f"Column '{name}' is for a whole plot. Give --plot-area (a column, or a size such "
-                "as 400m2), or if it is for a hectare give --unit, such as Mg/ha or m3/ha."
+                f"Column '{name}' holds values for a whole plot. Give --plot-area, as a column or "
+                "a size such as 400m2. If the values are per hectare, give --unit, such as Mg/ha "
+                "or m3/ha."
             )
         status = flag(status, areas.hectares.isna(), "no plot area")
         values = values / areas.hectares
@@ -213,7 +218,7 @@ def read_target(
     most = settings.max_value * (2 if unit.target == CO2E else 1)  # 1 Mg of wood holds 1.7 of CO₂
     if (typical := values[(status == OK) & (values > 0)].median()) > most:
         raise PlotError(
-            f"Column '{name}' comes to {typical:,.0f} {label} on a typical plot, more than a "
+            f"Column '{name}' gives {typical:,.0f} {label} on a typical plot, which is more than a "
             f"forest holds. Give its true --unit{'' if unit.per_area else ' and --plot-area'}."
         )
     sizes = values.abs() if signed else values
@@ -249,23 +254,29 @@ def _assumed_unit(
 ) -> Unit | None:
     quantity = quantity_in_name(name)
     if quantity is None or quantity not in _LEAST_TOP:  # carbon may be a share, or a flux
-        log.info("Column '%s' has no unit, and keeps its name and values. See --unit.", name)
+        log.info(
+            "Column '%s' has no unit, so its name and values are kept. You can give a unit with "
+            "--unit.",
+            name,
+        )
         return None
     label, positive = UNITS[quantity], values[values > 0]
     if re.search(rf"/(?!ha)|{_OTHER_BASES}", plain(name)):
         raise PlotError(f"Cannot tell the unit of column '{name}' from its name. Give --unit.")
     if settings.plot_area or (has_areas and positive.median() < _MOST_FOR_A_PLOT):
         raise PlotError(
-            f"Column '{name}' has no unit, and may be for the whole plot. Give --unit: kg, t or m3 "
-            f"if it is, or {label} if it is not."
+            f"Column '{name}' has no unit, and may be for the whole plot. Give its unit with "
+            f"--unit. Use kg, t or m3 for the whole plot, or {label} for values per hectare."
         )
     if positive.median() > settings.max_value * 0.4 or positive.max() < _LEAST_TOP[quantity]:
         raise PlotError(
             f"Column '{name}' has no unit, and its values ({positive.min():,.6g} to "
             f"{positive.max():,.6g}) are not plausible as {label}. Give --unit, such as kg/ha, "
-            "m3/mu or Mg/ha; or kg, t or m3 with --plot-area for whole plots."
+            "m3/mu or Mg/ha. For values of whole plots, give kg, t or m3, and also --plot-area."
         )
-    log.info("Column '%s' has no unit, and is read as %s. If it is not, give --unit.", name, label)
+    log.info(
+        "Column '%s' has no unit, and is read as %s. If that is wrong, give --unit.", name, label
+    )
     return parse_unit(label)
 
 

@@ -37,9 +37,9 @@ def survey_years(
         years = _years(table[name])
         if (faulty := years.isna() & cells.is_filled(table[name])).any():
             raise PlotError(
-                f"Column '{name}' has '{table[name][faulty].iloc[0]}' in {rows_text(faulty)}, "
-                "which is not a year or a date with a year of four digits. Correct those cells, "
-                "or give one year for all plots, as in --survey-year 2019."
+                f"Column '{name}' has '{table[name][faulty].iloc[0]}' in {rows_text(faulty)}. This "
+                "is not a year or a date with a four-digit year. Correct those cells, or give one "
+                "year for all plots, as in --survey-year 2019."
             )
         return years, name
     if given.strip().lower() == "none":
@@ -61,8 +61,8 @@ def _found(table: pd.DataFrame) -> tuple[pd.Series | None, str | None]:
                 return years, name
             if role == "date" and table[name].notna().any():
                 log.warning(
-                    "Column '%s' has no years of four digits, so the plots are not dated. Write "
-                    "them so, or give --survey-year.",
+                    "Column '%s' has no years of four digits, so the plots have no date. Write the "
+                    "years with four digits, or give --survey-year.",
                     name,
                 )
     return None, None
@@ -93,7 +93,7 @@ def far_plots_text(ids: Sequence[str], imagery: tuple[int, int] | None, named: b
         f"{len(ids):,} of the plots were measured more than {MOST_YEARS_APART} years from the "
         f"imagery of {span_text(*imagery or ())}"
         + (f": {listing(ids, 8)}" if named else "")
-        + ". The forest may have grown or been cut in between."
+        + ". The forest may have grown or been cut between those dates."
     )
 
 

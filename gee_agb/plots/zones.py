@@ -49,8 +49,8 @@ def zone_column(table: pd.DataFrame, crs: CRS | None, settings: PlotSettings) ->
             if is_named:
                 raise NoSystemError(
                     f"The coordinates are not degrees, and column '{name}' has the zones "
-                    f'{listing(texts)}. Give --crs-zone "{name}", and if the datum is not WGS84, '
-                    "also --crs with the EPSG code of any one zone."
+                    f'{listing(texts)}. Give --crs-zone "{name}". If the datum is not WGS84, also '
+                    "give --crs with the EPSG code of any one zone."
                 )
             continue
         has_letters = all(one and one[1] for one in found)
@@ -64,9 +64,9 @@ def zone_column(table: pd.DataFrame, crs: CRS | None, settings: PlotSettings) ->
         needs_zones = own is not None or is_one_meridian or min(zones) > _LAST_ZONE
         if is_likely and needs_zones and (len(zones) > 1 or is_other):
             raise PlotError(
-                f"Column '{name}' has the zones {listing(texts)}, and the coordinates would all be "
-                f"read in one, {crs.name}. If each row is in its own zone, give --crs-zone "
-                f'"{name}". If all are in that one, give --crs-zone none.'
+                f"Column '{name}' has the zones {listing(texts)}, but all coordinates would be "
+                f"read in one zone, {crs.name}. If each row is in its own zone, give --crs-zone "
+                f'"{name}". If all are in that one zone, give --crs-zone none.'
             )
     return None
 
@@ -98,7 +98,7 @@ def zone_systems(
             )
         elif crs is not None and crs.is_projected and not crs.utm_zone:
             raise PlotError(
-                f"{where} is taken for a UTM zone, and {crs.name} is not UTM. Check --crs."
+                f"{where} is read as a UTM zone, but {crs.name} is not UTM. Check --crs."
             )
         else:
             side = _hemisphere(letter, float(np.fmax(x, y)[rows].median()), crs, where)
@@ -121,6 +121,6 @@ def _hemisphere(letter: str, northing: float, crs: CRS | None, where: str) -> st
     if crs is not None and crs.utm_zone:
         return str(crs.utm_zone[-1])
     raise PlotError(
-        f"{where} could be north or south of the equator. Give --crs the code of any one zone, "
-        "such as EPSG:32649 in the north or EPSG:32749 in the south."
+        f"{where} could be north or south of the equator. Give --crs with the code of any one "
+        "zone, such as EPSG:32649 in the north or EPSG:32749 in the south."
     )

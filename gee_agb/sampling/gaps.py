@@ -47,10 +47,16 @@ def with_gaps_filled(
         features[name] = np.where(is_ok | (gap < 1), mixed, np.nan).astype(np.float32)
         patched[group_of(name)] = max(patched[group_of(name)], int((gap[is_ok] > 0).sum()))
     for group, names in empty.items():
-        log.warning("Left out, since most plots have none: %s (%s).", group, listing(names, 4))
+        log.warning(
+            "Left out, because most plots have no data for it: %s (%s).", group, listing(names, 4)
+        )
     for group, count in patched.items():
         if count:
-            log.info("Gaps in the %s at %s got the plots' median.", group, counted(count, "plot"))
+            log.info(
+                "Gaps in the %s at %s were filled with the median of the plots.",
+                group,
+                counted(count, "plot"),
+            )
     stack = narrowed(stack, list(features)) if empty else stack
     return stack.with_recipe(fills=fills), replace(values, features=features, gaps={})
 

@@ -57,6 +57,6 @@ def _check_one_unit(stack: Stack, years: Floats, values: PlotValues) -> None:
             is_yearly = stack.in_year(one).rasters[name] != stack.in_year(other).rasters[name]
             if is_yearly and max(size, theirs) > GROSS * min(size, theirs):
                 raise SourceError(
-                    f"At the plots, '{name}' is about {size:.4g} in {one} and {theirs:.4g} in "
+                    f"At the plots, '{name}' is about {size:.4g} in {one}, but {theirs:.4g} in "
                     f"{other}. The files of all years need the same unit and scale."
                 )

@@ -37,7 +37,7 @@ def _grey_ranges(given: Sequence[str]) -> dict[str, tuple[float, float]]:
         except ValueError:
             low = high = 0.0
         if not -1e30 < low < high < 1e30:
-            raise SettingError(f"--range '{item}': give a low and a high value, such as 0,0.6.")
+            raise SettingError(f"--range '{item}' needs a low and a high value, such as 0,0.6.")
         ranges[name.strip().casefold()] = low, high
     return ranges
 
@@ -65,8 +65,8 @@ def _span(name: str, values: np.ndarray) -> tuple[float, float]:
     values = values[~np.isnan(values)]
     if len(values) == 0:
         raise SourceError(
-            f"'{name}' has no data at any of {LIMIT_PIXELS:,} pixels of the region, so its "
-            "texture has no range. Check the dates, or give --range LO,HI."
+            f"'{name}' has no data at any of {LIMIT_PIXELS:,} random pixels of the region. So the "
+            "range of its grey levels is unknown. Check the dates, or give --range LO,HI."
         )
     low, high = np.percentile(values.astype(float), LIMIT_PERCENTILES)
     if high == low:
@@ -93,8 +93,9 @@ def _with_corrections(stack: Stack, fitted: dict[str, dict[str, float]], access:
     for _, scene in scenes.values():
         if not {"sun_zenith", "sun_azimuth"} <= scene.values.keys():
             raise SourceError(
-                f"Topographic correction needs the sun's angles, and {scene.id} has none. Keep its "
-                "metadata file beside it, or tag a GeoTIFF with SUN_ELEVATION and SUN_AZIMUTH."
+                f"Topographic correction needs the sun's angles, but {scene.id} has none. Keep its "
+                "metadata file in the same folder. For a GeoTIFF, add the tags SUN_ELEVATION and "
+                "SUN_AZIMUTH."
             )
     bands = sorted(name.removeprefix("c_") for name in needed if name.startswith("c_"))
 

@@ -19,8 +19,8 @@ def check_unchanged(stack: Stack, mask: ForestMask | None, access: Access) -> No
         change = what_changed(only_mask(stack, mask.source), access)
     if change:
         raise SourceError(
-            f"{change} New blocks would not match the finished ones. Run the export's first "
-            "command again, which starts a new export."
+            f"{change} New blocks would not match the finished ones. Run the command that started "
+            "the export again. It will start a new export."
         )
 
 

@@ -31,6 +31,7 @@ from gee_agb.geo.nodata import (
 )
 from gee_agb.geo.rasters import grid_at, patches
 from gee_agb.sources.reflectance import AS_STORED, TIMES_10000, fault_in, likely_flags
+from gee_agb.text import counted
 
 CONTEXT_PIXELS = 2000  # of the region, which show what the rest of a band's values are like
 LAND_M = (-500, 9000)
@@ -106,12 +107,14 @@ class Inputs:
             gaps += [f"{label}={value:.10g}" for value in (*band.nodata, *values)]
             data += [*(f"{label}={value:.10g}" for value in kept), f"{label}=none"]
         name, values = next(iter(suspects.items()))
-        others = f" So do {len(suspects) - 1} more band(s)." * (len(suspects) > 1)
+        others = f" The same is true of {counted(len(suspects) - 1, 'more band')}." * (
+            len(suspects) > 1
+        )
         return SourceError(
             f"The band '{name}' of {self._rasters[name].path} has many pixels of "
-            f"{listing(f'{value:g}' for value in values)}, far from all its other values.{others} "
-            f"Give {_flag(gaps)} if that stands for no data, or {_flag(data)} if it is a true "
-            "value, as in a clear-cut."
+            f"{listing(f'{value:g}' for value in values)}, far from all its other "
+            f"values.{others} Give {_flag(gaps)} if that means no data. Give {_flag(data)} if it "
+            "is a true value, as in a clear-cut."
         )
 
     def _check_reflectance(self, found: Mapping[str, np.ndarray]) -> None:
@@ -145,8 +148,7 @@ class Inputs:
                 if "too dark" in fault:
                     advice += " Give --reflectance-offset 0 if the land really is that dark."
                 raise SourceError(
-                    f"The reflectance in {bands[names[0]].path} cannot be right as it is read: "
-                    f"{fault}. {advice}"
+                    f"The reflectance in {bands[names[0]].path} cannot be right: {fault}. {advice}"
                 )
 
     def _fault(self, values: Mapping[str, np.ndarray], about: Mapping[str, Optical]) -> str | None:
@@ -155,7 +157,7 @@ class Inputs:
             scaling = about[name].scaling or self._stack.recipe.raster_reflectance
             if name in self._rasters and not about[name].scaling and scaling == AS_STORED:
                 if index := self._index_that_needs_scale(name):
-                    return f"'{index}' needs it from 0 to 1, and {name} reaches {one.max():g}"
+                    return f"'{index}' needs it from 0 to 1, but {name} reaches {one.max():g}"
                 if one.max() <= 255 or not about[name].band:
                     continue  # bytes of unknown scale are not reflectance, and cannot be judged
                 scaling = TIMES_10000
@@ -187,9 +189,9 @@ class Inputs:
             return
         ask = f"Give --raster-unit {name}=ft for feet, or --raster-unit {name}=m for metres."
         if not LAND_M[0] < (middle := np.median(values)) < LAND_M[1]:
-            ask += " The units dm and cm are known too."
+            ask += " You can also give dm or cm."
             raise SourceError(
-                f"The heights in {band.path} are about {middle:g}, which cannot be metres. {ask}"
+                f"The elevations in {band.path} are about {middle:g}, which cannot be metres. {ask}"
             )
         axis = pyproj.CRS(grid_at(band.path).crs).axis_info[0]
         if not band.unit and (
@@ -197,7 +199,7 @@ class Inputs:
             or is_named(Path(band.path).stem, "feet")
             or "foot" in axis.unit_name
         ):
-            raise SourceError(f"{band.path} does not say whether its heights are in feet. {ask}")
+            raise SourceError(f"{band.path} does not say whether its elevations are in feet. {ask}")
 
     def _over_region(self, layers: Sequence[Layer]) -> list[np.ndarray]:
         if not layers:

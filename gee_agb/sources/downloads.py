@@ -52,7 +52,9 @@ def entries(folder: Path) -> Iterator[Entry]:
     """Every file below a folder, through links, and inside .zip, .tar and .tar.gz archives."""
     for path in files_below(folder) if folder.is_dir() else [folder]:
         if not path.is_file():
-            raise SourceError(f"{path} is a link to something that is not there. Fix or remove it.")
+            raise SourceError(
+                f"{path} is a link to a file or folder that does not exist. Fix or remove it."
+            )
         try:
             yield from _members(path)
         except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error) as error:
@@ -187,7 +189,10 @@ def _safe_offsets(root: str, members: list[Entry]) -> tuple[str, dict[str, float
     named = _SAFE_FOLDER.match(f"{root}GRANULE/")  # the folder's name has the processing baseline
     assert named is not None
     if named[2] == "9999":  # which the user's own run of Sen2Cor writes
-        raise SourceError(f"{root} lacks its MTD_MSI{named[1]}.xml file. Put it back.")
+        raise SourceError(
+            f"{root} lacks its MTD_MSI{named[1]}.xml file. Copy that file into it, or download the "
+            "product again."
+        )
     offset = -1000.0 if int(named[2]) >= FIRST_BASELINE_WITH_OFFSET else 0.0
     return f"s2-{named[1].lower()}", dict.fromkeys(OPTICAL_BANDS, offset)
 

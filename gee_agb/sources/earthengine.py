@@ -89,7 +89,7 @@ class EarthEngineSource:
         for text in (text.strip() for text in request.settings.asset if "=" not in text):
             asset, stored = self._open(text)
             if stored and self._stored:
-                raise SettingError("Only one --asset may be an export of gee-agb's.")
+                raise SettingError("Only one --asset may be an export from gee-agb.")
             bands = {} if stored else self._all_bands(asset)
             if twice := bands.keys() & rasters.keys():
                 raise SettingError(
@@ -103,9 +103,9 @@ class EarthEngineSource:
             check_pixel_size(request, whole.grid)
             if misfit := self._stored.misfit(whole):
                 raise SourceError(
-                    f"{self._stored.features.asset} {misfit}, which is not what was asked for"
-                    f"{' or what the model needs' if request.trained_grid else ''}. "
-                    "Leave out the settings that differ, or leave out that --asset."
+                    f"{self._stored.features.asset} {misfit}. That is not what was asked "
+                    f"for{' or what the model needs' if request.trained_grid else ''}. Leave out "
+                    "the settings that differ, or leave out that --asset."
                 )
         else:
             whole = _whole(request, rasters)
@@ -126,7 +126,7 @@ class EarthEngineSource:
         if not request.settings.refresh and (cached := _cached(path)):
             if is_dry or not (change := what_changed(cached, self._access)):
                 return cached
-            log.info("%s This is therefore a new job.", change)
+            log.info("%s So this is a new job.", change)
         stack = self._with_stored(self._with_outline(stack, request), request)
         stack = self._with_scenes(self._with_assets(stack))
         stack = calibrated(stack, request, self._access)
@@ -149,13 +149,13 @@ class EarthEngineSource:
                 stack = stack.changed(stored=None)
         if withdrawn := withdrawn_scenes(stack, self._access):
             raise SourceError(
-                f"{withdrawn} The pixels would not be those that the model was trained on. Sample "
-                "with --set refresh=true and train again. Or map with --set refresh=true, which "
-                "takes the scenes that are there now and checks them at the plots."
+                f"{withdrawn} The pixels would differ from those that trained the model. Sample "
+                "with --set refresh=true, and train again. Or map with --set refresh=true. That "
+                "uses the current scenes, and checks them at the plots."
             )
         now = with_versions(stack, self._access)
         if replaced := replaced_assets(stack, now):
-            log.warning("%s It is read as it is now.", replaced)
+            log.warning("%s Its current values are used.", replaced)
         return now
 
     def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
@@ -223,7 +223,8 @@ class EarthEngineSource:
                 if (present := set(np.unique(seen[~np.isnan(seen)]).tolist())) - {0, 1}:
                     raise SettingError(
                         f"The mask {name} holds {listing(f'{v:g}' for v in sorted(present))}. "
-                        "Say which are forest, as in --mask-values 10 for WorldCover."
+                        "Say which of these values are forest, as in --mask-values 10 for "
+                        "WorldCover."
                     )
         return ForestMask(name=name, source=stack.rasters["mask"], values=values or (1,))
 
@@ -298,11 +299,11 @@ class EarthEngineSource:
             other = "scl" if series.sensor == "s2-l2a" else "qa60"
             said = (
                 f"Cloud Score+ lacks {len(lacking):,} of the {len(scenes):,} scenes, from "
-                f"{lacking[0].day} to {lacking[-1].day}. With --cloud-mask {other} they can be used"
+                f"{lacking[0].day} to {lacking[-1].day}. To use them, give --cloud-mask {other}"
             )
             if len(lacking) == len(scenes):
                 raise SourceError(f"{said}.")
-            log.warning("%s; now they are left out.", said)
+            log.warning("%s. For now, they are left out.", said)
         return series.model_copy(update={"scenes": tuple(s for s in scenes if s.id in scored)})
 
 
@@ -348,8 +349,8 @@ def _region(request: Request) -> Region:
     if request.trained_region:
         return request.trained_region
     raise SettingError(
-        "Say where the pixels come from: --region for Earth Engine, --region with --catalog "
-        "planetary for open imagery, or --scenes or --raster for your own files."
+        "Choose a source of imagery. For Earth Engine, give --region. For open imagery, give "
+        "--region and --catalog planetary. For your own files, give --scenes or --raster."
     )
 
 
@@ -394,9 +395,12 @@ def _check_not_empty(series: Series, max_cloud: float | None) -> None:
     first, last = min(p.first_day for p in products), max(p.last_day for p in products)
     span = f"It has scenes from {first}" + (f" to {last}." if last.year < 9999 else ".")
     if series.sensor == "s2-l2a" and series.periods[0][0] < L2A_IS_GLOBAL_FROM:
-        span = "Outside Europe it begins in December 2018: before that, use --sensor s2-l1c."
+        span = "Outside Europe it begins in December 2018. For earlier dates, use --sensor s2-l1c."
     if max_cloud is not None and max_cloud < 100:
-        span += f" Scenes with over {max_cloud:g}% cloud were left out; --max-cloud 100 keeps them."
+        span += (
+            f" Scenes with over {max_cloud:g}% cloud were left out. To keep them, give --max-cloud "
+            "100."
+        )
     raise NoImagery(
         f"Earth Engine has no {series.sensor} scene of this region from "
         f"{dates.describe(series.periods)}. {span}"

@@ -67,7 +67,7 @@ class FileSource:
         settings = request.settings
         if settings.asset or settings.elevation_model:
             raise SettingError(
-                "Assets are on Earth Engine. With local files, use --raster NAME=FILE."
+                "--asset works only on Earth Engine. With local files, use --raster NAME=FILE."
             )
         rasters, paletted = find_rasters(request)
         series = _series(request) if settings.scenes else {}
@@ -164,7 +164,10 @@ def _check_placed(files: dict[str, list[Grid]], grid: Grid) -> None:
         for crs in {part.crs for part in parts}:
             refuse_other_datum(path, crs, grid.crs, *grid.middle())
         if not any(overlap(grid.bounds_of(part), grid.bounds()) for part in parts):
-            raise SourceError(f"{path} lies wholly outside the other rasters, scenes or region.")
+            raise SourceError(
+                f"{path} is completely outside the other rasters, scenes or region. Check its "
+                "coordinate system."
+            )
 
 
 def clipped(stack: Stack, name: str) -> Stack:
@@ -181,7 +184,7 @@ def _in_its_year(settings: SourceSettings) -> SourceSettings:
         if YEAR_MARK not in item:
             return item
         if settings.year is None:
-            raise SettingError(f"Say which year {item} is of, with --year or --match-years.")
+            raise SettingError(f"{item} needs a year. Give --year or --match-years.")
         item = item.replace(YEAR_MARK, str(settings.year))
         path = item.partition("=")[2] or item
         if not (
@@ -211,11 +214,13 @@ def _series(request: Request) -> dict[str, Series]:
         members = tuple(scene for scene in scenes if any(a <= scene.day <= b for a, b in runs))
         if not members:
             raise NoImagery(
-                f"No scene in {request.settings.scenes} is from {dates.describe(runs)}. "
-                f"They are {span}."
+                f"No scene in {request.settings.scenes} is from {dates.describe(runs)}. The scenes "
+                f"are {span}."
             )
         for band, ids in lacking_bands(members).items():
-            log.warning("The band %s is left out, since %s lack(s) it.", band, listing(ids, 3))
+            log.warning(
+                "The band %s is left out, because it is missing in %s.", band, listing(ids, 3)
+            )
         series[name] = Series(sensor=sensor, periods=runs, scenes=members)
     return series
 

@@ -22,8 +22,8 @@ def _refuse_other_source(*settings: SourceSettings | FeatureSettings) -> None:
     ]
     if given:
         raise SettingError(
-            f"The Stack already says where the pixels come from. Leave out {listing(given)}, "
-            "or leave out the Stack."
+            f"The Stack already sets the source of the imagery. Leave out {listing(given)}, or "
+            "leave out the Stack."
         )
 
 

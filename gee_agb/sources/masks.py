@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def forest_layers(year: int | None, names: list[str]) -> list[ForestMask]:
     """Each named layer's edition nearest the year, the nearest of all first."""
     if year is None:
-        raise SettingError("Say which year's forest mask to use with --year, or use --mask none.")
+        raise SettingError("The forest mask needs a year. Give --year, or use --mask none.")
     editions = {name: FOREST_MAPS[name].nearest(year) for name in names}
     return [
         ForestMask(
@@ -67,11 +67,13 @@ def own_mask(asked: MaskSettings, grid: Grid, outline: shapely.Geometry) -> Fore
         refuse_other_datum(f"The mask {name}", crs, grid.crs, *grid.middle())
     extent = shapely.union_all([shapely.box(*grid.bounds_of(part)) for part in parts])
     if (covered := (extent & outline).area / outline.area) == 0:
-        raise SourceError(f"The mask {name} lies wholly outside the map.")
+        raise SourceError(
+            f"The mask {name} is completely outside the map. Check its coordinate system."
+        )
     if not values and (count := len(read_header(source.path).indexes)) > 1:
         raise SettingError(
-            f"The mask {name} has {count} bands. Give --mask-values 1 if its first band is 1 in "
-            "forest, or save the band that you mean as a file of its own."
+            f"The mask {name} has {count} bands. If its first band is 1 in forest, give "
+            "--mask-values 1. Otherwise save the right band as a separate file."
         )
     forest = class_codes(values) or _only_class(
         name, source, spanning(grid.north_up(), outline.bounds)
@@ -100,8 +102,8 @@ def class_codes(values: Sequence[str]) -> tuple[int, ...]:
         return tuple(code for text in values for code in codes(text))
     except ValueError:
         raise SettingError(
-            "A raster's classes are whole numbers, or ranges such as 30-100, so --mask-values "
-            f"cannot be {listing(values)}."
+            f"--mask-values cannot be {listing(values)}. A raster's classes are whole numbers, or "
+            "ranges such as 30-100."
         ) from None
 
 
@@ -129,7 +131,8 @@ def _only_class(name: str, source: BandFile, region: Grid) -> tuple[int, ...]:
                 if not (present <= {1} or present == {255}):
                     raise SettingError(
                         f"The mask {name} holds {listing(f'{v:g}' for v in sorted(present))}. "
-                        "Say which are forest, as in --mask-values 10 for WorldCover."
+                        "Say which of these values are forest, as in --mask-values 10 for "
+                        "WorldCover."
                     )
                 advance(1)
     return (255,) if present == {255} else (1,)
@@ -156,8 +159,8 @@ def _polygon_mask(
         ]:
             raise SettingError(
                 f"The column '{doubted[0]}' of the mask {name} holds "
-                f"{listing(sorted(classes[doubted[0]]))}. Say which are forest with --mask-values, "
-                "or give --mask-values all if every polygon is."
+                f"{listing(sorted(classes[doubted[0]]))}. Say which are forest with --mask-values. "
+                "If every polygon is forest, give --mask-values all."
             )
         return mask
     holding = [key for key, found in classes.items() if not found.isdisjoint(labels)]
@@ -165,7 +168,7 @@ def _polygon_mask(
     if len(holding) > 1:
         raise SettingError(
             f"In the mask {name}, the columns {listing(holding)} could each hold the classes. "
-            f"Give --mask-column {holding[0]} or another of them."
+            f"Choose one, as in --mask-column {holding[0]}."
         )
     # A raster's class may be absent from a region, but a word that is absent is a misspelling.
     absent = [

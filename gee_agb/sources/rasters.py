@@ -99,7 +99,7 @@ def _by_band(items: Sequence[str], names: Sequence[str], flag: str) -> dict[str,
     for name, _, value in (item.rpartition("=") for item in items):
         given[name.strip().casefold()].append(value.strip())
     if unknown := given.keys() - {"", *map(str.casefold, names)}:
-        raise SettingError(f"{flag} names {listing(unknown)}; the bands are {listing(names)}.")
+        raise SettingError(f"{flag} names {listing(unknown)}, but the bands are {listing(names)}.")
     return {name: given.get(name.casefold(), given.get("", [])) for name in names}
 
 
@@ -164,15 +164,19 @@ def _names(label: str, header: Header, stem: str) -> list[str]:
     if not label and described[:1] == ["prediction"]:
         raise SourceError(
             f"{path} is a map of predictions, so it already contains the values of its own plots. "
-            "Leave it out of --raster or, if it is meant, name it: --raster earlier=FILE."
+            "Leave it out of --raster. If you do want it as a feature, give it a name, as in "
+            "--raster earlier=FILE."
         )
     if len(given) == len(described):
         return given
     if len(given) > 1:
-        raise SourceError(f"{path} has {len(described)} bands, and {len(given)} names were given.")
+        raise SourceError(
+            f"{path} has {len(described)} bands, but you gave {len(given)} names. Give one name "
+            "for each band."
+        )
     if band_name(label):
         raise SourceError(
-            f"{path} has {len(described)} bands, so it cannot all be {label}. Name each of its "
+            f"{path} has {len(described)} bands, and they cannot all be {label}. Name each of its "
             "bands in order, as in --raster blue,green,red,nir=FILE."
         )
     if label:  # one name for many bands is a prefix
@@ -215,7 +219,7 @@ def _joined(band: _Band, tiles: list[BandFile]) -> BandFile:
         return joined(list(zip(tiles, grids, strict=True)), f"the band '{band.name}'")
     except NotTiles as error:
         raise SourceError(
-            f"{error} If they are two layers, name each: --raster NAME=FILE."
+            f"{error} If they are two layers, name each one, as in --raster NAME=FILE."
         ) from None
 
 
@@ -264,8 +268,8 @@ def _optical_names(bands: list[_Band], product: str, settings: SourceSettings) -
     ]
     if has_flags and not (found or numbered):
         raise SettingError(
-            "The reflectance flags are given, but no band is known to hold reflectance. Name the "
-            "bands in order, as in --raster blue,green,red,nir=FILE."
+            "You gave a reflectance scale or offset, but no band is known to hold reflectance. "
+            "Name the bands in order, as in --raster blue,green,red,nir=FILE."
         )
     return dict.fromkeys(numbered, "") | found
 

@@ -16,6 +16,7 @@ from gee_agb.geo.grid import Grid
 from gee_agb.geo.headers import Header
 from gee_agb.geo.rasters import patches
 from gee_agb.parallel import run_tasks, usable_cores
+from gee_agb.text import counted
 from gee_agb.web import CONNECTIONS
 
 log = logging.getLogger(__name__)
@@ -148,16 +149,17 @@ def with_esa_offset(scenes: list[Scene], stated: float | None) -> list[Scene]:
 def _ask_about_offset(untagged: set[str], wrongly_tagged: set[str]) -> None:
     if wrongly_tagged:
         raise SourceError(
-            f"{len(wrongly_tagged)} scene(s), such as {min(wrongly_tagged)}, state an offset that "
-            "would make their reflectance negative, so it seems to be taken off already. Add "
-            "--reflectance-offset -0.1, which is applied only to the scenes that still have it."
+            f"The offset in the tags of {counted(len(wrongly_tagged), 'scene')}, such as "
+            f"{min(wrongly_tagged)}, would make the reflectance negative. So it seems to have been "
+            "subtracted already. Add --reflectance-offset -0.1. It is applied only to the scenes "
+            "that still have the offset."
         )
     if untagged:
         raise SourceError(
-            f"{len(untagged)} scene(s), such as {min(untagged)}, have nothing as dark as forest "
-            "in red, so they seem to hold the 1000 that ESA adds to Sentinel-2 values. "
-            "If so add --reflectance-offset -0.1; if the land is that bright, "
-            "--reflectance-offset 0."
+            f"In {counted(len(untagged), 'scene')}, such as {min(untagged)}, nothing is as dark as "
+            "forest in the red band. The values seem to include the offset of 1000 that ESA adds "
+            "to Sentinel-2. If so, add --reflectance-offset -0.1. If the land really is that "
+            "bright, add --reflectance-offset 0."
         )
 
 
@@ -181,11 +183,13 @@ def tiles_without_esa_offset(
     if stated is None:
         raise SourceError(
             f"{files[looks.index('bright plants')]['red'].path} has nothing as dark as forest in "
-            "red, unlike other tiles, so it seems to hold the 1000 that ESA adds to Sentinel-2 "
-            "values. If so add --reflectance-offset -0.1, which is applied only to such tiles; if "
-            "the land is that bright, --reflectance-offset 0."
+            "the red band, unlike other tiles. Its values seem to include the offset of 1000 that "
+            "ESA adds to Sentinel-2. If so, add --reflectance-offset -0.1, which is applied only "
+            "to such tiles. If the land really is that bright, add --reflectance-offset 0."
         )
-    log.info("The offset is not applied to %d tile(s) with dark pixels.", looks.count("dark"))
+    log.info(
+        "The offset is not applied to the tiles that have dark pixels (%d).", looks.count("dark")
+    )
     dark = (tile.grid for tile, look in zip(red.tiles(), looks, strict=True) if look == "dark")
     return set(filter(None, dark))
 

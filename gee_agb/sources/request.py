@@ -130,7 +130,10 @@ def _recipe_settings(source: SourceSettings, features: FeatureSettings) -> dict[
     for name, text in given.get("formulas", {}).items():
         Formula(text)
         if name.lower() in OPTICAL_BANDS:
-            raise SettingError(f"--formula {name}=...: that is a band's name. Choose another.")
+            raise SettingError(
+                f"A formula cannot be called '{name}', because that is a band's name. Choose "
+                "another name in --formula."
+            )
     if given.get("lee_window", 1) % 2 == 0:
         raise SettingError("lee_window must be odd, so that the window has a middle pixel.")
     return given
@@ -144,8 +147,8 @@ def recipe_for(request: Request, series: dict[str, Series]) -> Recipe:
     sensor = series[OPTICAL].sensor
     if recipe.sensor and SENSORS[recipe.sensor].level != SENSORS[sensor].level:
         raise SourceError(
-            f"The model was trained on {SENSORS[recipe.sensor].level}, and this is "
-            f"{SENSORS[sensor].level}, whose values differ. Sample and train on this imagery."
+            f"The model was trained on {SENSORS[recipe.sensor].level}, but this imagery is "
+            f"{SENSORS[sensor].level}. Their values differ. Sample this imagery, and train again."
         )
     bands = set.intersection(*map(bands_in, series.values()))
     usable = usable_masks(sensor, bands)
@@ -156,7 +159,7 @@ def recipe_for(request: Request, series: dict[str, Series]) -> Recipe:
     if mask is None:
         raise SourceError(
             "Not every scene has a cloud band (SCL, QA60, QA_PIXEL or Fmask). Add the missing "
-            "files, or use --cloud-mask none if the scenes are clear or already masked."
+            "files. If the scenes are clear or already masked, use --cloud-mask none."
         )
     days = [(scene.day, scene.day) for one in series.values() for scene in one.scenes or ()]
     check_mask(mask, sensor, bands, days or [run for one in series.values() for run in one.periods])
@@ -185,8 +188,9 @@ def class_rasters(request: Request, names: list[str]) -> tuple[str, ...]:
     for name in request.settings.classes:
         if name.casefold() not in spelling:
             raise SettingError(
-                f"--classes names '{name}', which is not a raster or asset here."
-                f"{suggest(name, names)} They are {listing(names) or 'none'}."
+                f"--classes names '{name}', which is not a raster or asset "
+                f"here.{suggest(name, names)} The rasters and assets are: "
+                f"{listing(names) or 'none'}."
             )
     named = [*request.settings.classes, *request.classes]
     return tuple(spelling[name.casefold()] for name in named if name.casefold() in spelling)
@@ -245,7 +249,10 @@ def _seasons(given: Sequence[str]) -> dict[str, set[int]]:
     seasons = {name.lower(): text for name, text in assignments(given, "--season").items()}
     for name in seasons:
         if not re.fullmatch("[a-z][a-z0-9]*", name) or name in (OPTICAL, RADAR, *OPTICAL_BANDS):
-            raise SettingError(f"--season {name}=...: name it with a word such as summer.")
+            raise SettingError(
+                f"A season cannot be called '{name}'. In --season, name it with a word such as "
+                "summer."
+            )
     return {name: dates.months(text.split(",")) for name, text in seasons.items()}
 
 
@@ -262,7 +269,9 @@ def assignments(items: Sequence[str], flag: str) -> dict[str, str]:
     for item in items:
         name, _, value = (part.strip() for part in item.partition("="))
         if not (name.isidentifier() and value):
-            raise SettingError(f"{flag} '{item}': write a one-word name, then =, then its value.")
+            raise SettingError(
+                f"{flag} '{item}' must have the form NAME=VALUE, with a name of one word."
+            )
         pairs[name] = value
     return pairs
 
@@ -315,8 +324,8 @@ def check_pixel_size(request: Request, grid: Grid) -> None:
     metres, scale = trained.ground_size_m()[1], request.settings.scale
     if (scale and abs(scale / metres - 1) > 0.02) or not same_pixel_size(trained, grid):
         raise SettingError(
-            f"The model was trained on {metres:.3g} m pixels, and its map must have the same, "
-            "since features change with pixel size. To change it, sample and train again."
+            f"The model was trained on {metres:.3g} m pixels. Its map must have the same size, "
+            "because features change with pixel size. To use another size, sample and train again."
         )
 
 

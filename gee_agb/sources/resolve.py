@@ -30,7 +30,9 @@ def source_for(settings: SourceSettings, access: Access) -> Source:
     if settings.has_catalog:
         return CatalogSource(access)
     if settings.collection or settings.max_scenes:
-        raise SettingError("--collection and --max-scenes are for a catalogue. Give its --catalog.")
+        raise SettingError(
+            "--collection and --max-scenes work only with a catalogue. Give its --catalog."
+        )
     return FileSource(access) if settings.raster or settings.scenes else EarthEngineSource(access)
 
 
@@ -102,14 +104,17 @@ def _is_own_source(trained_on: Stack, request: Request, access: Access) -> bool:
     if any("=" not in asset for asset in settings.asset):  # a whole asset is a source in itself
         return False
     if not settings.region:
-        raise SettingError("The model was trained on local files: give --scenes or --raster too.")
+        raise SettingError("The model was trained on local files. Give --scenes or --raster too.")
     anywhere = SourceSettings(region="hunan", year=2020, asset=settings.asset)
     offered = EarthEngineSource(access).offer(
         inherit(replace(request, settings=anywhere), trained_on, {})
     )
     if not all(map(Catalogue(offered).has, request.features.features)):
         return True
-    log.info("--region alone means Earth Engine. To clip local files, give them too.")
+    log.info(
+        "With only --region, the imagery comes from Earth Engine. To clip local files, give the "
+        "files too."
+    )
     return False
 
 

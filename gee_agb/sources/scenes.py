@@ -86,7 +86,8 @@ def find_scenes(settings: SourceSettings) -> tuple[str, list[Scene]]:
     ]
     if unread := [entry.name for entry in loose if entry.name.lower().endswith(_UNREAD_SUFFIXES)]:
         log.warning(
-            "Not read as scenes: %s. Unpack them or convert them to GeoTIFF.", listing(unread, 6)
+            "These files were not read as scenes: %s. Unpack them, or convert them to GeoTIFF.",
+            listing(unread, 6),
         )
     found = [*landsat_scenes(loose), *hls_scenes(loose), *safe_scenes(products)]
     found += with_esa_offset(list(_plain_scenes(plain, settings)), settings.reflectance_offset)
@@ -121,7 +122,12 @@ def _of_sensor(scenes: list[Scene], typed: str, folder: Path) -> list[Scene]:
         raise SourceError(f"{folder} has no {typed} scenes, only {listing(others)}.")
     if others:
         count = len(scenes) - len(chosen)
-        log.info("--sensor %s leaves out %d scene(s) of %s.", typed, count, listing(others))
+        log.info(
+            "--sensor %s leaves out the scenes of other sensors (%d of %s).",
+            typed,
+            count,
+            listing(others),
+        )
     return chosen
 
 
@@ -197,12 +203,14 @@ def _scene(group: list[_File], settings: SourceSettings) -> Scene:
                 files[name] = band.model_copy(update=scalings[tags] | {"optical": optical})
     if not files.keys() & set(OPTICAL_BANDS):
         raise SourceError(
-            f"{first.header.path} has no band that {product} has; its bands are called "
+            f"{first.header.path} has no band that {product} has. Its bands are called "
             f"{listing(label or '(no name)' for label in first.labels)}. Give them descriptions "
             "such as B4, SR_B4 or red, or use --raster NAME1,NAME2=FILE."
         )
     if unknown:
-        log.info("Not bands of %s, and so not used: %s.", product, listing(unknown, 4))
+        log.info(
+            "These are not bands of %s, so they are not used: %s.", product, listing(unknown, 4)
+        )
     values, tags_of_first = {}, first.header.tags
     with contextlib.suppress(KeyError, ValueError):
         zenith = tags_of_first.get("SUN_ZENITH") or 90 - float(tags_of_first["SUN_ELEVATION"])
@@ -233,8 +241,8 @@ def _product(group: list[_File], settings: SourceSettings) -> str:
     if asked in PRODUCTS:
         return asked
     raise SourceError(
-        f"Cannot tell which sensor took {group[0].header.path}, and band numbers differ among "
-        "them. Say which, such as --sensor s2-l2a or --sensor landsat8."
+        f"Cannot tell which sensor took {group[0].header.path}. Each sensor numbers its bands "
+        "differently. Give the sensor, as in --sensor s2-l2a or --sensor landsat8."
     )
 
 
@@ -248,8 +256,9 @@ def _to_dn(file: _File, index: int, product: str, settings: SourceSettings) -> d
         settings = replace(settings, reflectance_offset=None)  # it is settled scene by scene
     if (scaling := scaling_of(file.header, index, settings, convention)) is None:
         raise SourceError(
-            f"Cannot tell how the values of {file.header.path} are scaled. Say what makes them "
-            "reflectance from 0 to 1, with --reflectance-scale and --reflectance-offset."
+            f"Cannot tell how the values of {file.header.path} are scaled. Give the "
+            "--reflectance-scale and --reflectance-offset that convert them to reflectance from 0 "
+            "to 1."
         )
     scale, offset = scaling[0] / sensor.scale, (scaling[1] - sensor.offset) / sensor.scale
     return {"scale": round(scale, 9), "offset": round(offset, 6), "nodata": (0.0,)}

@@ -113,12 +113,14 @@ def open_stored(session: Session, asset: str) -> StoredAsset | None:
     try:
         stack = Stack.model_validate(manifest["stack"])
     except ValidationError:
-        raise SourceError(f"{asset} was made by a newer gee-agb. Upgrade yours.") from None
+        raise SourceError(
+            f"{asset} was made by a newer gee-agb. Upgrade gee-agb to read it."
+        ) from None
     side = record["block_size"]
     if not (session.is_dry or _is_whole(set(assets.blocks_in(session, asset)), stack, side)):
         raise SourceError(
-            f"Some blocks of {asset} are missing. `gee-agb tasks {asset} --retry --follow` "
-            "finishes it."
+            f"Some blocks of {asset} are missing. To finish it, run `gee-agb tasks {asset} --retry "
+            "--follow`."
         )
     features = StoredFeatures(asset=asset, export=record["id"], bands=valid_names(stack.features))
     return StoredAsset(features, stack, manifest["kind"] == "composite")

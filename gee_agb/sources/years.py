@@ -52,14 +52,14 @@ class YearlySource:
             if odd := other.rasters.keys() ^ stack.rasters.keys():
                 raise SourceError(
                     f"The rasters of {year} and {stack.year} differ in their bands: "
-                    f"{listing(sorted(odd), 6)}. Give each the same name in all years, as in "
+                    f"{listing(sorted(odd), 6)}. Give each band the same name in all years, as in "
                     f"--raster ndvi=ndvi_{YEAR_MARK}.tif."
                 )
             if other.recipe.cloud_mask != stack.recipe.cloud_mask:
                 raise SourceError(
-                    f"The scenes of {year} allow the cloud mask {other.recipe.cloud_mask}, and "
-                    f"those of {stack.year} {stack.recipe.cloud_mask}. All years need the same "
-                    "one: add the missing cloud bands, or choose one with --cloud-mask."
+                    f"The scenes of {year} allow the cloud mask {other.recipe.cloud_mask}, but "
+                    f"those of {stack.year} allow {stack.recipe.cloud_mask}. All years need the "
+                    "same mask. Add the missing cloud bands, or choose one mask with --cloud-mask."
                 )
         return stack
 
@@ -95,8 +95,9 @@ class YearlySource:
             raise self._lacking[settings.year]
         if not (years := [year for year in self._years if year in stacks]):
             raise SourceError(
-                f"There is no imagery of any year of the plots. {self._lacking[self._years[-1]]} "
-                "Check --survey-year, or leave --match-years out."
+                "There is no imagery for any of the plots' years. "
+                f"{self._lacking[self._years[-1]]} Check --survey-year, or leave out "
+                "--match-years."
             )
         data = {year: YearData.of(stacks[year]) for year in years}
         matched = MatchedYears(years=data, settings=_to_keep(settings))

@@ -171,8 +171,8 @@ def _dates(
     if is_matched(first) and (dates := by_year(old, pair.years)):
         return dates, caveats
     fault = (
-        "The model does not have plots of both dates, each read from its own year's imagery, so it "
-        "cannot check the change. Sample such plots with --match-years, or give other --plots."
+        "The model cannot check the change. That needs plots of both dates, each read from the "
+        "imagery of its own year. Sample such plots with --match-years, or give other --plots."
     )
     if how.design != "purposive":
         raise ModelError(fault)
@@ -194,7 +194,9 @@ def _check_outputs(
         refuse_overwrite(out, *masks, *how.zones, how.design_strata)
         protect_files(out, pair.manifest())
         if (earlier := manifest_beside(out)) and not earlier.change:
-            raise SettingError(f"{out} is a {earlier.kind} raster. Give the change another --out.")
+            raise SettingError(
+                f"{out} is a {earlier.kind} raster, and would be overwritten. Choose another --out."
+            )
     if table is not None:
         for source in pair.maps:
             summing.check_figures_file(table, source, how, *inputs)

@@ -53,7 +53,9 @@ class CheapMap:
         ]
         lines = ["A cheaper map needs no composite of imagery:", as_table(rows)]
         if self.full.cost:
-            lines.append(f"Those are for the table's region. {FREE_HOURS} hours a month are free.")
+            lines.append(
+                f"These costs are for the table's region. {FREE_HOURS} hours a month are free."
+            )
         lines.append(f'For that map, train again with --features "{_listed(self.cheap.features)}".')
         return "\n".join(lines)
 

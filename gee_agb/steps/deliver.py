@@ -41,11 +41,13 @@ def check_destination(out: PathLike | None, settings: RasterSettings) -> None:
         raise SettingError("--drive takes the name of one folder in Google Drive, and not a path.")
     if settings.drive and out:
         raise SettingError(
-            "gee-agb cannot download from Google Drive. Leave out --out, and `fetch` the folder "
-            "once you have downloaded it; or use --to-asset with --out."
+            "gee-agb cannot download from Google Drive. Leave out --out, download the folder "
+            "yourself, and give it to `fetch`. Or use --to-asset with --out."
         )
     if settings.trial and (out or not settings.destinations):
-        raise SettingError(f"--trial exports one block: give {EXPORT_FLAGS}, and no --out.")
+        raise SettingError(
+            f"--trial exports only one block. Give {EXPORT_FLAGS}, and leave out --out."
+        )
 
 
 def cost_of(manifest: Manifest, requests: int, export: str | None = None) -> Cost | None:
@@ -61,8 +63,8 @@ def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> R
     if (settings.to_asset or settings.drive) and not job.manifest.runs_on_server:
         can_move = job.manifest.stack.is_on_server
         raise SettingError(
-            f"{settings.destinations[0]} is for what Earth Engine computes, and this "
-            f"{job.manifest.kind} is computed on your machine. Use --out in its place"
+            f"{settings.destinations[0]} works only for results that Earth Engine computes. This "
+            f"{job.manifest.kind} is computed on your machine. Use --out instead"
             + (", or add --via trees or --via smile." if can_move else ".")
         )
     if out is not None:
@@ -86,7 +88,10 @@ def deliver(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> R
 def _by_tiles(job: RasterJob, out: PathLike | None, settings: RasterSettings) -> RasterResult:
     """Compute the raster here. With a bucket, it is then uploaded with its sidecars."""
     if settings.trial and job.manifest.map:
-        raise SettingError("--trial is for exports, and --via tiles predicts on this machine.")
+        raise SettingError(
+            "--trial works only for exports. --via tiles predicts on this machine, and exports "
+            "nothing."
+        )
     manifest, access, engine = job.manifest, job.access, job.engine
     whole, side = manifest.stack.grid.window, settings.tile_size
     tiles = _in_region(manifest.stack, whole.tiles(side, side) if side else engine.tiles())

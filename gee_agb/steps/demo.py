@@ -69,7 +69,7 @@ def demo(out: PathLike = "demo", *, seed: int = 0, change: bool = False) -> Demo
     data, study = folder / "simulated", folder / "study.toml"
     if folder.is_dir() and any(folder.iterdir()) and not data.is_dir():
         raise OutputError(
-            f"{folder} holds other files, which the demo could replace. Use another --out."
+            f"{folder} holds other files, which the demo could overwrite. Use another --out."
         )
     # The scenes of one kind of demo would be taken for more scenes of the other.
     if data.is_dir() and (data / "true_change.tif").exists() != change:

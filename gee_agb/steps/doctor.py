@@ -35,7 +35,7 @@ def auth(project: str | None = None, *, key: PathLike | None = None) -> account.
     project = project or own_project or account.remembered().project
     if not project:
         raise SettingError(
-            "Name the Cloud project that is registered for Earth Engine: --project ID."
+            "Give the Cloud project that is registered for Earth Engine, with --project ID."
         )
     if not path and not account.emulator(account.EMULATOR_VARIABLE):
         account.sign_in_as_user()

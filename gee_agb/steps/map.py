@@ -72,8 +72,9 @@ def map_manifest(
     """
     if model.labels:
         raise ModelError(
-            f"The model's {listing(model.labels)} came from words in the table, which no raster "
-            "has. Sample it from a raster of class codes, or classify it with --type-column."
+            f"The model's {listing(model.labels)} came from text in the table, and a raster cannot "
+            "hold text. Sample it from a raster of class codes, or classify it with --type-column. "
+            "Then train again."
         )
     typical = dict(zip(model.features, np.median(model.values, axis=1).tolist(), strict=True))
     if given:
@@ -118,7 +119,7 @@ def _bands(model: Model, how: MapSettings, route: str) -> tuple[Band, ...]:
     amounts = ["prediction", *(name for name in ("lower", "upper") if name in how.bands)]
     others: list[str] = [name for name in ("status", "applicability") if name in how.bands]
     if "applicability" in how.bands and route != "tiles":
-        raise SettingError("The applicability band needs the features here: use --via tiles.")
+        raise SettingError("The applicability band is computed on this machine. Use --via tiles.")
     if "coefficients" in how.bands:
         if not model.coefficient_names or route != "tiles":
             raise SettingError("Only a gwr model has local coefficients to map.")
@@ -134,7 +135,8 @@ def _route(model: Model, stack: Stack, how: MapSettings) -> Literal["trees", "sm
     if not stack.is_on_server:
         if how.via in ("trees", "smile"):
             raise SettingError(
-                f"--via {how.via} runs on Earth Engine, and this map is of local files."
+                f"--via {how.via} runs on Earth Engine, but this map is made from local files. "
+                "Leave out --via."
             )
         return "tiles"
     from gee_agb.mapping.routes import check_runs_on_server
@@ -144,7 +146,7 @@ def _route(model: Model, stack: Stack, how: MapSettings) -> Literal["trees", "sm
     if how.via != "auto":
         return how.via
     if model.runs_on_server and "applicability" in how.bands:
-        log.info("Route: tiles, since the applicability band needs the features here.")
+        log.info("Route: tiles, because the applicability band is computed on this machine.")
         return "tiles"
     if model.runs_on_server:
         log.info("Route: trees, since Earth Engine can run this %s model exactly.", model.family)

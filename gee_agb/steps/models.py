@@ -106,7 +106,7 @@ def compare(table: TableSource, *, out: PathLike | None = None, **settings: Any)
     (training, settings), reading = read_training(settings), read(PlotSettings, settings)
     sources = dict(map(_source, given := read(CompareSettings, settings).source))
     if len(sources) < len(given):
-        raise SettingError("Two of --source have the same name.")
+        raise SettingError("Two sets of features in --source have the same name. Rename one.")
     if out is not None:
         check_table_name(out)
         for path in (out, *comparison_tables(out).values()):
@@ -199,5 +199,5 @@ def _features(model: Model, frame: pd.DataFrame) -> dict[str, np.ndarray]:
             continue
         features[name] = inputs.codes(column, model.labels[name])
         if unseen := inputs.labels_in(column[features[name] == inputs.UNSEEN]):
-            log.warning("No plot had the '%s' of %s.", name, listing(unseen))
+            log.warning("No training plot had these classes of '%s': %s.", name, listing(unseen))
     return features

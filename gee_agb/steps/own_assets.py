@@ -52,7 +52,7 @@ def readable(value: Any, key: str, settings: Mapping[str, Any]) -> Any:
     if is_image and key == "mask":
         return _image_name(value)
     if is_image or not (isinstance(value, str) or assets.is_shapes(value)):
-        raise SettingError(f"What was given as {key} is not a shape or a table of Earth Engine's.")
+        raise SettingError(f"The value of {key} is not a shape or an Earth Engine table.")
     if session.is_dry and key != "plots" and (drawn := assets.drawn_shapes(value)):
         crs = drawn[0].get("crs", {}).get("properties", {}).get("name", WGS84)
         return shapes_file(

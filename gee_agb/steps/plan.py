@@ -121,7 +121,7 @@ def _check(asked: PlanSettings, has_plots: bool) -> None:
     if (asked.precision is None) == (asked.count is None):
         raise SettingError("Give either --precision, in per cent of the total, or --count.")
     if asked.rmse and has_plots:
-        raise SettingError("The plots show the map's error, so leave --rmse out.")
+        raise SettingError("The map's error is estimated from the plots, so leave out --rmse.")
     if asked.allocation == "optimal" and not has_plots:
         raise SettingError("--allocation optimal needs earlier --plots, or the map's --model.")
 
@@ -146,8 +146,8 @@ def _pilot(
     )
     if len(rows) < FEWEST_PLOTS:
         raise PlotError(
-            f"Only {counted(len(rows), 'plot')} lie on {source.path}, and its error needs "
-            f"{FEWEST_PLOTS}. Check --crs, or give --rmse in their place."
+            f"The map {source.path} has only {counted(len(rows), 'plot')}, and estimating its "
+            f"error needs {FEWEST_PLOTS}. Check --crs, or give --rmse instead of plots."
         )
     estimator = difference if model else regression
     assisted = estimator(survey.design(rows), pairs.observed[rows], pairs.mapped[rows])
@@ -170,17 +170,18 @@ def _notes(source: MapFile, asked: PlanSettings, count: int) -> Iterator[str]:
     is_unmasked = bool(source.facts and not source.mask)
     land = " --population land" * (asked.population == "land" or is_unmasked)
     yield (
-        "Add a column of the measurements, and give the file to `gee-agb totals MAP --plots FILE "
-        f"--design stratified{land}`, with any --region and --mask that were given here."
+        "After the field work, add a column of the measurements to the file. Then run `gee-agb "
+        f"totals MAP --plots FILE --design stratified{land}`. If you gave --region or --mask here, "
+        "give them there too."
     )
     yield (
-        "A plot with no trees counts as 0. Replace a plot only if it cannot be reached, and then "
-        "by the next reserve of the same stratum."
+        "A plot with no trees counts as 0. Replace a plot only if you cannot reach it. Then take "
+        "the next reserve plot of the same stratum."
     )
     if is_unmasked:
         yield "The map has no forest mask, so the plots are spread over all its land."
     if count < FEWEST_PLOTS:
-        yield f"`totals` gives an interval only from {FEWEST_PLOTS} plots or more."
+        yield f"`totals` needs at least {FEWEST_PLOTS} plots to give an interval."
     yield from source.notes
 
 

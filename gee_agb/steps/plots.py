@@ -106,7 +106,7 @@ def clean_plots(source: Table, *, out: PathLike | None = None, **settings: Any) 
         refuse_overwrite(path, source, *tables.values(), tree.equations, lidar.dem, clean.region)
         refuse_overwrite(path, tree.cond_table)
     if out and clean.trees_out and Path(out).resolve() == Path(clean.trees_out).resolve():
-        raise PlotError("--out and --trees-out name the same file. Give each its own.")
+        raise PlotError("--out and --trees-out name the same file. Choose different names.")
 
     outline = _outline(clean.region, lidar)
     table = read_table(source, plot, text=id_names(plot))
@@ -174,10 +174,11 @@ def _plots(
         plots = plots_in(table, plot, clean.coordinates, has_target, outline, assume_unit=True)
     except NoCoordinatesError as error:
         raise PlotError(
-            f"{error} For plots with none, give --no-coordinates; for trees, --tree-list."
+            f"{error} If the plots have none, give --no-coordinates. If the rows are trees, give "
+            "--tree-list."
         ) from None
     if not has_target:
-        log.warning("No column is named as biomass or volume. Choose one with --target.")
+        log.warning("No column name suggests biomass or volume. Choose a column with --target.")
     return plots
 
 
@@ -204,12 +205,15 @@ def add_lidar(
 ) -> WithLidar:
     if gedi is None and glas is None:
         if settings.dem:
-            raise PlotError("--dem is only for --gedi and --glas, and neither is given.")
+            raise PlotError(
+                "--dem is used only with --gedi or --glas. Give one of them, or leave out --dem."
+            )
         return WithLidar(plots, [], None)
     if plots.unit is None or (gedi is not None and plots.target != BIOMASS):
         raise PlotError(
-            "Footprints join plots of biomass, or with --glas of volume too, but these plots hold "
-            f"{plots.target or 'no target'}. Check --target and --unit."
+            "Footprints need plots of biomass, but these plots hold "
+            f"{plots.target or 'no target'}. With --glas, plots of volume also work. Check "
+            "--target and --unit."
         )
     added, fit = {}, None
     if glas is not None:
@@ -227,7 +231,9 @@ def add_lidar(
 def _from_earth_engine(settings: LidarSettings, region: str | None) -> Table:
     # The plots' own box would serve as a region, but their places may be confidential.
     if region is None:
-        raise PlotError("--gedi earthengine needs --region, to say where to draw footprints.")
+        raise PlotError(
+            "--gedi earthengine needs --region, which is the area to draw footprints from."
+        )
 
     table = fetch_gedi(
         region,
@@ -240,7 +246,7 @@ def _from_earth_engine(settings: LidarSettings, region: str | None) -> Table:
     if table.empty:
         raise PlotError(
             f"No GEDI footprints in {region} from {settings.gedi_start} to {settings.gedi_end}. "
-            "It sees 51.6°S to 51.6°N, from April 2019. Check --gedi-start and --gedi-end."
+            "GEDI covers 51.6°S to 51.6°N, from April 2019. Check --gedi-start and --gedi-end."
         )
     return table
 

@@ -81,7 +81,7 @@ def sample(
     request = make_request(read(SourceSettings, settings), features)
     how, access = read(SampleSettings, settings), open_access(read(RunSettings, settings))
     if how.plot_radius and how.plot_side:
-        raise SettingError("A plot has --plot-radius or --plot-side, not both.")
+        raise SettingError("Give --plot-radius or --plot-side, not both.")
     if out is not None:
         check_table_name(out)
         check_writable(out)
@@ -183,7 +183,9 @@ def _offer(
     table = read_table(plots, reading, text=id_names(reading))
     if given:
         if match_years and not given.matched:
-            raise SettingError("This Stack is of one date. Leave it out, or --match-years.")
+            raise SettingError(
+                "This Stack is for only one date. Leave out the Stack, or leave out --match-years."
+            )
         if given.matched:
             _years(survey_years(table, reading)[0])
         _check_datum(given, reading)
@@ -240,9 +242,10 @@ def _check_datum(stack: Stack, settings: PlotSettings) -> None:
     datum = unlinked_datum(stack.grid.crs, *stack.grid.middle())
     if datum and not settings.accepts_datum_error:
         raise SourceError(
-            f"The rasters are in {datum}, which no published shift ties to WGS84, so plots could "
-            "lie 100 m or more off. If the plots were surveyed in it too, give --datum-shift "
-            "0,0,0. If not, reproject the rasters with your survey office's parameters."
+            f"The rasters are in {datum}, which has no published shift to WGS84. The plots could "
+            "be misplaced by 100 m or more. If the plots were surveyed in the same datum, give "
+            "--datum-shift 0,0,0. If not, reproject the rasters with your survey office's "
+            "parameters."
         )
 
 
@@ -253,8 +256,8 @@ def _field_plots(
     has_target = bool(settings.target or target_candidates(table))
     if not has_target:
         log.warning(
-            "No column is named as biomass or volume, so you can use this table only for "
-            "`predict`. To train on it, choose one with --target."
+            "No column name suggests biomass or volume, so you can use this table only for "
+            "`predict`. To train on it, choose a column with --target."
         )
     return checked_plots(table, settings, need_target=has_target, within=within)
 
@@ -298,7 +301,7 @@ def _warn_of_dates(table: SampleTable) -> None:
     plots, imagery = table.frame[table.frame["status"] == OK], table.stack.imagery_years
     if years := table.stack.matched_years:
         log.info(
-            "Each plot was read from its own year: %s. A map is of %d, unless --year is given.",
+            "Each plot was read from its own year: %s. A map will show %d, unless you give --year.",
             listing(years),
             table.stack.year,
         )
@@ -315,11 +318,12 @@ def _check_any_sampled(table: SampleTable, values: PlotValues) -> None:
         west, south, east, north = transform_bounds(grid.bounds(), grid.crs, WGS84)
         raise PlotError(
             f"All {len(frame):,} plots are outside the imagery. They lie around longitude "
-            f"{frame['lon'].median():.3f}, latitude {frame['lat'].median():.3f}; the imagery spans "
-            f"longitude {west:.3f} to {east:.3f}, latitude {south:.3f} to {north:.3f}. "
+            f"{frame['lon'].median():.3f}, latitude {frame['lat'].median():.3f}. The imagery "
+            f"covers longitude {west:.3f} to {east:.3f}, latitude {south:.3f} to {north:.3f}. "
             "Check --crs, and that --x and --y are not swapped."
         )
     reason = pd.Series(values.status[values.status != OUTSIDE]).mode()[0]
     raise PlotError(
-        f"No plot has every feature; most are {reason}. If cloud is the cause, widen the dates."
+        f"No plot has a value for every feature. Most are {reason}. If clouds are the cause, "
+        "choose a longer date range."
     )

@@ -79,7 +79,7 @@ def init(folder: PathLike = ".", *, preset: str = "default") -> Path:
     """Write a commented study.toml in a folder."""
     path, text = Path(folder, "study.toml"), preset_text(preset)
     if path.exists():
-        raise OutputError(f"{path} is already there. Delete it, or choose another folder.")
+        raise OutputError(f"{path} already exists. Delete it, or choose another folder.")
     with staged(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
     return path
@@ -104,7 +104,10 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     if read(RasterSettings, given).dry_run or read(RasterSettings, given).trial:
         raise SettingError("A study has no dry run or trial. Try those with `sample` and `map`.")
     if read(RasterSettings, given).drive:
-        raise SettingError("A study must fetch its own map, so give it to_asset in place of drive.")
+        raise SettingError(
+            "A study must download its map, and cannot do that from Google Drive. Use to_asset in "
+            "place of drive."
+        )
     folder = Path(files.out) if "out" in settings else path.parent / files.out
     inputs, years = files_named(given), _years_to_compare(given)
     of_change = [*(f"map_{year}.tif" for year in years), *CHANGE] if years else []
@@ -128,8 +131,9 @@ def _years_to_compare(given: Mapping[str, Any]) -> tuple[int, ...]:
         return ()
     if of_totals := only(given, TotalsSettings).keys() - only(given, *SUMMING).keys():
         raise SettingError(
-            f"A study with two years gives a change and no total, so it cannot use "
-            f"{listing(sorted(of_totals))}. Take that out, and give it to `gee-agb totals`."
+            "A study with two years gives a change and no total, so it cannot use "
+            f"{listing(sorted(of_totals))}. Remove that from the study file. You can give it to "
+            "`gee-agb totals`."
         )
     return checked_years(years)
 
@@ -369,15 +373,15 @@ def read_study(path: Path) -> dict[str, Any]:
         given = flatten(tomllib.loads(text), *GROUPS)
     except OSError as error:
         raise SettingError(
-            f"Cannot read {path}: {error.strerror}. `gee-agb init` writes one."
+            f"Cannot read {path}: {error.strerror}. To write a new study file, run `gee-agb init`."
         ) from None
     except UnicodeDecodeError:
         raise SettingError(
-            f"{path} is not UTF-8, as TOML must be. Save it again as UTF-8."
+            f"{path} is not UTF-8 text, which a study file must be. Save it again as UTF-8."
         ) from None
     except tomllib.TOMLDecodeError as error:
         raise SettingError(
-            f"{path}: {error}. Text goes in quotes, and a path with backslashes in single quotes."
+            f"{path}: {error}. Put text in quotes. Put a path with backslashes in single quotes."
         ) from None
     known = fields_by_key(*GROUPS)
     for key, value in given.items():

@@ -87,7 +87,7 @@ def open_survey(
 ) -> Survey | None:
     reading, given = read(PlotSettings, settings), only(settings, PlotSettings)
     if reading.weight and how.design == "purposive":
-        raise SettingError("--weight is for a probability sample. Give its --design.")
+        raise SettingError("--weight is for a probability sample. Also give the sample's --design.")
     if plots is not None:
         if model:
             raise SettingError(
@@ -127,8 +127,8 @@ def strata_on_map(
         if Path(typed).suffix:
             raise
         raise SettingError(
-            f"{error} A column of the plots does not say how large its strata are, so it needs "
-            "--weight too. If every plot had the same chance, give --weight none."
+            f"{error} With strata from a column, also give --weight, so that their sizes are "
+            "known. If every plot had the same probability, give --weight none."
         ) from None
 
 
@@ -157,7 +157,7 @@ def check_figures_file(
 ) -> None:
     if not (_is_geopackage(out) or Path(out).suffix.lower() in (".csv", ".txt")):
         raise OutputError(
-            f"Totals are written as CSV or GeoPackage, so end {out} in .csv or .gpkg."
+            f"Totals are written as CSV or GeoPackage, so {out} must end in .csv or .gpkg."
         )
     check_writable(out)
     tiles = [tile.path for band in source.files() for tile in band.tiles()]

@@ -47,7 +47,9 @@ from gee_agb.totals.validation import (
 
 GROUPS = (DesignSettings, MapFileSettings, ClipSettings, PlotSettings, WorkSettings)
 MOST_MAPS = 12
-TO_LEAVE_OUT = "Give other plots, or give that --model, and its own plots will be left out."
+TO_LEAVE_OUT = (
+    "Give other plots. Or give the map's --model, so that its training plots are left out."
+)
 
 
 def validate(
@@ -108,7 +110,7 @@ def _survey(
     plots: TableSource, sources: Sequence[MapFile], reading: PlotSettings, how: TotalsSettings
 ) -> Survey:
     if how.plot_radius and how.plot_side:
-        raise SettingError("A plot has --plot-radius or --plot-side, not both.")
+        raise SettingError("Give --plot-radius or --plot-side, not both.")
     if len(units := {one.quantity.unit for one in sources} - {None}) > 1:
         raise SourceError(
             f"The maps are of different quantities: {listing(sorted(map(str, units)))}."
@@ -165,7 +167,7 @@ def _notes(
 ) -> Iterator[str]:
     if how.design == "purposive":
         yield (
-            "The plots are not declared a probability sample (--design), so the scores and their "
+            "The plots are not declared a probability sample (--design). So the scores and their "
             "intervals describe only places like these plots, and not the whole map."
         )
     if foreign := [one.path.name for one in sources if not one.facts]:
@@ -184,8 +186,8 @@ def _notes(
     if (clusters := len(np.unique(survey.cluster))) < 0.9 * survey.frame["plot_id"].nunique():
         yield f"The intervals count the plots as {counted(clusters, 'cluster')} (--group)."
     yield (
-        "Even a good map seems too high at the lowest plots and too low at the highest. Only a "
-        "bias by the map's own value can be corrected."
+        "Even a good map seems too high at the lowest plots, and too low at the highest. You can "
+        "correct only a bias that depends on the map's own value."
     )
 
 

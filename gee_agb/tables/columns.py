@@ -92,7 +92,9 @@ def column_for(names: Iterable[str], role: str, flag: str) -> str | None:
     """The column that has a role, or None. If two fit equally well, the user must choose."""
     found = candidates(names, role)
     if len(found) > 1:
-        raise PlotError(f"Columns {listing(found)} look alike. Choose one with {flag}.")
+        raise PlotError(
+            f"Columns {listing(found)} could each be the right one. Choose one with {flag}."
+        )
     return found[0] if found else None
 
 

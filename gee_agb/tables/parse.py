@@ -110,7 +110,7 @@ def checked_encoding(name: str) -> str:
         "".encode(name)
     except LookupError:
         raise PlotError(
-            f"'{name}' is not a text encoding. Usual ones are utf-8, gbk and cp1252."
+            f"'{name}' is not a text encoding. Common encodings are utf-8, gbk and cp1252."
         ) from None
     return codecs.lookup(name).name
 
@@ -134,15 +134,17 @@ def read_delimited(
     if settings.encoding:
         encoding = checked_encoding(settings.encoding)
     elif (encoding := text_encoding(data, path)) not in ("ascii", "utf-8"):
-        log.info("Reading %s as %s. If names look garbled, give --encoding.", path.name, encoding)
+        log.info(
+            "Reading %s as %s. If any letters look wrong, give --encoding.", path.name, encoding
+        )
     if b"\0" in data and not encoding.startswith(("utf-16", "utf-32")):
         raise PlotError(
-            f"{path} is damaged, or is not {encoding} text. Check it, or its --encoding."
+            f"{path} is damaged, or is not {encoding} text. Check the file, or give its --encoding."
         )
     try:
         return _read(_TextFile(path, data, encoding), settings, mark, stays_text)
     except UnicodeError:
-        raise PlotError(f"{path} is not {encoding} text. Give its right --encoding.") from None
+        raise PlotError(f"{path} is not {encoding} text. Give the correct --encoding.") from None
 
 
 def _read(
@@ -327,7 +329,8 @@ def _refuse_vast_sheets(path: Path) -> None:
             if span > MAX_CELLS:
                 raise PlotError(
                     f"A sheet of {path} spans {span:,} cells, and the limit is {MAX_CELLS:,}. "
-                    "Delete stray values far from the table (Ctrl+End finds them), or save as CSV."
+                    "Delete any values far from the table, or save it as CSV. Ctrl+End goes to the "
+                    "last value."
                 )
 
 

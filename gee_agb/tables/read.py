@@ -51,8 +51,8 @@ def read_table(
         return _from_frame(features, mark, stays_text, str(path))
     if is_hdf5(path):
         raise PlotError(
-            f"{path} is HDF5, and not a table. If it is a GEDI L4A granule, give it to "
-            "`gee-agb plots` with --gedi, beside your field plots. If not, export it as a table."
+            f"{path} is HDF5, and not a table. If it is a GEDI L4A granule, give it to `gee-agb "
+            "plots` with --gedi, together with your field plots. If not, export it as a table."
         )
     if _is_workbook(path):
         rows, names = read_sheet(path, settings)

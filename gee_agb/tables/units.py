@@ -93,9 +93,9 @@ def parse_unit(text: str) -> Unit:
     if found := _UNIT.fullmatch(_spelling(text).strip("()[] ")):
         return _unit(found)
     raise PlotError(
-        f"'{text}' is not a unit that gee-agb knows. Use Mg/ha, t/ha, kg/ha, kg/m2, m3/ha or m3/mu;"
-        " tC/ha or tCO2e/ha; g, kg, t or m3 for a whole plot or a tree; or none for any other "
-        "quantity."
+        f"'{text}' is not a unit that gee-agb knows. Use Mg/ha, t/ha, kg/ha, kg/m2, m3/ha or "
+        "m3/mu. For carbon, use tC/ha or tCO2e/ha. For a whole plot or a tree, use g, kg, t or m3. "
+        "For any other quantity, use none."
     )
 
 

@@ -131,8 +131,8 @@ def _layer(path: Path, asked: str | None) -> str:
         found = [name for name, _ in layers if plain(name) == plain(asked)]
     if len(found) != 1:
         raise PlotError(
-            f"{path} has the layers {listing(name for name, _ in layers)}. For plots, choose one "
-            "with --sheet; otherwise save the one that you mean as a file of its own."
+            f"{path} has the layers {listing((name for name, _ in layers))}. For plots, choose one "
+            "with --sheet. For anything else, save the right layer as a separate file."
         )
     return str(found[0])
 

@@ -29,7 +29,7 @@ def unguard(text: str) -> str:
 def check_table_name(path: PathLike) -> None:
     """Refuse a name under which other programs would take a CSV file for something else."""
     if Path(path).suffix.lower() not in (".csv", ".txt"):
-        raise OutputError(f"Tables are written as CSV, so name {path} with .csv at its end.")
+        raise OutputError(f"Tables are written as CSV, so {path} must end in .csv.")
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:

@@ -79,8 +79,8 @@ def check_unseen(assisted: Assisted, source: MapFile, advice: str = GIVE_MODEL) 
     chance = float(fdtri(max(len(errors), 1), 100, 0.001)) ** 0.5
     if len(errors) and errors.std() < min(TOO_GOOD, chance) * held_out * source.quantity.factor:
         raise SettingError(
-            f"{source.path} fits these plots far better than plots that its model had not seen, so "
-            f"they seem to have trained it. {advice}"
+            f"{source.path} fits these plots far better than its model fits held-out plots. So "
+            f"these plots seem to have trained it. {advice}"
         )
 
 

@@ -68,7 +68,7 @@ def dates_error(
     """`stocks` are the plots' values, once grown, times their weights."""
     if settings.growth is None or settings.growth_error is None:
         return Shared(
-            None, "to bring the plots to the map's year, give --growth and --growth-error"
+            None, "to update the plots to the map's year, give --growth and --growth-error"
         )
     span = float(stocks @ ((map_year(imagery) or 0) - years) / (stocks.sum() or 1))
     note = f"growth of {settings.growth:g} ± {settings.growth_error:g}% a year for {span:.1f} years"

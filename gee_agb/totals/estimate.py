@@ -225,7 +225,9 @@ def _forest_area(
     if points is None:
         return None
     if not accounting.is_masked:
-        raise SettingError("--area-points corrects a forest mask, and this map has none. Give one.")
+        raise SettingError(
+            "--area-points corrects a forest mask, but this map has none. Give a mask with --mask."
+        )
     areas = accounting.stocked_ha(sums.region), accounting.ledger(sums.region).outside_mask_ha
     return area_from_points(points["is_forest"].to_numpy(bool), under, *areas)
 
@@ -250,27 +252,27 @@ def check_request(
     """Refuse, before any long work, a model or settings that do not suit the map."""
     if model and source.facts and model.digest() != source.facts.model:
         raise ModelError(
-            f"{source.path} was not made with this model. Give the model that made it, or map "
-            "this one."
+            f"{source.path} was not made with this model. Give the model that made it, or make a "
+            "new map with this model."
         )
     if model is None and source.facts and source.facts.is_stretched:
         raise ModelError(
-            f"{source.path} was stretched to the spread of the plots, which would bias its total. "
-            "Give its --model, to undo that."
+            f"{source.path} was stretched to match the spread of the plots, which would bias its "
+            "total. Give its --model, so that the stretch can be removed."
         )
     _check_design(bool(model or has_plots), settings)
     if settings.growth is not None and is_matched(model):
         raise SettingError(
-            "This model read each plot from its own year, so the map already is of the year that "
-            "it shows. Leave --growth out."
+            "This model read each plot from its own year, so the total is already for the map's "
+            "year. Leave --growth out."
         )
     if settings.growth is not None and is_of_other_years(source, model):
         raise SettingError(
-            "This map is of other years than its model was trained on, so it already shows the "
-            "change that the imagery can see. Leave --growth out."
+            "This map shows other years than its model was trained on. So it already includes the "
+            "growth that the imagery can detect. Leave --growth out."
         )
     if settings.official_area_ha and not settings.official_total:
-        raise SettingError("--official-area-ha needs the --official-total that it goes with.")
+        raise SettingError("--official-area-ha also needs --official-total.")
     if settings.official_total and not source.quantity.adds_up:
         raise SettingError("This map is not per hectare, so it has no total to compare.")
     if settings.bootstrap and settings.bootstrap < FEWEST_REFITS:
@@ -279,20 +281,27 @@ def check_request(
 
 def _check_design(has_plots: bool, settings: TotalsSettings) -> None:
     if settings.design_strata and settings.design != "stratified":
-        raise SettingError("--design stratified and --design-strata go together.")
+        raise SettingError(
+            "--design stratified and --design-strata go together. Give both, or neither."
+        )
     if settings.plot_radius and settings.plot_side:
-        raise SettingError("A plot has --plot-radius or --plot-side, not both.")
+        raise SettingError("Give --plot-radius or --plot-side, not both.")
     if settings.growth_error is not None and settings.growth is None:
-        raise SettingError("--growth-error needs the --growth that it goes with, which may be 0.")
+        raise SettingError("--growth-error also needs --growth, which may be 0.")
     if settings.area_points and settings.population == "land":
         raise SettingError(
-            "With --population land the plots already count the mask's error. Drop --area-points."
+            "With --population land, the plots already include the mask's error. Leave out "
+            "--area-points."
         )
     if settings.design == "purposive":
         if settings.population == "land":
-            raise SettingError("--population land is for a probability sample. Give its --design.")
+            raise SettingError(
+                "--population land is for a probability sample. Also give the sample's --design."
+            )
         if settings.growth is not None:
-            raise SettingError("--growth is for a probability sample. Give its --design.")
+            raise SettingError(
+                "--growth is for a probability sample. Also give the sample's --design."
+            )
     elif not has_plots:
         strata = settings.design == "stratified" and not settings.design_strata
         raise SettingError(
@@ -319,8 +328,9 @@ def check_values(
         predicted = model.predict_pixels(model.values[:, on_map], *place)
         if not (on_map.any() and agrees(at_plots.stored[on_map], predicted)):
             raise ModelError(
-                f"{source.path} has no manifest, and its values at the plots are not this "
-                "model's. Put the .manifest.json that `map` wrote back beside it, or drop --model."
+                f"{source.path} has no manifest, and its values at the plots are not this model's "
+                "predictions. Put the map's .manifest.json file back in the same folder, or leave "
+                "out --model."
             )
 
 
@@ -349,8 +359,9 @@ def _accounting(
     if is_masked and not source.has_status:
         if region is None:
             raise SourceError(
-                f"{source.path} has no status band, and its .sample.csv is gone, so non-forest "
-                "cannot be told from forest with no prediction. Put that file back beside it."
+                f"{source.path} has no status band, and its .sample.csv file is missing. So "
+                "gee-agb cannot separate non-forest land from forest with no prediction. Put that "
+                "file back in the same folder."
             )
         gap_share = region.gap_share()
     mean = float(sums.region[TOTAL] / sums.region[PREDICTED_HA])

@@ -49,8 +49,8 @@ def read_points(settings: TotalsSettings) -> pd.DataFrame:
     table = table[frame["status"] == OK]
     if (is_blank := ~is_filled(table[column])).any():
         raise PlotError(
-            f"--area-points: column '{column}' is empty in {rows_text(is_blank)}. Say of every "
-            "point whether it is forest."
+            f"In --area-points, column '{column}' is empty in {rows_text(is_blank)}. Mark every "
+            "point as forest or not forest."
         )
     is_forest = marks(table, rule, "--area-column", "points are forest")
     return frame.loc[table.index, ["lon", "lat"]].assign(is_forest=is_forest)
@@ -66,9 +66,9 @@ def area_from_points(
     counts = np.bincount(stratum, minlength=len(areas))
     if counts.min() < FEWEST_POINTS or not is_forest.any():
         raise PlotError(
-            f"--area-points needs {FEWEST_POINTS} points inside the forest mask and as many in the "
-            f"rest of the region, and some that are forest. It has {listing(counts)} there, and "
-            f"{is_forest.sum():,} are forest."
+            f"--area-points needs {FEWEST_POINTS} points inside the forest mask, and as many "
+            f"outside it. Some must be forest. The file has {listing(counts)} points inside and "
+            f"outside, and {is_forest.sum():,} are forest."
         )
     design = SurveyDesign(stratum, np.arange(len(stratum)), areas)
     area: Mean = design.mean(is_forest.astype(float)).times(float(areas.sum()))

@@ -52,6 +52,6 @@ def refuse_marked(source: MapFile, survey: Survey, advice: str = GIVE_MODEL) -> 
     marks = source.facts.plot_marks if source.facts else ""
     if count := count_marked(marks, survey.lon[rows], survey.lat[rows], survey.observed[rows]):
         raise SettingError(
-            f"About {count:,} of these {len(rows):,} plots are not independent of {source.path}: "
-            f"they seem to have trained it. {advice}"
+            f"About {count:,} of these {len(rows):,} plots are not independent of {source.path}. "
+            f"They seem to have trained it. {advice}"
         )

@@ -120,7 +120,10 @@ class MapFile:
         if manifest and not is_ours:
             raise self.stale("its value for no data has changed")
         if is_ours and (settings.map_band or settings.map_nodata):
-            raise SettingError("map_band and map_nodata are for maps from elsewhere.")
+            raise SettingError(
+                "map_band and map_nodata are only for maps from elsewhere, and gee-agb made this "
+                "map. Leave them out."
+            )
         if not is_one_file:
             _refuse_stretched_tiles(headers)
         index = _value_index(first, settings.map_band)
@@ -166,8 +169,8 @@ class MapFile:
                 self.grid = spanning(self.grid, self._area.bounds)
         if asked.mask_name in FOREST_MAPS:
             raise SettingError(
-                f"--mask {asked.mask_name} is a layer on Earth Engine, and totals are summed here. "
-                f"Download it, and give --mask {asked.mask_name}=FILE."
+                f"--mask {asked.mask_name} is a layer on Earth Engine, but totals are computed on "
+                f"this machine. Download it, and give --mask {asked.mask_name}=FILE."
             )
         if asked.mask_name not in ("", "none"):
             if self.mask and not self.has_status:
@@ -256,8 +259,8 @@ class MapFile:
         if area := sum(one.negative_ha for one in oddities):
             total = sum(one.negative_total for one in oddities)
             self.notes.append(
-                f"The map is negative on {number(area)} ha. Those values are summed as they are, "
-                f"and add {amount(total, self.quantity.total_unit)} to the total."
+                f"The map is negative on {number(area)} ha. Those values are included in the sum, "
+                f"and change the total by {amount(total, self.quantity.total_unit)}."
             )
 
     def _refuse_outliers(
@@ -274,10 +277,10 @@ class MapFile:
         if 0 < len(far) <= FEW_CODES and len(odd) <= FEW_CODES:
             raise self._question(stored.tolist())
         raise SourceError(
-            f"{self.path} has values such as {odd[np.abs(odd).argmax()]:g}, where nine in ten are "
-            f"under {usual:g}. Such values appear when a map is resampled before its nodata value "
-            "is declared. Declare that value in the original file, and resample it again. If "
-            f"they are true values, give {self._flag_to_keep()}."
+            f"{self.path} has values such as {odd[np.abs(odd).argmax()]:g}, although 90% of its "
+            f"values are under {usual:g}. Such values appear when a map is resampled before its "
+            "nodata value is declared. Declare that value in the original file, and resample it "
+            f"again. If they are true values, give {self._flag_to_keep()}."
         )
 
     def _refuse_negative_stock(self, oddities: Sequence[Oddities], total: float) -> None:
@@ -297,7 +300,7 @@ class MapFile:
         return SourceError(
             f"{self.path} has pixels of {listing(f'{value:g}' for value in suspects)}, which are "
             f"unlike all its other values. Give {_flag(*self._stated.values, *suspects)} if they "
-            f"stand for no data, or {self._flag_to_keep()} if they are true values."
+            f"mean no data, or {self._flag_to_keep()} if they are true values."
         )
 
     def _flag_to_keep(self) -> str:
@@ -328,7 +331,7 @@ class MapFile:
                 return metres
         raise SourceError(
             f"The coordinate system of {self.path} does not place it on the Earth, so its area is "
-            "unknown. Assign it the true one in your GIS."
+            "unknown. Assign the correct coordinate system in your GIS."
         )
 
     def pixels_at(self, lon: ArrayLike, lat: ArrayLike) -> tuple[Indices, Indices]:
@@ -342,7 +345,7 @@ class MapFile:
     def stale(self, how: str) -> OutputError:
         return OutputError(
             f"{manifest_path(self.path).name} does not describe {self.path}: {how}. Make the map "
-            "again or, to sum this raster as it is, move the manifest away."
+            "again. To sum this raster as it is, move the manifest to another folder."
         )
 
     def _check_manifest(self, band_names: list[str]) -> None:
@@ -386,7 +389,8 @@ def _quantity(headers: Sequence[Header], index: int, asked: str | None) -> Quant
         return _of_what(name, asked)  # the file's words for its unit are not known here
     if asked and _of_what(name, asked) not in stated:
         raise SettingError(
-            f"{headers[0].path} is in {listing(stated.values())}, not {asked}. Drop --map-unit."
+            f"{headers[0].path} is in {listing(stated.values())}, not {asked}. Leave out "
+            "--map-unit."
         )
     return next(iter(stated), quantity_in(None))
 
@@ -414,8 +418,9 @@ def _refuse_mixed_layers(headers: Sequence[Header], index: int) -> None:
     }
     if len(kinds) > 1:
         raise SourceError(
-            f"{kinds[True]} is named as a layer of uncertainty, and {kinds[False]} is not. Give "
-            "a pattern that matches only the map's tiles, or rename it if it is one of them."
+            f"The name of {kinds[True]} suggests a layer of uncertainty, but the name of "
+            f"{kinds[False]} does not. Give a pattern that matches only the map's tiles. If the "
+            "first file is a tile of the map, rename it."
         )
 
 
@@ -427,6 +432,6 @@ def _refuse_stretched_tiles(headers: Sequence[Header]) -> None:
             and manifest.map.is_stretched
         ):
             raise SourceError(
-                f"{header.path} was stretched to the spread of its plots, which only its model can "
-                "undo. Sum it by itself, with --model."
+                f"{header.path} was stretched to match the spread of its plots. Only its model can "
+                "remove the stretch. Sum this file alone, and give its --model."
             )

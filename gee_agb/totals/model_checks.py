@@ -54,7 +54,9 @@ def read_pixel_sample(source: MapFile) -> pd.DataFrame | None:
 
 
 def _damaged(path: Path) -> OutputError:
-    return OutputError(f"{path} is damaged, or is another map's. Delete it, or make the map again.")
+    return OutputError(
+        f"{path} is damaged, or belongs to another map. Delete it, or make the map again."
+    )
 
 
 @dataclass(frozen=True, eq=False)

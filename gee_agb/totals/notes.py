@@ -25,7 +25,7 @@ LARGE_CORRECTION = 0.05
 LITTLE_FREEDOM = 19
 MOST_ON_MAP = 0.9  # with this share of the plots on the map, the model's scores are the map's
 MOST_OUTSIDE = 0.25  # outside the area of applicability; a random sample leaves a few per cent
-NO_SKILL = "The model has no skill: it does not clearly beat the plots' mean."
+NO_SKILL = "The model has no skill. It is not clearly better than the plots' mean."
 
 
 def notes_on(
@@ -42,13 +42,14 @@ def notes_on(
     if model:
         if totals.inference and rests_on_other_years(totals.dates, source, model):
             notes.append(
-                "The map is of other years than its model was trained on. The interval assumes "
-                "that the model's errors are the same in both. These plots cannot check that."
+                "The map shows other years than its model was trained on. The interval assumes "
+                "that the model's errors are the same in those years. These plots cannot check "
+                "that."
             )
         if model.footprint_factor is None and not model.plots["is_plot"].all():
             notes.append(
                 "This model's footprints were not calibrated to its plots, so they can bias the "
-                "map. Train it again, and map with that --model."
+                "map. Train it again, and map with the new --model."
             )
         notes += _on_the_scores(totals, model)
         if not model.validation.has_skill:
@@ -56,15 +57,21 @@ def notes_on(
         if totals.precision and source.is_refitted:
             notes.append("The bootstrap refits the local model, not Earth Engine's own forest.")
         if totals.outside is None:
-            why = "holds too few mapped pixels" if has_sample else "is not beside the map"
-            notes.append(f"The sample of the region {why}, so applicability was not checked.")
+            why = "holds too few mapped pixels" if has_sample else "is missing"
+            notes.append(
+                f"The map's random sample of pixels {why}, so the area of applicability was not "
+                "checked."
+            )
         elif totals.outside.area_share > MOST_OUTSIDE:
             notes.append(
                 f"{percent(totals.outside.area_share)} of the map is unlike any plot, so the "
                 "scores may not be valid there."
             )
     elif totals.other_masks:
-        notes.append("With no model, land that only another mask calls forest counts at the mean.")
+        notes.append(
+            "Without the model, land that is forest only in the second mask is given the mean "
+            "value of the map."
+        )
     return (*notes, *(on_the_zones(totals, zones) if zones else ()))
 
 
@@ -79,8 +86,8 @@ def _on_the_level(totals: Totals) -> Iterator[str]:
     elif (bias := totals.bias) and abs(bias.relative_bias or 0) > LARGE_CORRECTION:
         side = "high" if bias.bias > 0 else "low"
         yield (
-            f"The map is {abs(bias.relative_bias or 0):.1%} too {side} "
-            f"at the plots.{' The total is not corrected for that.' * (not totals.inference)}"
+            f"The map is {abs(bias.relative_bias or 0):.1%} too {side} at the "
+            f"plots.{' The total is not corrected for that.' * (not totals.inference)}"
         )
     if totals.dates.far_plots:
         yield far_plots_text(totals.dates.far_plots, totals.dates.imagery, named=False)
@@ -90,24 +97,25 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
     gap = totals.ledger.no_prediction_ha
     if totals.unit is None:
         yield (
-            "The map states no unit. The total is its mean times its hectares, which means "
-            "something only if its values are per hectare. Give the unit with --map-unit."
+            "The map states no unit. The total is its mean times its area in hectares. This is "
+            "valid only if its values are per hectare. Give the unit with --map-unit."
         )
     elif totals.total is None:
         yield f"The map is in {totals.unit}, not per hectare, so it has a mean but no total."
     if not accounting.is_masked:
         yield (
-            "The map has no forest mask, so these figures are of all the land that it covers."
+            "The map has no forest mask, so these figures are for all the land that it covers, "
+            "including non-forest land."
             if source.manifest
-            else "The map has no forest mask. These figures are of every pixel that has a value, "
-            "whatever grows there."
+            else "The map has no forest mask. These figures are for every pixel that has a value, "
+            "whatever its land cover."
         )
     elif gap:
         share = gap / (gap + totals.ledger.predicted_ha)
         about = "" if source.has_status else "An estimated "
         yield (
-            f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It "
-            "counts at the mean of the rest, and the errors given here do not include this "
+            f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It is "
+            "given the mean of the other forest. The errors given here do not include this "
             "assumption."
         )
     if unknown := totals.ledger.no_mask_data_ha:
@@ -125,17 +133,20 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
     if not source.manifest and len(values) and (zeros := float(np.mean(values == 0))) > 0.05:
         yield (
             f"About {zeros:.0%} of the pixels are 0, and count in the area and the mean. If 0 "
-            "stands for no data, use --map-nodata 0; the total stays the same."
+            "means no data, use --map-nodata 0, which does not change the total."
         )
     if source.unstretch:
-        yield "The map's values were stretched to the plots' spread. The totals undo that."
+        yield (
+            "The map's values were stretched to match the spread of the plots. The stretch was "
+            "removed before the map was summed."
+        )
 
 
 def on_the_sample(
     totals: Totals, inference: Inference, survey: Survey, are_other_plots: bool
 ) -> Iterator[str]:
     if totals.forest_area:
-        yield "The corrected area of forest counts at the mean of the forest inside the mask."
+        yield "The corrected forest area is multiplied by the mean of the forest inside the mask."
     elif totals.covers == "forest":
         yield (
             "The interval assumes that the forest mask is correct. It leaves out the error of "
@@ -152,13 +163,13 @@ def on_the_sample(
         )
     if inference.lone_strata:
         yield (
-            f"Strata with only one plot or cluster ({inference.lone_strata:,} here) are compared "
-            "with the mean of all strata, which widens the interval."
+            f"Some strata ({inference.lone_strata:,}) have only one plot or cluster. They are "
+            "compared with the mean of all strata, which widens the interval."
         )
     if missed := inference.left_out.get(OUTSIDE_MASK):
         yield (
             f"{counted(missed, 'plot')} outside the mask did not count. If the plots sample all "
-            "land, --population land counts what the mask misses."
+            "land, give --population land to include the trees outside the mask."
         )
     if lost := survey.lost:
         end = "could not be used" if are_other_plots else "never reached the model"
@@ -170,20 +181,24 @@ def on_the_sample(
         yield "A systematic sample is treated as a random one, which usually widens the interval."
     if inference.freedom < LITTLE_FREEDOM:
         yield (
-            f"The interval has only {inference.freedom:.0f} degrees of freedom, so it is rough. "
-            "There are few plots or clusters, at least where most of the error lies."
+            f"The interval has only {inference.freedom:.0f} degrees of freedom, so it is only "
+            "approximate. There are few plots or clusters, at least in the part of the forest with "
+            "the largest errors."
         )
 
 
 def _on_the_scores(totals: Totals, model: Model) -> Iterator[str]:
     if totals.on_map.sum() < FEWEST_ON_MAP and not np.isnan(model.plots["lon"]).all():
-        yield "Few or none of the plots lie on this map, so the scores are of another place."
+        yield (
+            "Few or none of the plots lie on this map, so the model's scores describe another "
+            "place."
+        )
     elif scores := scores_on_map(totals, model):
         r2 = "" if scores.r2 is None else f" and R² {scores.r2:.2f}"
         yield (
-            f"Only {scores.n:,} of the {model.validation.n:,} held-out plots lie on mapped "
-            f"pixels. On those the RMSE is {amount(scores.rmse, model.unit)}{r2}, and these "
-            "scores are the ones that describe this map."
+            f"Only {scores.n:,} of the {model.validation.n:,} held-out plots lie on mapped pixels. "
+            f"At those plots the RMSE is {amount(scores.rmse, model.unit)}{r2}. These are the "
+            "scores that describe this map."
         )
 
 
@@ -200,22 +215,25 @@ def scores_on_map(totals: Totals, model: Model) -> Scores | None:
 def on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
     rows = totals.zones
     if cut := [row.name for row in rows if (row.share_on_map or 1) < 0.99]:
-        yield f"The map covers only part of {listing(cut, 5)}; the figures are of that part."
+        yield f"The map covers only part of {listing(cut, 5)}. The figures are for that part."
     rest = 1 - sum(row.area_ha for row in rows) / totals.area_ha
     if zones.overlap and rest < -0.001:
-        yield "Zones overlap, and each counts all its own pixels, so they add up to too much."
+        yield (
+            "Zones overlap, and each counts all its own pixels. So their sum counts some land "
+            "twice."
+        )
     elif rest > 0.001:
         share = f"At least {percent(rest)}" if zones.overlap else percent(rest)
         yield f"{share} of the area lies in no zone."
     if (small := totals.small_areas) and small.ruled_out:
         yield (
-            f"The small-area model cannot be used, since {small.ruled_out}. Each zone is corrected "
-            "by its own plots, so zones need not add up to the whole."
+            f"The small-area model cannot be used, because {small.ruled_out}. Each zone is "
+            "corrected by its own plots, so the zones may not add up to the whole."
         )
         if thin := sum(row.method == "map" and row.area_ha > 0 for row in rows):
             yield (
-                f"Zones with under {totals.settings.min_zone_plots} plots or clusters in forest "
-                f"({thin:,} here) show the map's own sum, and have no interval."
+                f"Some zones ({thin:,}) have fewer than {totals.settings.min_zone_plots} plots or "
+                "clusters in forest. They show the map's own sum, and have no interval."
             )
     elif small:
         yield (
@@ -226,6 +244,6 @@ def on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
         )
     elif totals.filled_total:
         yield (
-            "In a zone, forest with no prediction counts at that zone's mean, so zones need not "
+            "In a zone, forest with no prediction is given that zone's mean. So the zones may not "
             "add up exactly to the whole."
         )

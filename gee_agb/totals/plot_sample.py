@@ -78,8 +78,8 @@ def plot_sample(
         design = survey.design(rows)
     if design.clusters_by_stratum.max() < 2:
         raise ModelError(
-            "No stratum has two clusters of plots, and a variance needs two. Check --group and "
-            "--design-strata."
+            "No stratum has two clusters of plots, so the variance cannot be estimated. Check "
+            "--group and --design-strata."
         )
     check_plausible(design, rows, sums, accounting.counts_non_forest)
     return PlotSample(rows, design, is_non_forest, is_treeless, left_out)
@@ -91,7 +91,7 @@ def _check_enough(is_treeless: Flags, left_out: dict[str, int]) -> None:
         why = listing(f"{count:,} {reason}" for reason, count in others.items() if count)
         raise ModelError(
             f"Only {usable} plots lie on this map{f' ({why})' if why else ''}, and an interval "
-            f"needs {FEWEST_PLOTS}. Drop --design."
+            f"needs {FEWEST_PLOTS}. For a total with no interval, leave out --design."
         )
 
 
@@ -99,8 +99,8 @@ def _check_strata(stratum: Indices, cluster: Indices, names: list[str]) -> None:
     for number, name in enumerate(names):
         if (drawn := len(np.unique(cluster[stratum == number]))) < 2:
             raise ModelError(
-                f"'{name}' has {counted(drawn, 'plot')}, counting a cluster as one, and a variance "
-                "needs two. Merge it with a stratum like it, or drop --design."
+                f"'{name}' has {counted(drawn, 'plot')}, if a cluster counts as one plot. A "
+                "variance needs two. Merge it with a similar stratum, or leave out --design."
             )
 
 
@@ -141,12 +141,12 @@ def check_plausible(
     fewest_by_share = design.weights.sum() / design.weights.max() * design.clusters() / len(plots)
     if values.all() and bare * fewest_by_share > MISSED_CLUSTERS:
         raise _refusal(
-            f"{bare:.0%} of the map is 0, and no plot lies there. If the plots are of forest "
-            "alone, give its --mask"
+            f"{bare:.0%} of the map is 0, and no plot lies there. If the plots are only in forest, "
+            "give a forest mask with --mask"
         )
     if _is_far(design, values, everywhere):
         raise _refusal(
-            f"the map averages {design.mean(values).value:.4g} at them and "
+            f"the map's mean is {design.mean(values).value:.4g} at the plots, but "
             f"{everywhere.mean():.4g} overall"
         )
     for of_points, of_preview in zip(sums.points, np.nonzero(population), strict=True):

@@ -55,11 +55,13 @@ def survey_predictions(
             return HeldOut(np.array(facts.survey_held_out, float))
         if not is_usable:
             raise ModelError(
-                "Earth Engine's own forest was not tested on every cluster of this survey as a "
-                "whole. Train with --validation auto and any --group, or map with --via trees."
+                "Earth Engine's own forest was not validated with each cluster of this survey held "
+                "out. Train again with --validation auto, and with --group if you have clusters. "
+                "Or map with --via trees."
             )
         caveat = (
-            "Earth Engine's own forest was tested on blocks of plots, which widens the interval."
+            "Earth Engine's own forest was validated on spatial blocks of plots, which widens the "
+            "interval."
         )
         return HeldOut(scored, None if is_random else caveat)
     if design and design.held_out is not None and has_own_folds:
@@ -81,7 +83,9 @@ def _refitted(model: Model, cluster: Indices, threads: int) -> Floats:
     data, seed = replace(model.training_data(), groups=cluster), int(model.settings.get("seed", 0))
     fold, predicted = random_folds(data, FOLDS, seed).folds[0], np.full(len(data), np.nan)
     if np.ptp(fold[data.is_plot]) == 0:
-        raise ModelError("All the plots share one cluster, so there is no interval. Check --group.")
+        raise ModelError(
+            "All the plots are in one cluster, so there is no interval. Check --group."
+        )
 
     def predict(number: int) -> None:
         unseen, fitted = fold == number, model.refit(np.flatnonzero(fold != number), seed)

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 Method = Literal["map", "difference", "regression", "small area"]
 
 FEWEST_ON_MAP = 10  # with fewer plots on it, a map is taken to be of another place
-NO_POLYGONS = "Only zones that are polygons make a layer. Give --zones a vector file or counties."
+NO_POLYGONS = (
+    "Only zones that are polygons can be written as a layer. Give a vector file with --zones, or "
+    "give --zones counties."
+)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,18 @@ Design = Literal["purposive", "random", "systematic", "stratified"]
 @dataclass(frozen=True)
 class FootprintSettings:
     plot_radius: float | None = setting(
-        None, "Average the map over a circle of this radius.", metavar="METRES", gt=0, le=1000
+        None,
+        "Average the map over a circle of this radius around each plot.",
+        metavar="METRES",
+        gt=0,
+        le=1000,
     )
     plot_side: float | None = setting(
-        None, "Average the map over a square of this side.", metavar="METRES", gt=0, le=2000
+        None,
+        "Average the map over a square of this side around each plot.",
+        metavar="METRES",
+        gt=0,
+        le=2000,
     )
 
 
@@ -82,13 +90,18 @@ class ZoneSettings:
         path="file or name",
     )
     zone_column: str | None = setting(
-        None, "The column that names the zones. Polygons of one name are one zone.", metavar="COL"
+        None,
+        "The column that names the zones. Polygons with the same name are one zone.",
+        metavar="COL",
     )
     zone_names: tuple[str, ...] = setting(
         (), "Names for the classes of a raster of zones, such as 1=Broadleaf,2=Conifer."
     )
     min_zone_plots: int = setting(
-        10, "Plots, or clusters, that a zone needs for a design-based figure.", flag=False, ge=3
+        10,
+        "The number of plots or clusters that a zone needs for a design-based estimate.",
+        flag=False,
+        ge=3,
     )
     small_areas: Literal["adjusted", "reml", "none"] = setting(
         "adjusted", "How the zones' small-area model is fitted.", flag=False

@@ -83,8 +83,9 @@ def on_area(totals: Totals) -> str:
     if not (area := totals.forest_area):
         return ""
     return (
-        f"By {area.points:,} reference points the forest is {amount(area.area_ha, 'ha')}, with a "
-        f"standard error of {number(area.standard_error)}. The mask has {number(area.mask_ha)}."
+        f"From {area.points:,} reference points, the forest area is {amount(area.area_ha, 'ha')}, "
+        f"with a standard error of {number(area.standard_error)} ha. The mask has "
+        f"{number(area.mask_ha)} ha."
     )
 
 
@@ -156,10 +157,15 @@ def on_uncertainty(totals: Totals) -> str:
             f"{number(alone.mean_upper)}"
         )
         if (gain := inference.efficiency or 0) > 1.05:
-            return f"{text}, and would need to be {gain:.1f} times as many to match this interval."
-        return f"{text}. The map does not make that more precise."
+            return (
+                f"{text}. Without the map, this interval would need {gain:.1f} times as many plots."
+            )
+        return f"{text}. The map does not improve the precision."
     if totals.survey is None:
-        return "This is the map's own sum. Its uncertainty needs its --model, or other --plots."
+        return (
+            "This is the map's own sum. To estimate its uncertainty, give its --model, or other "
+            "--plots."
+        )
     text = (
         "There is no confidence interval, since the plots are not declared a probability sample "
         "(--design)."
@@ -173,8 +179,8 @@ def on_uncertainty(totals: Totals) -> str:
         error += f" ({percent(precision.mean_standard_error / abs(totals.mean))})"
     return (
         f"{text} When the model is refitted to resampled plots ({precision.draws:,} times), the "
-        f"map's sum typically moves by {error}. That is not the total's error. It is the model's "
-        "precision only, and bias from where the plots were put can be far larger."
+        f"map's sum typically changes by {error}. That is not the total's error. It shows only the "
+        "model's precision. The bias from the choice of plots can be far larger."
     )
 
 
@@ -211,7 +217,7 @@ def on_applicability(totals: Totals) -> str:
     share = outside.total_share
     total = "" if share is None else f" and {percent(share)} of the total"
     return (
-        f"Outside the area of applicability, where the held-out scores may not hold: "
+        "Outside the area of applicability, where the held-out scores may not be valid: "
         f"{percent(outside.area_share)} of the mapped area{total}."
     )
 
@@ -225,7 +231,9 @@ def on_balance(totals: Totals) -> str:
     ]
     if not named:
         return f"The plots' features are within {NOTABLE_SHIFT} standard deviations of the map's."
-    return f"The plots differ from the map, in standard deviations, in {listing(named, 5)}."
+    return (
+        f"The plots' features differ from the map's, in standard deviations: {listing(named, 5)}."
+    )
 
 
 def zones_table(totals: Totals) -> str:
@@ -243,7 +251,7 @@ def zones_table(totals: Totals) -> str:
         for zone in totals.zones[:SHOWN_ZONES]
     ]
     if more := len(totals.zones) - len(rows):
-        return f"{_table(rows)}\nand {more:,} more; --out writes them all."
+        return f"{_table(rows)}\nand {more:,} more. To write them all, give --out."
     return _table(rows)
 
 

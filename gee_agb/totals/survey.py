@@ -109,8 +109,8 @@ class Survey:
         if not is_known.all():
             ids = listing(self.frame["plot_id"].iloc[rows[~is_known]])
             raise PlotError(
-                f"These plots have no {what}: {ids}. Fill it in or, if they are not part of the "
-                "sample, mark them with --training-only."
+                f"These plots have no {what}: {ids}. Fill in those cells. If the plots are not "
+                "part of the sample, mark them with --training-only."
             )
 
 
@@ -148,8 +148,8 @@ def survey_of_model(model: Model, reading: PlotSettings, settings: DesignSetting
         columns[group] = plots["group"]  # the first release kept no column, but these are its rows
     elif group and not settings.group and settings.design != "purposive":
         raise SettingError(
-            f"This model did not keep its clusters, '{group}'. Train it again or, to take the "
-            "plots as drawn one by one, give --group none."
+            f"This model did not keep its clusters, '{group}'. Train it again. If the plots were "
+            "drawn one by one, you can give --group none instead."
         )
     else:
         group = None
@@ -213,7 +213,7 @@ def _with_strata(frame: pd.DataFrame, settings: DesignSettings) -> tuple[pd.Data
         elif frame[found[0]].nunique() > 1:
             raise SettingError(
                 f"The plots have a column '{found[0]}'. If it holds their design weights, give "
-                f"--weight {answer}. If every plot had the same chance, give --weight none."
+                f"--weight {answer}. If every plot had the same probability, give --weight none."
             )
     if typed:
         is_column = names_column and WEIGHT in frame
@@ -243,6 +243,6 @@ def _check_kept(
     for flag, (name, kept) in asked.items():
         if name and not is_none(name) and not matching_columns(kept, name):
             raise SettingError(
-                f"The model did not keep a column '{name}' for {flag}. Give {flag} to `train`, "
-                "and map that model."
+                f"The model did not keep a column '{name}' for {flag}. Give {flag} to `train`, and "
+                "make the map again with the new model."
             )

@@ -38,7 +38,10 @@ def map_figures(by_zone: ZoneSums, accounting: Accounting) -> dict[int, Figures]
             figures = accounting.of_map(zones.name(key), sums)
             found[key] = replace(figures, share_on_map=zones.share_of(key, sums[IN_REGION]))
     if not found:
-        raise SourceError(f"No zone of {zones.label} holds a pixel of the map.")
+        raise SourceError(
+            f"No zone of {zones.label} contains a pixel of the map. Check the zones' coordinate "
+            "system."
+        )
     return found
 
 

@@ -39,7 +39,9 @@ def check_geopackage(path: PathLike) -> None:
     try:
         others = [name for name, _ in pyogrio.list_layers(path) if name != LAYER]
     except DataSourceError:
-        raise OutputError(f"{path} exists, and is not our totals. Use another --out.") from None
+        raise OutputError(
+            f"{path} exists, and does not hold totals from gee-agb. Use another --out."
+        ) from None
     if others:
         raise OutputError(f"Writing {path} would delete {listing(others)}. Use another --out.")
 

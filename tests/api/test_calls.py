@@ -42,7 +42,7 @@ def test_keywords_show_with_their_types_and_meanings():
     assert str(side) == "plot_side: float | None = None"
     assert inspect.signature(gee_agb.train).parameters["folds"].default == 5
     page = pydoc.render_doc(gee_agb.train, renderer=pydoc.plaintext)
-    assert "folds: Folds of the validation." in page and '"trees": Trees' in page
+    assert "folds: The number of folds in cross-validation." in page and '"trees": Trees' in page
     assert not re.search(r"\s--[a-z]", page)
 
 
@@ -92,13 +92,13 @@ def test_every_flag_in_a_message_has_a_keyword():
 def test_errors_warnings_and_notes_speak_as_the_caller_does(table, model, world, cli, caplog):
     with pytest.raises(gee_agb.SettingError) as stop:
         gee_agb.sample(world.plots, plot_side=20, plot_radius=9)
-    assert str(stop.value) == "A plot has plot_radius= or plot_side=, not both."
+    assert str(stop.value) == "Give plot_radius= or plot_side=, not both."
     flags = "--plot-side", 20, "--plot-radius", 9
     assert "--plot-radius or --plot-side" in cli("sample", "p.csv", *flags, fails=True).err
 
     with caplog.at_level(logging.WARNING):
         gee_agb.sample(world.plots[["lon", "lat"]], stack=table)
-    assert "choose one with target=." in caplog.text
+    assert "choose a column with target=." in caplog.text
     totals = gee_agb.make_totals(gee_agb.make_map(model))
     assert "model=" in str(totals) and " --" not in str(totals) + totals._repr_html_()
 

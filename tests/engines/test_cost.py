@@ -31,7 +31,7 @@ def test_a_pass_over_hunan_is_priced_as_the_profile_has_it(cli, here):
     assert 180 < plan["eecu_hours"] * HUNAN_KM2 / (plan["area_ha"] / 100) < 330
     low, high = plan["eecu_hours_range"]
     assert low < plan["eecu_hours"] < high and plan["free_eecu_hours"] == 150
-    assert "profile" in plan["eecu_hours_basis"] and "box" in plan["eecu_hours_basis"]
+    assert "one user's" in plan["eecu_hours_basis"] and "box" in plan["eecu_hours_basis"]
     assert "the free tier has 150 a month" in cli(*command).out
 
     def hours(**settings):
@@ -58,7 +58,7 @@ def test_the_users_own_exports_set_the_rate(world, service):
     assert planned.hours == pytest.approx(made.eecu_hours / 4, rel=0.01)
     assert "your exports of s2-l2a" in planned.basis
     other = job | {"sensor": "landsat8", "cloud_mask": None}
-    assert "profile" in gee_agb.make_features(**other, dry_run=True).plan.cost.basis
+    assert "one user's" in gee_agb.make_features(**other, dry_run=True).plan.cost.basis
 
 
 @pytest.mark.parametrize("where", [{"out": "nir.tif"}, {"to_asset": "nir", "out": "nir.tif"}])
@@ -92,7 +92,7 @@ def test_scenes_that_are_almost_all_cloud_are_not_read(world, service, sensor):
     assert len(table.stack.series["optical"].scenes) == 8 and table.stack.recipe.max_cloud == 90
     assert not any("20201002" in scene for scene, _ in service.scene_band_reads)
     assert gee_agb.make_features(**source, max_cloud=100, out="all.tif").plan.scenes == 9
-    with pytest.raises(AgbError, match="--max-cloud 100 keeps them"):
+    with pytest.raises(AgbError, match="To keep them, give --max-cloud 100"):
         gee_agb.make_features(**source, start="2020-10-02", end="2020-10-02", out="none.tif")
 
 

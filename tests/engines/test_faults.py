@@ -110,7 +110,7 @@ def test_permanent_errors_stop_at_once_with_the_remedy(world, service, cli, kind
 
 def test_retries_are_bounded(features, service):
     service.fail_next("rate_limit", times=999, method="image:computePixels")
-    with pytest.raises(ServiceError, match="finished work is kept"):
+    with pytest.raises(ServiceError, match="Finished work is kept"):
         features("never.tif")
     assert len(sent(service, "image:computePixels")) == 12
 

@@ -43,13 +43,13 @@ def test_a_layer_of_one_date_is_refused_far_from_it_and_for_a_change(world):
     with pytest.raises(AgbError, match="can be used from 2018 to 2022, and not for 2017"):
         gee_agb.sample(world.plots, **source | {"year": 2017})
     plots = world.plots.assign(year=np.resize([2019, 2020], len(world.plots)))
-    with pytest.raises(AgbError, match="one fixed date cannot change"):
+    with pytest.raises(AgbError, match="layers of one fixed date"):
         gee_agb.sample(plots, **source, match_years=True)
     model = gee_agb.train(gee_agb.sample(world.plots, **source), model="linear", folds=2)
     with pytest.raises(AgbError, match="not for 2024"):
         gee_agb.make_map(model, year=2024, out="map.tif")
     maps = [gee_agb.make_map(model, year=y, mask="none", out=f"{y}.tif") for y in (2019, 2021)]
-    with pytest.raises(AgbError, match="one fixed date cannot change"):
+    with pytest.raises(AgbError, match="layers of one fixed date"):
         gee_agb.make_change(*maps)
 
 

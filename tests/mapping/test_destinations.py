@@ -137,7 +137,7 @@ def test_an_asset_is_never_overwritten_and_may_be_made_again_once_deleted(job, s
     assert list(rasters.read(gee_agb.fetch(f"{ASSETS}/nir", out="again.tif").path)) == ["red"]
 
     service.add_table(f"{ASSETS}/plots_record", [(None, {"plot": 1})])
-    with pytest.raises(OutputError, match="plots_record, which is taken"):
+    with pytest.raises(OutputError, match="plots_record, which is already in use"):
         gee_agb.make_features(**job, to_asset="plots")
 
 

@@ -50,7 +50,7 @@ def shards(bucket):
 def test_start_follow_and_fetch_from_the_command_line(world, cli, expected):
     source = flags(world.server | {"features": "nir,slope"})
     started = cli("features", *source, "--bucket", "gs://forest/2020", "--set", "block_size=20")
-    assert "4 export task(s)" in started.err and "40 x 40 pixels of 25 m" in started.err
+    assert "4 export tasks" in started.err and "40 x 40 pixels of 25 m" in started.err
     assert "gs://forest/2020/features-region-" in started.out and "4 queued" in started.out
     assert "lacks 4 of its 4 files" in cli("fetch", "--out", "early.tif", fails=True).err
     (state,) = cli("tasks", "--follow", "--json").json["exports"]

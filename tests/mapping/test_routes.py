@@ -183,7 +183,7 @@ def test_auto_says_why_and_tiles_fetches_only_what_it_needs(world, table, servic
     del service.requests[:]
     ran = cli("map", "model.agb", *source, "--bucket", "forest/maps")
     assert "Route: tiles. --via trees would run it on Earth Engine" in ran.err
-    assert "10 request(s), 12 kB to download" in ran.err
+    assert "10 requests, 12 kB to download" in ran.err
     tiles = [
         request.body for request in service.requests if request.method == "image:computePixels"
     ]

@@ -168,7 +168,7 @@ def test_files_that_are_not_sound_models_are_named(tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="no model file"):
         load_model(tmp_path / "absent.agb")
     monkeypatch.setattr(archive, "MAX_BYTES", 1000)
-    with pytest.raises(ModelError, match="unpacks to more"):
+    with pytest.raises(ModelError, match="MB when unpacked"):
         load_model(rewritten(path, "linear", {}))
 
 

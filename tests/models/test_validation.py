@@ -100,7 +100,7 @@ def test_groups_and_spatial_folds():
     assert model.training["fold"].nunique() == 3
     spatial = quick(model="linear", validation="spatial", folds=4).training.groupby("fold")
     assert len(spatial) == 4 and spatial[["lon", "lat"]].std().mean().mean() < 0.2
-    with pytest.raises(ModelError, match="share one group"):
+    with pytest.raises(ModelError, match="have the same group"):
         quick(sampled(frame.assign(county=1)), model="linear", group="county")
 
 

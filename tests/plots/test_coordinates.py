@@ -134,7 +134,7 @@ def test_a_given_datum_shift_is_applied(plots):
     metres = WGS84_ELLIPSOID.inv(bare.lon[2], bare.lat[2], shifted.lon[2], shifted.lat[2])[2]
     lon, lat = np.radians([111, bare.lat[2]])
     assert metres == pytest.approx(100 * np.hypot(np.sin(lon), np.sin(lat) * np.cos(lon)), abs=0.5)
-    with pytest.raises(PlotError, match="datum that it starts from"):
+    with pytest.raises(PlotError, match="needs the datum of your coordinates"):
         plots(table("lon,lat", PLACES), datum_shift=(100, 0, 0))
 
 

@@ -82,5 +82,5 @@ def test_elevation_is_weighted_within_the_footprint(tmp_path):
 
 def test_undeclared_nodata_is_no_ground(tmp_path):
     dem = write_dem(tmp_path / "dem.tif", "EPSG:32647", 30, lambda e, n: 0 * e - 32768)
-    with pytest.raises(PlotError, match="No footprint lies on"):
+    with pytest.raises(PlotError, match="has no data at any footprint"):
         footprint_terrain(dem, circles((LON, LAT)))

@@ -59,7 +59,7 @@ def test_landsat(data, name):
 def test_tiers_and_charged_files(data):
     for entry in entries("planetary-landsat-items"):
         assert entry.is_tier1 == entry.item["id"].endswith("T1")
-    with pytest.raises(Exception, match="charges the files of landsat-c2-l2"):
+    with pytest.raises(Exception, match="files of landsat-c2-l2 at Earth Search are not free"):
         usable(entries("earth-search-s2-landsat"), "Earth Search")
 
 

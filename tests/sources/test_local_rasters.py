@@ -165,7 +165,7 @@ def test_unusable_rasters_are_named():
         (["text.tif"], "text.tif is damaged or is not a raster"),
         (["cut.tif"], "cut.tif is damaged or cut short"),
         (["nowhere.tif"], "has no coordinate system"),
-        (["v.tif", "far.tif"], "far.tif lies wholly outside"),
+        (["v.tif", "far.tif"], "far.tif is completely outside"),
     ]:
         with pytest.raises(SourceError, match=said):
             stacked(*files)

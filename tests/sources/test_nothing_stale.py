@@ -80,11 +80,11 @@ def test_no_output_replaces_an_input_or_a_strangers_file(model):
         ({"out": "image.tif"}, "is an input"),
         ({"out": "like.tif", "raster": "image.vrt", "grid_like": "like.tif"}, "is an input"),
         ({"out": "other.tif"}, "did not write it"),
-        ({"out": "site.tif"}, r"site\.png is already there"),
+        ({"out": "site.tif"}, r"site\.png already exists"),
     ]:
         with pytest.raises(AgbError, match=said):
             gee_agb.make_map(model, **settings)
-    with pytest.raises(AgbError, match=r"site\.png is already there"):
+    with pytest.raises(AgbError, match=r"site\.png already exists"):
         gee_agb.clean_plots(PLOTS, out="site.csv")
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
@@ -135,7 +135,7 @@ CHAIN = {"f0": "nir"} | {f"f{n}": f"f{n - 1} + 1" for n in range(1, 400)}
     [
         ({"scale": "inf"}, "must be a number"),
         ({"scale": 0.04}, "is in metres"),
-        ({"grid_crs": "EPSG:5703"}, "not the CRS of a map"),
+        ({"grid_crs": "EPSG:5703"}, "not a map's coordinate system"),
         ({"formula": CHAIN, "features": "f399"}, "chain of more than"),
         ({"formula": CHAIN}, "chain of more than"),
         ({"raster": None, "region": "hunan", "start": "0001", "end": "9999"}, "the year must be"),

@@ -291,7 +291,7 @@ def test_linked_folders_and_packed_bundles_are_read():
     found = composite()
     assert (found["red"][0, 0], found["n_clear"][0, 0]) == (pytest.approx(0.1025), 2)
     shutil.rmtree(elsewhere)
-    with pytest.raises(SourceError, match="link to something that is not there"):
+    with pytest.raises(SourceError, match="link to a file or folder that does not exist"):
         composite()
 
 
@@ -305,7 +305,10 @@ def test_what_is_left_out_is_named(cli):
     next(landsat(product(day="20200617"), 10_000).glob("*SR_B5*")).unlink()
     Path("scenes/more.7z").touch()
     said = " ".join(cli("composite", "--scenes", "scenes", "--out", "out.tif").err.split())
-    assert f"nir is left out, since {product(day='20200617')}" in said and "more.7z" in said
+    assert (
+        f"nir is left out, because it is missing in {product(day='20200617')}" in said
+        and "more.7z" in said
+    )
     with pytest.raises(SourceError, match=f"{product(day='20200617')} lack it"):
         gee_agb.make_features(scenes="scenes", features="ndvi", out="out.tif")
 
@@ -370,7 +373,7 @@ def test_scenes_whose_tags_take_the_offset_off_a_second_time():
     for day, red in (("20230701", 400), ("20230711", 1400)):
         s2(f"{day}.tif", red=red)
         tagged(f"scenes/{day}.tif", 1e-4, -0.1)
-    with pytest.raises(SourceError, match=r"20230701.*taken off already"):
+    with pytest.raises(SourceError, match=r"20230701.*subtracted already"):
         composite()
     assert composite(reflectance_offset=-0.1)["red"][0, 0] == pytest.approx(0.04)
 

@@ -132,7 +132,7 @@ def test_other_kinds_of_credential_file_are_read(here, monkeypatch, kind):
 
 @pytest.mark.parametrize(
     ("reply", "said"),
-    [(400, "paste the whole of the new code"), (None, "Cannot reach"), (200, None)],
+    [(400, "paste the complete new code"), (None, "Cannot reach"), (200, None)],
 )
 def test_a_mistyped_code_or_a_silent_server_gets_a_plain_error(monkeypatch, reply, said):
     import ee

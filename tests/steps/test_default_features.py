@@ -94,7 +94,7 @@ def test_a_plots_filled_value_is_the_mean_of_its_filled_pixels(world):
 def test_a_layer_that_most_plots_lack_is_left_out(world, caplog):
     table = gee_agb.sample(world.plots, **local(world, slice(0, 40)))
     assert not {"dem", *TERRAIN} & {*table.frame} and not table.stack.rasters
-    assert "most plots have none: terrain" in caplog.text
+    assert "most plots have no data for it: terrain" in caplog.text
 
 
 def test_heights_alone_are_asked_for_and_so_are_named_layers(world):

@@ -99,7 +99,7 @@ def test_the_source_check_compares_the_plots_of_the_maps_year(visits, yearly_ras
     model = gee_agb.train(gee_agb.sample(visits, **yearly_rasters), **QUICK)
     rasters.write("copy.tif", nir(2015).astype("float32"))
     gee_agb.make_map(model, out="early.tif", raster="leaf=copy.tif", year=2015)
-    with pytest.raises(AgbError, match="differs from what it was trained on"):
+    with pytest.raises(AgbError, match="differs from the data that trained the model"):
         gee_agb.make_map(model, out="late.tif", raster="leaf=copy.tif", year=2020)
 
 

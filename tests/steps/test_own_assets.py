@@ -186,5 +186,7 @@ def test_counties_say_what_level_they_are(world, service, cli, level, units):
     service.add_gaul([(half, "China", "Hunan", "Changsha", name) for half, name in names])
     rasters.write("map.tif", world.land.agb_mg_ha, world.transform)
     said = cli("totals", "map.tif", "--map-unit", "Mg/ha", "--zones", "counties").err
-    assert f"level 2 of FAO GAUL, the first below a province: {units} on" in said
+    assert (
+        f"level 2 of FAO GAUL, which is the level below provinces. This map has {units} of" in said
+    )
     assert "may be prefectures" in said

@@ -125,7 +125,7 @@ def test_packed_angles_are_a_question():
     parts = np.random.default_rng(0).integers(0, 60, (2, 2, 8))
     lon, lat = np.array([[111], [27]]) + parts[:, 0] / 100 + parts[:, 1] / 1e4
     table = pd.DataFrame({"lon": lon, "lat": lat, "agb_t_ha": 100})
-    with pytest.raises(PlotError, match=r"row 1 stood for 111°.*--angles dms.*--angles decimal"):
+    with pytest.raises(PlotError, match=r"row 1 means 111°.*--angles dms.*--angles decimal"):
         clean_plots(table)
     true = np.array([[111], [27]]) + parts[:, 0] / 60 + parts[:, 1] / 3600
     np.testing.assert_allclose(places(table, angles="dms"), true.T)

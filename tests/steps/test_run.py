@@ -78,7 +78,7 @@ def test_a_mistake_in_the_file_names_its_line(here, line, said):
 
 def test_init_never_replaces_a_study(here, cli):
     cli("init", "one", "--preset", "Mount Tai")
-    assert "already there" in cli("init", "one", fails=True).err
+    assert "already exists" in cli("init", "one", fails=True).err
     assert "Did you mean 'hunan'" in cli("init", "--preset", "hunnan", fails=True).err
 
 

@@ -149,8 +149,8 @@ def test_forest_types_are_classified_from_the_plots_on_both_engines(world):
         (["absent.csv", "--raster", "v.tif"], "absent.csv"),
         (["plots.csv", "--raster", "v.tif", "--target", "agb_mg"], "agb_mg"),
         (["plots.csv", "--raster", "far.tif"], "All 2 plots are outside the imagery"),
-        (["plots.csv", "--raster", "empty.tif"], "most are masked in empty"),
-        (["plots.csv"], "--region for Earth Engine"),
+        (["plots.csv", "--raster", "empty.tif"], "Most are masked in empty"),
+        (["plots.csv"], "For Earth Engine, give --region"),
         (["plots.csv", "--raster", "v.tif", "--plot-radius", "-3"], "plot_radius"),
         (["plots.csv", "--raster", "v.tif", "--out", "plots.csv"], "is an input"),
         (

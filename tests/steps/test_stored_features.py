@@ -110,4 +110,4 @@ def test_a_dry_run_plans_from_this_machines_record(world, service, composite):
     del service.requests[:]
     planned = gee_agb.make_features(asset=composite, features="ndvi", dry_run=True, out="a.tif")
     assert not service.requests and "COPERNICUS" not in str(planned.requests)
-    assert "ready layers" in planned.plan.cost.basis
+    assert "ready-made layers" in planned.plan.cost.basis

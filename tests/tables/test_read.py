@@ -227,7 +227,7 @@ def test_a_stray_value_in_the_far_corner_is_refused_but_formatting_is_not(tmp_pa
     assert len(read_table(path)) == 1
     book["data"]["XFD1048576"] = 1
     book.save(path)
-    with pytest.raises(PlotError, match="stray values"):
+    with pytest.raises(PlotError, match="values far from the table"):
         read_table(path)
 
 

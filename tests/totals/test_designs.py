@@ -171,10 +171,10 @@ def test_footprints_that_read_low_or_high_move_neither_the_total_nor_its_error(s
         ({"weight": [1, 2]}, {}, SettingError, "--weight weight"),
         ({"w": [1, -2]}, {"weight": "w"}, PlotError, "0 or more"),
         ({"w": [1, None]}, {"weight": "w"}, PlotError, "have no weight"),
-        ({"s": "ab"}, {"design": "stratified", "design_strata": "s"}, AgbError, "needs --weight"),
+        ({"s": "ab"}, {"design": "stratified", "design_strata": "s"}, AgbError, "give --weight"),
         ({"s": "ab"}, {"training_only": "s"}, PlotError, "s=VALUE"),
         ({"s": "ab"}, {"training_only": "s=c"}, PlotError, "matches no row"),
-        ({"s": "aa"}, {"group": "s"}, AgbError, "needs two"),
+        ({"s": "aa"}, {"group": "s"}, AgbError, "No stratum has two"),
         ({"w": [1, 2]}, {"weight": "w", "design": "purposive"}, SettingError, "--design"),
     ],
 )

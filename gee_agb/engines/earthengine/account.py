@@ -18,8 +18,8 @@ from gee_agb.throttle import unreachable
 EMULATOR_VARIABLE = "EARTHENGINE_EMULATOR_HOST"
 SIGN_IN_TIMEOUT_S = 30
 SIGN_IN = (
-    "Run `gee-agb auth --project YOUR-PROJECT`. With no account, add --catalog planetary to read "
-    "open imagery, or work from local files with --scenes or --raster."
+    "Run `gee-agb auth --project YOUR-PROJECT`. If you have no account, add --catalog planetary to "
+    "read open imagery. Or use your own files, with --scenes or --raster."
 )
 
 
@@ -108,7 +108,7 @@ def credentials_from(key: Path) -> Any:
     except (ValueError, KeyError, TypeError, google.auth.exceptions.GoogleAuthError):
         # Not chained or quoted: the parser's message could hold part of the key.
         raise ServiceError(
-            f"{key} is not a service account's JSON key, nor another file of Google's credentials. "
+            f"{key} is not a service account's JSON key, or any other Google credentials file. "
             "Create a key in the Cloud console."
         ) from None
 
@@ -161,6 +161,6 @@ class _ThroughRequests(urllib.request.BaseHandler):
         if not reply.ok:
             raise ServiceError(
                 f"Google did not accept the code (status {reply.status_code}). Run `gee-agb auth` "
-                "again, and paste the whole of the new code."
+                "again, and paste the complete new code."
             )
         return io.BytesIO(reply.content)

@@ -54,7 +54,8 @@ def asset_to_make(typed: str, project: str) -> str:
     asset = name if is_own(name) else f"projects/{project}/assets/{name}"
     if not re.fullmatch(rf"{_OWN}(/[A-Za-z0-9_-]{{1,90}})+", asset):
         raise SettingError(
-            f"--to-asset '{typed}': give a name such as hunan-2020, or a full id such as "
-            "projects/PROJECT/assets/hunan-2020. It may hold only English letters, digits, - and _."
+            f"--to-asset '{typed}' is not a valid name. Use only English letters, digits, - and _. "
+            "Give a name such as hunan-2020, or a full id such as "
+            "projects/PROJECT/assets/hunan-2020."
         )
     return asset

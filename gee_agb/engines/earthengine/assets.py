@@ -122,8 +122,9 @@ def read_record(session: Session, collection: str) -> dict[str, str]:
     table = record_of(collection)
     if not about(session, table):
         raise SourceError(
-            f"{collection} cannot be read without {table}, which says what it holds. Have that "
-            "shared with you too, or run `gee-agb tasks --retry` where the export was started."
+            f"{collection} cannot be read without the table {table}, which describes it. Ask its "
+            "owner to share that table too. Or run `gee-agb tasks --retry` on the machine that "
+            "started the export."
         )
     return unpacked(row["properties"] for row in session.rows(ee.FeatureCollection(table)) or [])
 
@@ -206,8 +207,8 @@ def image_name(image: object) -> str:
         return image
     if not isinstance(image, ee.Image):
         raise SettingError(
-            f"An ee.Image is needed here, and this is an ee.{type(image).__name__}. Make one of a "
-            "collection with `mosaic` or `median`."
+            f"An ee.Image is needed here, but this is an ee.{type(image).__name__}. To turn a "
+            "collection into an image, use `mosaic` or `median`."
         )
     text = image.serialize()
     name = COMPUTED_IMAGE + digest(text)

@@ -88,7 +88,8 @@ def list_scenes(
         is_answered, rows = rows is not None, rows or []
         if len(rows) > MAX_SCENES:
             raise SourceError(
-                f"That is more than {MAX_SCENES:,} scenes. Choose a smaller region or fewer dates."
+                f"This region and these dates have more than {MAX_SCENES:,} scenes. Choose a "
+                "smaller region or fewer dates."
             )
         for row in rows:
             about = row["properties"]
@@ -145,8 +146,8 @@ def _check_year(session: Session, name: str, source: AssetBand) -> None:
     times = ee.ImageCollection(source.asset).aggregate_array("system:time_start").distinct()
     years = {datetime.fromtimestamp(t / 1000, UTC).year for t in session.call(times.getInfo) or []}
     raise NoLayer(
-        f"The layer '{name}' has no data for {source.period[0].year}. "
-        f"It has {listing(sorted(years), most=40) or 'none'}: choose one with --year.",
+        f"The layer '{name}' has no data for {source.period[0].year}. It has "
+        f"{listing(sorted(years), most=40) or 'none'}. Choose one of these years with --year.",
         name,
         source.period[0].year,
     )
@@ -163,7 +164,9 @@ def counties_in(session: Session, bounds: Bounds, crs: str) -> gpd.GeoDataFrame:
     rows = session.rows(near.limit(MAX_COUNTIES + 1).map(outline)) or []
     if not 0 < len(rows) <= MAX_COUNTIES:
         found = f"over {MAX_COUNTIES:,}" if rows else "no"
-        raise SourceError(f"{COUNTIES} has {found} counties on this map. Give --zones a file.")
+        raise SourceError(
+            f"{COUNTIES} has {found} counties on this map. Give a file of your zones with --zones."
+        )
     keys = [tuple(str(row["properties"].get(key)) for key in _KEYS) for row in rows]
     shared = Counter(key[:length] for key in set(keys) for length in (1, 2, 3))
     names = [", ".join(next(key[:n] for n in (1, 2, 3) if shared[key[:n]] == 1)) for key in keys]
@@ -177,9 +180,10 @@ def county_level(table: gpd.GeoDataFrame) -> str:
     """Says what was found, since a country's second level need not be its counties."""
     area_km2 = table.to_crs(EQUAL_AREA).area.median() / 1e6
     return (
-        f"The zones are level 2 of FAO GAUL, the first below a province: {len(table):,} on this "
-        f"map, such as {listing(table['name'], 3)}, with a median area of {area_km2:,.0f} km². "
-        "In China these may be prefectures, not counties; if so, give --zones a file of counties."
+        "The zones are level 2 of FAO GAUL, which is the level below provinces. This map has "
+        f"{len(table):,} of them, such as {listing(table['name'], 3)}. Their median area is "
+        f"{area_km2:,.0f} km². In China these may be prefectures, and not counties. If so, give a "
+        "file of counties with --zones."
     )
 
 

@@ -64,8 +64,8 @@ def delete_tree_assets(session: Session) -> list[str]:
     """Delete the project's assets of trees, and return their ids. A map makes its own again."""
     if any(task.is_active for task in tasks.latest_tasks(session).values()):
         raise ServiceError(
-            "Some tasks of gee-agb's are still under way, and may need the trees. "
-            "Wait for them with `gee-agb tasks --follow`, or cancel them."
+            "Some gee-agb tasks are still under way, and may need the trees. Wait for them with "
+            "`gee-agb tasks --follow`, or cancel them."
         )
     folder, ours = assets.root(session), re.compile(rf"{TREES}[0-9a-f]{{16}}-\d+")
     found = [
@@ -93,7 +93,10 @@ def _upload(session: Session, folder: str, parts: dict[str, str]) -> None:
     try:
         tasks.wait_for(session, "Storing the trees", attempts)
     except ServiceError as error:
-        raise ServiceError(f"The trees could not be stored. {error} Or use --via tiles.") from None
+        raise ServiceError(
+            f"The model's trees could not be stored on Earth Engine. {error} You can also map with "
+            "--via tiles."
+        ) from None
 
 
 class SmileForest:
@@ -125,8 +128,8 @@ class SmileForest:
         self._values = self._values.astype(str).astype(np.float64)
         if self._values.size > MAX_VALUES:
             raise ModelError(
-                f"--via smile sends the plots' table, which may have {MAX_VALUES:,} values; this "
-                f"has {self._values.size:,}. Use --via trees or --via tiles."
+                f"--via smile uploads the table of plots, and the limit is {MAX_VALUES:,} values. "
+                f"This table has {self._values.size:,}. Use --via trees or --via tiles."
             )
         self._names = input_names(len(self._columns))
         self._untrained = ee.Classifier.smileRandomForest(

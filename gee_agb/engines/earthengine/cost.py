@@ -69,7 +69,10 @@ class Cost:
         """Let someone at a terminal stop a large job."""
         question = f"This may cost {_rounded(self.hours)} EECU-hours. Start it?"
         if self.is_large and not confirm(question, unattended=True):
-            raise AgbError("The job was not started. A smaller region or fewer dates cost less.")
+            raise AgbError(
+                "The job was not started. To lower its cost, choose a smaller region or fewer "
+                "dates."
+            )
 
 
 def _rounded(hours: float) -> str:
@@ -111,9 +114,16 @@ class Work:
         """The whole region in so many requests, and so many scattered pixels besides."""
         own = self._own_rate(export)
         seconds = self._seconds_a_km2 * self._area_km2 * (own or 1)
-        basis = f"From what your exports of {self._kind} have cost." if own else self._basis
+        basis = (
+            f"This is based on the cost of your earlier exports of {self._kind}."
+            if own
+            else self._basis
+        )
         if self._is_provisional:
-            basis += " The area is that of a box, since the outline is not yet known."
+            basis += (
+                " It uses the area of the region's bounding box, because the outline is not yet "
+                "known."
+            )
         # An export's own rate already holds the opening of its scenes.
         opened = REQUEST_S * requests * (not (own and export)) + PLACE_S * places
         return _cost(seconds + self._openings * opened, OWN_SPREAD if own else SPREAD, basis)
@@ -134,8 +144,11 @@ class Work:
     @property
     def _basis(self) -> str:
         if not self._openings:
-            return "An assumed rate for ready layers. Textures and the model are not counted."
-        return "From one user's profile of the service. Textures and the model are not counted."
+            return (
+                "This is based on an assumed rate for ready-made layers. Textures and the model "
+                "are not counted."
+            )
+        return "This is based on one user's measurements. Textures and the model are not counted."
 
     def _own_rate(self, export: str | None) -> float | None:
         """What the user's exports have cost, over what our rates expected of them."""

@@ -8,13 +8,13 @@ from gee_agb.throttle import TooManyRequests, TransientError
 TRIES_WHEN_OVERLOADED = 2
 
 RESTRICTED_MODE = (
-    "The project has spent this month's free EECU-hours, so it is in restricted mode: Earth Engine "
-    "takes only a few of its requests at once until the month ends. A higher tier lifts that: "
-    "https://developers.google.com/earth-engine/guides/noncommercial_tiers."
+    "The project has used this month's free EECU-hours, so it is in restricted mode. Until the "
+    "month ends, Earth Engine accepts only a few requests at once. To remove this limit, get a "
+    "higher tier: https://developers.google.com/earth-engine/guides/noncommercial_tiers."
 )
 NO_BILLING = (
-    "A bucket works only in a project that has a billing account. "
-    "Turn billing on, or export with --to-asset or --drive, which need none."
+    "A bucket works only in a project that has a billing account. Turn billing on, or export with "
+    "--to-asset or --drive. These need no billing account."
 )
 
 
@@ -69,7 +69,8 @@ _REMEDIES = {
         "in the project."
     ),
     "projection could not be parsed": (
-        "It lacks some CRSs. Leave out --grid-crs and --grid-like, or name a UTM zone."
+        "Earth Engine does not know some coordinate systems. Leave out --grid-crs and --grid-like, "
+        "or give a UTM zone."
     ),
     "payload size exceeds": "Ask for fewer features, or give a simpler region.",
     "bucket": "Check that the bucket exists and that the account is a Storage Object Admin of it.",
@@ -83,7 +84,7 @@ def is_too_big(message: str) -> bool:
 def classify(message: str, status: int | None = None) -> ServiceError:
     plain = message.lower()
     said = f"Earth Engine says: {message.rstrip('.')}."
-    later = "Run the same command later; finished work is kept."
+    later = "Run the same command again later. Finished work is kept."
     if is_too_big(message):
         return TooBig(f"{said} Use fewer features or a shorter date range.")
     if "already started with the given request_id" in plain:

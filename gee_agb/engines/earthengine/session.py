@@ -97,7 +97,7 @@ class Session:
     def _note_restriction(self) -> None:
         was_known, self.is_restricted = self.is_restricted, True
         if not was_known:
-            log.warning("%s Work goes on, more slowly.", RESTRICTED_MODE)
+            log.warning("%s The work continues, but more slowly.", RESTRICTED_MODE)
 
     def operations(self) -> list[dict[str, Any]]:
         """The caller's batch tasks in the project. The service does not list other people's."""
@@ -132,7 +132,7 @@ def translated(request: Callable[[], T]) -> T:
         googleapiclient.errors.InvalidJsonError,
     ):
         raise ServiceError(
-            "The address that answered is not Earth Engine. Check your proxy."
+            "The server that answered is not Earth Engine. Check your proxy."
         ) from None
     except auth_errors.RefreshError:
         raise ServiceError("Google no longer accepts your sign-in. Run `gee-agb auth`.") from None

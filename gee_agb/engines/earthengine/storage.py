@@ -104,7 +104,8 @@ def _call(request: Callable[[], T], location: Location) -> T:
             return request()
         except DataCorruption:
             raise TransientError(
-                f"{location} was damaged on the way: its checksum differs."
+                f"{location} was damaged in the transfer, because its checksum differs. Run the "
+                "command again."
             ) from None
         except exceptions.NotFound:
             raise Missing(f"{location} was not found. Check that the bucket exists.") from None
@@ -118,7 +119,7 @@ def _call(request: Callable[[], T], location: Location) -> T:
         except (exceptions.RetryError, requests.RequestException) as error:
             raise ServiceError(str(unreachable("Cloud Storage", error))) from None
         except exceptions.GoogleAPIError as error:
-            raise ServiceError(f"Cloud Storage says of {location}: {error}") from None
+            raise ServiceError(f"Cloud Storage reports an error for {location}: {error}") from None
 
     return Throttle().call(attempt, attempts=3)
 

@@ -138,14 +138,14 @@ def start(session: Session, export: ee.batch.Task) -> bool:
             if next(waits, None) is None:
                 raise
     raise ServiceError(
-        f"Earth Engine has refused to start {description} {MOST_IDS} times. Change block_size a "
-        "little, which makes this another job."
+        f"Earth Engine has refused to start {description} {MOST_IDS} times. To start it as a new "
+        "job, choose another block size, as in --set block_size=2048."
     )
 
 
 def _waits_for_room(session: Session) -> Iterator[int]:
     """Yield after each wait at a full queue, for as long as tasks are leaving it."""
-    log.info("The project's queue of tasks is full. Waiting for room.")
+    log.info("The project's queue of tasks is full. Waiting for some tasks to finish.")
     unfinished, idle = -1, 0
     for poll in polls():
         before, unfinished = unfinished, sum(not one.get("done") for one in session.operations())
@@ -163,7 +163,7 @@ def _shows_up(session: Session, description: str, until: float) -> bool:
         if monotonic() >= until:
             break
         if poll == 1:
-            log.info("Waiting to see whether an earlier request did start %s.", description)
+            log.info("Checking whether an earlier request has already started %s.", description)
     return False
 
 

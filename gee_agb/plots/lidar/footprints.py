@@ -33,7 +33,7 @@ def read_footprints(
         places = None
     if places is None:
         raise PlotError(
-            f"The --{sensor} table needs one column each of WGS84 degrees, named lon and lat."
+            f"The --{sensor} table needs two columns named lon and lat, in WGS84 degrees."
         )
     named = [name for name in table if words(name) == "shot number"] or candidates(table, "id")
     ids = plot_ids(table, named[:1])
@@ -56,7 +56,9 @@ def with_footprints(plots: Plots, footprints: list[pd.DataFrame]) -> Plots:
         frame.insert(frame.columns.get_loc("status") + 1, "kind", PLOT)
     added = pd.concat(footprints).assign(kind=FOOTPRINT)
     if added["plot_id"].isin(frame["plot_id"]).any():
-        raise PlotError("The plot file already holds these footprints. Start from the field plots.")
+        raise PlotError(
+            "The plot file already holds these footprints. Give a file with only the field plots."
+        )
     added.index = pd.RangeIndex(len(added), name="row") + frame.index.max() + 1
     polygons = plots.polygons
     if polygons is not None:
@@ -73,8 +75,8 @@ def gedi_plots(
     biomass = field(table, "agbd")
     if biomass is None:
         raise PlotError(
-            "The --gedi table has no column agbd. Biomass is in the L4A product; "
-            "L2A and L2B hold only heights and cover."
+            "The --gedi table has no column agbd. Download the L4A product, which has biomass. L2A "
+            "and L2B hold only heights and cover."
         )
     status = first_reason(
         flag(frame["status"], biomass.isna(), "no value"), gedi_quality(table, biomass, settings)

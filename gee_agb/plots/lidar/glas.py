@@ -163,8 +163,9 @@ def _extent(table: pd.DataFrame) -> pd.Series:
     top, ground = field(table, "d_SigBegOff"), field(table, "d_gpCntRngOff")
     if top is None or ground is None:
         raise PlotError(
-            "The --glas table needs a column extent, the metres from the waveform's start to its "
-            "ground peak, or GLA14's d_SigBegOff and d_gpCntRngOff (the ground peak's)."
+            "The --glas table needs a column extent: the distance in metres from the start of the "
+            "waveform to its ground peak. Or give GLA14's columns d_SigBegOff and d_gpCntRngOff, "
+            "for the ground peak."
         )
     extent = top - ground
     return extent if extent.median() > 0 else -extent  # ranges run downwards, elevations upwards
@@ -207,9 +208,9 @@ def _surveyed(shots: pd.DataFrame, plots: Plots, settings: LidarSettings) -> pd.
     measured = measured[is_inside].groupby(shots.index[nearest[is_inside]]).mean()
     if len(measured) < _LEAST_PLOTS:
         raise PlotError(
-            f"Only {len(measured)} of {len(shots):,} valid GLAS footprints hold a field plot with "
-            f"a canopy height, and the fit needs {_LEAST_PLOTS}. A plot's centre must lie within "
-            f"{settings.glas_diameter / 2:g} m of the footprint's."
+            f"Only {len(measured)} of {len(shots):,} valid GLAS footprints contain a field plot "
+            f"with a canopy height. The fit needs {_LEAST_PLOTS}. A plot's centre must be within "
+            f"{settings.glas_diameter / 2:g} m of the footprint's centre."
         )
     return shots.join(measured, how="inner")
 

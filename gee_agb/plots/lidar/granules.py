@@ -45,23 +45,27 @@ def read_granules(
             advance(1)
     table = pd.concat(parts, ignore_index=True)
     if table.empty:
-        raise PlotError("No footprint of the GEDI granules lies in --region. Check the two.")
+        raise PlotError(
+            "No footprint of the GEDI granules lies in --region. Check the granules and the region."
+        )
     if within is None:
         lon, lat = (table[name] for name in _PLACE)
         reach = shapely.multipoints(plots[["lon", "lat"]].dropna()).envelope.buffer(_NEAR_DEGREES)
         if not reach.is_empty and (far := ~shapely.intersects_xy(reach, lon, lat)).mean() > 0.5:
             raise PlotError(
-                f"{far.sum():,} of the {len(table):,} GEDI footprints lie over {_NEAR_DEGREES} "
-                "degrees from any plot. Say where to take them from with --region."
+                f"{far.sum():,} of the {len(table):,} GEDI footprints are more than "
+                f"{_NEAR_DEGREES} degrees from any plot. Choose the area to take them from with "
+                "--region."
             )
     if len(table) <= settings.gedi_limit:
         return table
     good = table[(gedi_quality(table, table["agbd"], settings) == OK) & (table["agbd"] >= 0)]
     drawn = good.sample(min(settings.gedi_limit, len(good)), random_state=settings.gedi_seed)
     if drawn.empty:
-        raise PlotError(f"None of the {len(table):,} GEDI footprints passes the tests of quality.")
+        raise PlotError(f"None of the {len(table):,} GEDI footprints passes the quality tests.")
     log.info(
-        "Of %s GEDI footprints, %s pass the tests of quality, and %s are drawn. See --gedi-limit.",
+        "Of %s GEDI footprints, %s pass the quality tests, and %s are drawn. To draw more, raise "
+        "--gedi-limit.",
         *(f"{len(one):,}" for one in (table, good, drawn)),
     )
     return drawn.sort_index().reset_index(drop=True)
@@ -94,7 +98,7 @@ def _beams(path: Path, within: shapely.Geometry | None) -> list[pd.DataFrame]:
         raise PlotError(f"{path} is damaged or cut short ({error}). Download it again.") from None
     if not found:
         raise PlotError(
-            f"{path} has no beam with agbd. Biomass is in the L4A product, whose names start with "
-            "GEDI04_A; L2A and L2B hold only heights and cover."
+            f"{path} has no beam with agbd. Download the L4A product, whose file names start with "
+            "GEDI04_A. L2A and L2B hold only heights and cover."
         )
     return found

@@ -46,7 +46,7 @@ def footprint_terrain(dem: PathLike, footprints: pd.DataFrame) -> pd.DataFrame:
             result.loc[tile.index] = _tile_terrain(read, tile.rename_axis(None))
             advance(len(tile))
     if result["elevation"].isna().all():
-        raise PlotError(f"No footprint lies on the data of {dem}. Check that it covers them.")
+        raise PlotError(f"{dem} has no data at any footprint. Check that it covers them.")
     return result
 
 

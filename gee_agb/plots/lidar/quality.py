@@ -55,7 +55,9 @@ def _status(table: pd.DataFrame, tests: _Tests, sensor: str) -> pd.Series:
         else:
             status = flag(status, ~passes(values), reason)
     if absent:
-        log.warning("The %s table has no %s, so that test is skipped.", sensor, listing(absent))
+        log.warning(
+            "The %s table has no %s, so that quality test is skipped.", sensor, listing(absent)
+        )
     return status
 
 

@@ -89,10 +89,11 @@ def equations_for(species: pd.Series, allometry: Allometry) -> dict[str, Equatio
         )
         more = f" and {len(unknown) - 30:,} more" * (len(unknown) > 30)
         raise PlotError(
-            f"No equation covers these trees: {listing(named, 30)}{more}. Give each another "
-            f'species\' equation or a formula, as in --equation "{unknown[0]}=Quercus", or all '
-            f'of them one, as in --equation "*=Quercus"; or choose a set with --equation '
-            f"{listing(set_names())}; or name a column of each tree's value with --target."
+            f"No equation covers these trees: {listing(named, 30)}{more}. Give each species the "
+            f'equation of another species, or a formula, as in --equation "{unknown[0]}=Quercus". '
+            'To give them all one equation, use --equation "*=Quercus". You can also choose a set '
+            f"of equations ({listing(set_names())}) with --equation. If a column has each tree's "
+            "value, name it with --target."
         )
     chosen = {name: equation for name, equation in choices.items() if equation}
     by_quantity = {equation.unit.target: name for name, equation in chosen.items()}
@@ -100,7 +101,8 @@ def equations_for(species: pd.Series, allometry: Allometry) -> dict[str, Equatio
         first, second = by_quantity.values()
         raise PlotError(
             f"The equations for {first} and {second} give volume and biomass, which cannot be "
-            "added. Choose equations of one kind with --equation, or --exclude some trees."
+            "added. Choose equations of one kind with --equation, or leave out some trees with "
+            "--exclude."
         )
     return chosen
 
@@ -133,7 +135,9 @@ def tree_values(
             *(trees[n] for n in ("dbh_cm", "height_m", "species", "plot_id"))
         )
         trees = trees.assign(height_m=trees["height_m"].mask(gaps, estimates))
-        log.info("%s missing heights come from a height-diameter curve.", f"{gaps.sum():,}")
+        log.info(
+            "%s missing heights are estimated from a height-diameter curve.", f"{gaps.sum():,}"
+        )
     variables = {name: _variable(name, table, trees, settings).to_numpy() for name in names}
 
     values, beyond = np.full(len(trees), np.nan), {}
@@ -201,7 +205,9 @@ def _column_or_number(table: pd.DataFrame, given: str | None, role: str, flag: s
     column = given_or_found(table, given, role, flag)
     if column is None:
         what = role.replace("_", " ")
-        raise PlotError(f"The equation needs each tree's {what}. Give {flag} a column or a number.")
+        raise PlotError(
+            f"The equation needs each tree's {what}. Give a column or a number with {flag}."
+        )
     return measurements(table[column])
 
 
@@ -229,7 +235,10 @@ def read_allometry(
         else:
             borrowed.append((species, which))
     if settings.see is not None and not own:
-        raise PlotError("--see corrects a formula of your own, and --equation gives none.")
+        raise PlotError(
+            "--see corrects a formula of your own, but --equation has no formula. Give one, or "
+            "leave out --see."
+        )
     is_default = not (named or own)
     sets = tuple(map(built_in, STUDY_SETS if is_default else named))
     for species, which in borrowed:
@@ -331,11 +340,14 @@ def _own_equation(text: str, unit: str | None, see: float | None) -> Equation:
         base = 10
     if unit is None or (parsed := parse_unit(unit)).per_area:
         raise PlotError(
-            f"Say what the formula '{text}' gives for one tree: --unit kg, g, t, m3 or dm3, "
-            "or a `unit` column in --equations."
+            f"The formula '{text}' needs the unit of its result for one tree. Give --unit kg, g, "
+            "t, m3 or dm3, or add a `unit` column to the file of --equations."
         )
     if see is not None and not 0 <= see <= _LARGEST_SEE:
-        raise PlotError(f"A standard error of {see:g} is not in logarithms. Check `see`.")
+        raise PlotError(
+            f"A standard error of {see:g} is too large for a fit on logarithms. Give `see` on the "
+            "logarithmic scale."
+        )
     return Equation(text.strip(), formula, parsed, sprugel(see or 0, base))
 
 
@@ -353,9 +365,9 @@ def _borrow(which: str, chosen: tuple[dict[str, Equation], ...]) -> Equation:
     known = [key for table in tables for key in table]
     examples = listing((key for key in known if ":" in key), 8)
     raise PlotError(
-        f"--equation '{which.strip()}' is not a formula, a known species or one equation."
-        f"{suggest(which.strip(), [*known, *set_names()])} The sets are {listing(set_names())}; "
-        f"single equations are {examples}."
+        f"--equation '{which.strip()}' is not a formula, a known species or the name of an "
+        f"equation.{suggest(which.strip(), [*known, *set_names()])} The sets are "
+        f"{listing(set_names())}. Single equations are {examples}."
     )
 
 
@@ -420,8 +432,9 @@ def estimate_heights(
     measured = np.isfinite(h) & (d > 0)
     if measured.sum() < _LEAST_TREES:
         raise PlotError(
-            f"The equations need heights, and only {measured.sum()} trees have one; a curve takes "
-            f"{_LEAST_TREES}. Name the column with --height, or use an equation in D alone."
+            f"The equations need heights, but only {measured.sum()} trees have one. A "
+            f"height-diameter curve needs {_LEAST_TREES} trees. Name the column of heights with "
+            "--height, or use an equation that needs only D."
         )
     fitted = fit_curve(d[measured], h[measured])(d)
     for rows in species.groupby(species, observed=True).indices.values():

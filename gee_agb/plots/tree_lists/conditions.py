@@ -116,12 +116,14 @@ class Conditions:
             said = f"Some trees are marked {shown} in '{name}' ({rows})"
             if one.is_slight:
                 log.warning(
-                    '%s, and are counted. If dead or cut, give --exclude "%s=MARK".', said, name
+                    '%s, and are counted. If they are dead or cut, give --exclude "%s=MARK".',
+                    said,
+                    name,
                 )
                 continue
             raise PlotError(
-                f"{said}, which may mean that they are dead, cut or outside the plot. Name the "
-                f'marks to leave out with --exclude "{name}=MARK,MARK", or count these trees with '
+                f"{said}. This may mean that they are dead, cut or outside the plot. Name the "
+                f'marks to leave out with --exclude "{name}=MARK,MARK". Or count these trees with '
                 f'--exclude "{name}=".'
             )
 
@@ -300,7 +302,7 @@ def _of_one_survey(verdicts: list[Verdict], named: Collection[str]) -> list[Verd
             last = group[-1]
             raise PlotError(
                 f"Columns {listing(one.marks.name for one in group)} disagree on which trees are "
-                "dead. Name the one that goes with the diameters, as in --exclude "
+                "dead. Name the column from the same survey as the diameters, as in --exclude "
                 f'"{last.marks.name}={",".join(last.left_out)}".'
             )
         kept += group

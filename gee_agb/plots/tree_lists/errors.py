@@ -41,8 +41,9 @@ def tree_errors(
     if equation.fit is None or any(one is not equation for one in equations):
         if given:
             raise PlotError(
-                "Errors of measurement are added to the equation's own, and only chave2014 has a "
-                "published one. Leave them out, and give the whole error with --equation-error."
+                "Measurement errors can be used only with chave2014, because only that equation "
+                "has a published error to add them to. Leave them out, and give the whole error "
+                "with --equation-error."
             )
         return {}
     (intercept, slope), covariance, scatter = equation.fit
@@ -79,5 +80,5 @@ def _errors(table: pd.DataFrame, typed: str, key: str) -> pd.Series:
     else:
         errors = measurements(table[find_column(table, typed, flag)])
     if (faulty := ~(errors >= 0)).any():
-        raise PlotError(f"{flag} must be a number of 0 or more, and is not in {rows_text(faulty)}.")
+        raise PlotError(f"{flag} must be a number of 0 or more. Correct {rows_text(faulty)}.")
     return errors

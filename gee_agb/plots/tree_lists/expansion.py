@@ -68,7 +68,8 @@ def design_of(
     """
     if options.clip_square and (per_area or subplots_of(table, options)):
         raise PlotError(
-            "--clip-square needs each tree's own value, and plots that are not divided into parts."
+            "--clip-square needs each tree's own value. It cannot be used with values per hectare, "
+            "or with subplots."
         )
     if per_area:
         return Design(Areas(pd.Series(1.0, table.index), None, ""))
@@ -82,7 +83,7 @@ def design_of(
         "--expansion": options.expansion and column,
     }
     if len(flags := [flag for flag, value in chosen.items() if value]) > 1:
-        raise PlotError(f"{listing(flags)} each say what area the trees stand on. Give only one.")
+        raise PlotError(f"{listing(flags)} each set the area of the plots. Give only one of them.")
     if options.clip_square:
         area = square_area_ha(options.clip_square, options.surveyed_radius)
         return Design(Areas(pd.Series(area, table.index), None, f"{area * 1e4:.0f} m2, the square"))
@@ -91,7 +92,7 @@ def design_of(
     if factor := options.basal_area_factor:
         areas = np.pi * (trees["dbh_cm"] / 200) ** 2 / factor
         return Design(
-            Areas(areas, None, f"angle count, {factor:g} m2/ha a tree"), is_of_subplots=False
+            Areas(areas, None, f"angle count, {factor:g} m2/ha per tree"), is_of_subplots=False
         )
     if column and (options.expansion or (inventory.column("expansion") and not settings.plot_area)):
         return _expansion(table[column], settings, imperial)
@@ -105,8 +106,8 @@ def design_of(
             return design
     if stated is None:
         raise PlotError(
-            "A tree list needs the area of its plots. Give --plot-area a column or a size, such as "
-            "400m2, 0.04ha or 1mu. For other designs there are --expansion, --nested and "
+            "A tree list needs the area of its plots. Give --plot-area, as a column or a size such "
+            "as 400m2, 0.04ha or 1mu. For other plot designs, use --expansion, --nested or "
             "--basal-area-factor."
         )
     _ask_about_parts(table, trees["plot_id"], stated, options)
@@ -167,7 +168,7 @@ def _ask_about_expansion(
         is_plain = (varies or is_named or areas.nunique() == 1) and not stems
     if not is_plain:
         raise PlotError(
-            f"Column '{own.column}' may be the {own.note} that each row stands for. If it is, give "
+            f"Column '{own.column}' may be the {own.note} that each row represents. If it is, give "
             f'--expansion "{own.column}"'
             + f", and --stems none if it includes '{stems}' already" * bool(stems)
             + ". If it is not, give --expansion none with the --plot-area."
@@ -190,8 +191,8 @@ def _nest(text: str) -> tuple[float, float]:
             size, unit = float(found[2]), plain(found[3])
             return float(found[1]), np.pi * size**2 / 1e4 if unit == "m" else size * hectares(unit)
     raise PlotError(
-        "--nested takes each part's minimum diameter in cm, and its area or its radius, as in "
-        f"5=100m2,20=400m2 or 7.5=5m,12.5=10m, but got '{text}'."
+        f"--nested cannot be '{text}'. Give each subplot's minimum diameter in cm, and its area or "
+        "its radius. Examples are 5=100m2,20=400m2 and 7.5=5m,12.5=10m."
     )
 
 
@@ -212,12 +213,12 @@ def _ask_about_parts(
     if name in nests:
         raise PlotError(
             f"Column '{name}' suggests a nested plot, with the small trees on a smaller area. If "
-            "so, name each part's minimum diameter and area, as in --nested 10=100m2,20=400m2. "
+            "so, give each subplot's minimum diameter and area, as in --nested 10=100m2,20=400m2. "
             "If all trees were measured on the whole plot, give --nested none."
         )
     raise PlotError(
         f"Column '{areas.column}' seems to be the area of one subplot of '{name}'. If it is, give "
-        f'--subplot "{name}". If it is that of the whole plot, give --subplot none.'
+        f'--subplot "{name}". If it is the area of the whole plot, give --subplot none.'
     )
 
 
@@ -234,17 +235,18 @@ def check_stands(stand: pd.DataFrame, areas: pd.Series, options: TreeSettings) -
         if len(over):
             raise PlotError(
                 f"The {what} is {over.median():,.0f} {unit} in plot{'s' * (len(over) > 1)} "
-                f"{listing(over.index, 5)}, more than a forest has. Check --plot-area and "
-                "--dbh-unit, that the diameters are not girths (--girth), and that --stems is not "
-                "for a hectare (--expansion). If it is true, give "
-                f"--set {key}={over.max() + 1:.0f}."
+                f"{listing(over.index, 5)}, which is more than a forest has. Check --plot-area and "
+                "--dbh-unit. If the diameters are girths, use --girth. If the numbers of stems are "
+                "per hectare, use --expansion. If the value is true, give --set "
+                f"{key}={over.max() + 1:.0f}."
             )
     sparse = stand["stems_ha"].median() if "stems_ha" in stand else np.nan
     if sparse < options.min_stems and areas.median() > _WIDEST_PLOT_HA:
         raise PlotError(
-            f"A typical plot has {sparse:.2g} stems per hectare on {areas.median():,.4g} ha, "
-            "fewer than a forest has. Check that the area is the plot's and not the stand's "
-            "(--plot-area), and its unit (--area-unit). If it is true, give --set min_stems=0."
+            f"A typical plot has {sparse:.2g} stems per hectare on {areas.median():,.4g} ha, which "
+            "is fewer than a forest has. Check that --plot-area is the area of the plot, and not "
+            "of the stand. Check its unit too (--area-unit). If the value is true, give --set "
+            "min_stems=0."
         )
 
 
@@ -294,7 +296,8 @@ def _subplot_shares(
     (subplots,) = subplots_of(table, options)
     if subplots.isna().any():
         raise PlotError(
-            f"Column '{subplots.name}' names no subplot in row {subplots.isna().idxmax()}."
+            f"Column '{subplots.name}' names no subplot in row {subplots.isna().idxmax()}. Fill in "
+            "that cell."
         )
     groups = areas.groupby([plots, subplots], observed=True)
     own, is_first = groups.transform("max"), groups.cumcount() == 0
@@ -302,9 +305,9 @@ def _subplot_shares(
     listed = is_first.groupby(plots, observed=True).transform("sum")
     if options.subplots is None and listed.nunique() > 1:
         raise PlotError(
-            f"Plots have {listed.min()} to {listed.max()} subplots in the list. If the others were "
-            "treeless, give their full number with --subplots. If they were not surveyed, give "
-            "--subplots 1, which counts only those listed."
+            f"The plots in the list have {listed.min()} to {listed.max()} subplots. If the missing "
+            "subplots were treeless, give the full number with --subplots. If they were not "
+            "surveyed, give --subplots 1. Then only the listed subplots count."
         )
     absent = ((options.subplots or 1) - listed).clip(lower=0)
     return own / (by_plot.transform("sum") + absent * by_plot.transform("mean"))

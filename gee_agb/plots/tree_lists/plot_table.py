@@ -57,7 +57,11 @@ def sites_from_trees(
     index = plots.cat.categories
     pair = coordinate_columns(table, settings)
     if pair and not (settings.x or settings.crs) and _is_stem_map(table, pair, plots):
-        log.info("Columns '%s' and '%s' are positions within plots.", pair[0][0], pair[1][0])
+        log.info(
+            "Columns '%s' and '%s' are read as the positions of trees within their plots.",
+            pair[0][0],
+            pair[1][0],
+        )
         table = table.drop(columns=pair[0] + pair[1])
     # Rows of a plot mostly repeat its coordinates, so each distinct row is converted once.
     axes = [n for role in ("lon", "lat", "x", "y", "geometry") for n in candidates(table, role)]
@@ -185,8 +189,9 @@ def _key_columns(table: pd.DataFrame, visits: Visits, given: str | None) -> list
             if best
             else "No column of --plot-table holds"
         )
-        + f" the tree list's plots, such as {listing(visits.ids.unique(), 3)}. Choose its column "
-        f"with --plot-key, or the tree list's with --id. It has {listing(table.columns, 20)}."
+        + f" the tree list's plots, such as {listing(visits.ids.unique(), 3)}. Choose the plot "
+        "table's column of ids with --plot-key, or the tree list's column with --id. The plot "
+        f"table has {listing(table.columns, 20)}."
     )
 
 
@@ -206,8 +211,8 @@ def _join(
         raise PlotError(
             f"--plot-table has missing or repeated plot ids in {listing(columns)}: "
             f"{rows_text(faulty)}. A plot may have a row for each year only if both files have a "
-            "column of years (--survey-year). If several columns name a plot, give them all to "
-            "--id and --plot-key."
+            "column of years (--survey-year). If several columns together identify a plot, give "
+            "them all to --id and --plot-key."
         )
     rows = pd.Index(theirs).get_indexer(ours)
     if (rows < 0).any():
@@ -215,8 +220,8 @@ def _join(
         absent = (ours if by_year else visits.ids)[rows < 0]
         raise PlotError(
             f"These plots have trees but are not in --plot-table: {listing(sorted(set(absent)))}. "
-            f"Its column '{columns[0]}' has {listing(listed, 5)}. Make the two agree, or choose "
-            "another column with --plot-key."
+            f"Its column '{columns[0]}' has {listing(listed, 5)}. Use the same ids in both files, "
+            "or choose another column with --plot-key."
         )
     spare = np.setdiff1d(np.arange(len(table)), rows)
     spelling = dict(zip(_keys(visits.ids), visits.ids, strict=True))

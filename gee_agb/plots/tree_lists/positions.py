@@ -93,14 +93,15 @@ def _local_offsets(
 ) -> tuple[pd.Series, pd.Series]:
     if not np.hypot(x, y).median() < _FARTHEST_M:
         raise PlotError(
-            f"The trees' positions in '{x.name}' and '{y.name}' are neither metres from the centre "
-            "nor near their plots' coordinates. Check --tree-x and --tree-y, and --x and --y."
+            f"The trees' positions in '{x.name}' and '{y.name}' are not metres from the centre. "
+            "They are not near their plots' coordinates either. Check --tree-x and --tree-y, and "
+            "--x and --y."
         )
     if len(settings.plot_centre) == 2:
         return x - settings.plot_centre[0], y - settings.plot_centre[1]
     if x.count() >= 10 and x.min() >= 0 and y.min() >= 0:
         raise PlotError(
-            f"No tree in '{x.name}' and '{y.name}' lies west or south of 0, so they are not "
-            "measured from the centre. Give the centre's position, as in --set plot_centre=15,15."
+            f"No position in '{x.name}' and '{y.name}' is negative, so they are not measured from "
+            "the plot's centre. Give the centre's position, as in --set plot_centre=15,15."
         )
     return x, y

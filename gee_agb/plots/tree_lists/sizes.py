@@ -82,8 +82,9 @@ def _diameter_columns(
         names = find_columns(table, options.dbh, "--dbh")
         if girths := [name for name in names if fits(name, "girth") or mentions(name, "girth")]:
             raise PlotError(
-                f"Column '{girths[0]}' is named as a girth, which is 3.14 times the diameter. Give "
-                f'--girth "{girths[0]}" in place of --dbh. If it does hold diameters, rename it.'
+                f"The name of column '{girths[0]}' suggests a girth, which is 3.14 times the "
+                f'diameter. Give --girth "{girths[0]}" in place of --dbh. If the column does hold '
+                "diameters, rename it."
             )
         return names, False
     for role in ("dbh", "girth"):
@@ -122,9 +123,9 @@ def _fork_columns(
     if further:
         flag = "--girth" if is_girth else "--dbh"
         raise PlotError(
-            f"Only some trees have a size in {listing(further)}, as if it were that of a further "
-            f'stem. If it is, give {flag} "{diameters[0]}" --forks "{",".join(further)}". If it is '
-            "not, give --forks none."
+            f"Only some trees have a size in {listing(further)}, so it may be the size of another "
+            f'stem of the same tree. If it is, give {flag} "{diameters[0]}" --forks '
+            f'"{",".join(further)}". If it is not, give --forks none.'
         )
     return []
 
@@ -154,9 +155,9 @@ def _stems_column(table: pd.DataFrame, plots: pd.Series, options: TreeSettings) 
         if is_of_plots or is_numbering or (counts.dropna() == 1).all():
             continue
         raise PlotError(
-            f"Column '{name}' may say how many trees each row is, as the {counts.max():g} in row "
-            f'{counts.idxmax()}. If it does, give --stems "{name}". If each row is one tree, give '
-            "--stems none."
+            f"Column '{name}' may be the number of trees in each row. For example, it has "
+            f'{counts.max():g} in row {counts.idxmax()}. If it is, give --stems "{name}". If each '
+            "row is one tree, give --stems none."
         )
     return None
 

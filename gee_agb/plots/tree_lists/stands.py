@@ -65,7 +65,10 @@ from gee_agb.tables.status import (
 )
 from gee_agb.tables.units import Unit
 
-_NO_DIAMETER = "No column is named as a diameter. Choose it with --dbh, or a girth with --girth."
+_NO_DIAMETER = (
+    "No column name suggests a diameter. Choose the column with --dbh, or a column of girths with "
+    "--girth."
+)
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,8 @@ def sum_trees(
     _check_choice(table, columns, given, options)
     if inventory.name and not (given or options.equation or options.equations):
         raise PlotError(
-            f"The default equations are for China, and this list is of {inventory.name}. Choose "
-            f"with --equation: {listing(set_names())} or a formula."
+            f"The default equations are for China, but this list is from {inventory.name}. Give "
+            f"--equation with a formula, or with one of {listing(set_names())}."
         )
 
     reading = Reading({"id": tuple(visits.id_columns), **columns.by_role})
@@ -226,8 +229,9 @@ def _check_choice(
         raise PlotError("Give --target for a column of tree values or --equation, but not both.")
     if not given and not has_equations and (found := target_candidates(table)):
         raise PlotError(
-            f"This tree list has values of its own in {listing(found)}. Sum one with --target, "
-            f"or compute them with --equation ({listing(set_names())} or a formula)."
+            f"This tree list already has tree values in {listing(found)}. To sum such a column, "
+            f"give --target. To compute new values, give --equation ({listing(set_names())} or a "
+            "formula)."
         )
     if not columns.diameters and (options.min_dbh or not (given or has_equations)):
         raise PlotError(f"{_NO_DIAMETER} The columns are {listing(table.columns, 20)}.")
@@ -280,8 +284,8 @@ def _use_given_values(
     unit = stated_unit(name, settings)
     if unit is None:
         raise PlotError(
-            f"Column '{column.name}' has no unit. Give --unit g, kg, t or m3 for each tree's own "
-            "value, or a unit such as kg/ha for its share of a hectare."
+            f"Column '{column.name}' has no unit. If it holds each tree's own value, give --unit "
+            "g, kg, t or m3. If the values are already per hectare, give a unit such as kg/ha."
         )
     values = cells.numbers(column)
     status = first_reason(trees["status"], check_cells(column, values, "value"))
@@ -307,14 +311,16 @@ def _use_equations(
     lon, lat = sites.places.lon.dropna(), sites.places.lat.dropna()
     if allometry.is_default and len(lon) and not china.in_china(lon, lat).any():
         raise PlotError(
-            "The default equations are for China, and these plots lie elsewhere. Choose with "
-            f"--equation: {listing(set_names())} or a formula."
+            "The default equations are for China, but these plots lie elsewhere. Give --equation "
+            f"with a formula, or with one of {listing(set_names())}."
         )
     counted = trees[trees["status"] == OK]
     if counted.empty:
         by_reason = trees["status"].groupby(trees["status"], observed=True)
         reasons = "; ".join(f"{why}: {rows_text(rows.index)}" for why, rows in by_reason)
-        raise PlotError(f"No tree counts ({reasons}). Check --dbh, --min-dbh and --exclude.")
+        raise PlotError(
+            f"Every tree was left out ({reasons}). Check --dbh, --min-dbh and --exclude."
+        )
     equations = equations_for(counted["species"], allometry)
     names = variables_of(equations.values())
     symbols = {name.upper() for name in names}
@@ -356,8 +362,8 @@ def _plot_status(
     if (typical := values[values > 0].median()) > settings.max_value:
         amount = f"{typical:,.0f} {unit.label.replace('/ha', ' a hectare')}"
         raise PlotError(
-            f"The trees come to {amount} on a typical plot, more than a forest holds: plots "
-            f"{listing(values.index[values > settings.max_value], 5)}. Check --unit, --plot-area "
-            "and --dbh-unit, and that the diameters are not girths (--girth)."
+            f"The trees add up to {amount} on a typical plot, which is more than a forest holds. "
+            f"See plots {listing(values.index[values > settings.max_value], 5)}. Check --unit, "
+            "--plot-area and --dbh-unit. If the diameters are girths, use --girth."
         )
     return check_magnitudes(status, values, settings)

@@ -78,8 +78,8 @@ def _check_counted_once(
         if (surveys := table[name][counts].groupby(plots, observed=True).nunique()).max() > 1:
             raise PlotError(
                 f"Plot {surveys.idxmax()} has trees of {surveys.max()} surveys in '{name}', which "
-                f"must not be added up. Keep them apart with --id PLOT,{name}, or leave the others "
-                f"out with --exclude {name}=VALUE."
+                f"must not be added up. To keep the surveys separate, give --id PLOT,{name}. Or "
+                f"leave out the other surveys with --exclude {name}=VALUE."
             )
     for name in candidates(table.columns, "tree_number")[:1]:
         keys = pd.concat([trees["plot_id"], *subplots_of(table, options), table[name]], axis=1)
@@ -87,9 +87,9 @@ def _check_counted_once(
             for date in candidates(table.columns, "date")[:1]:
                 if keys.assign(_date=table[date])[counts].duplicated().sum() < repeats.sum() / 2:
                     raise PlotError(
-                        f"Trees were measured again on another '{date}', in {rows_text(repeats)}, "
-                        f"and must not be added up. Keep the surveys apart with --id PLOT,{date}, "
-                        f"or leave the others out with --exclude {date}=VALUE."
+                        f"Trees were measured again on another '{date}', in {rows_text(repeats)}. "
+                        "The surveys must not be added up. To keep them separate, give --id "
+                        f"PLOT,{date}. Or leave out the other surveys with --exclude {date}=VALUE."
                     )
             _refuse_copied_plots(table[counts], plots)
             log.warning(
@@ -106,8 +106,8 @@ def _refuse_copied_plots(table: pd.DataFrame, plots: pd.Series) -> None:
     if (copies := is_copy & is_copied).any():
         raise PlotError(
             f"The trees of plot {plots[copies].iloc[0]} are listed twice, with the same numbers "
-            f"and sizes: {rows_text(copies)}. Delete the copies or, if they are other stems, give "
-            "them numbers of their own."
+            f"and sizes: {rows_text(copies)}. Delete the copies. If they are other stems, give "
+            "them their own numbers."
         )
 
 

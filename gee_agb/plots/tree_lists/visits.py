@@ -73,9 +73,9 @@ def _ask_about_sites(
         if fits(name, "site") and name not in (column, *subplots) and _varies(table[name], plots):
             counts = table[name].groupby(plots, observed=True).nunique()
             raise PlotError(
-                f"Plot {counts.idxmax()} has trees of {counts.max()} different values of '{name}'. "
-                f'If each has its own plot {counts.idxmax()}, give --id "{name},{column}". If they '
-                f'are parts of one plot, give --id "{column}".'
+                f"The trees of plot {counts.idxmax()} have {counts.max()} different values of "
+                f"'{name}'. If each of these has its own plot {counts.idxmax()}, give --id "
+                f'"{name},{column}". If they are parts of one plot, give --id "{column}".'
             )
 
 
@@ -98,7 +98,7 @@ def _ask_about_years(
         plot = visits.ids[gaps.idxmin()]
         years = " and ".join(f"{year:.0f}" for year in sorted(visits.years[visits.ids == plot])[:2])
         raise PlotError(
-            f"Plot {plot} has trees of {years} in '{column}', and nothing shows that any tree was "
-            f'measured twice. If these are separate surveys, give --survey-year "{column}". If '
-            "they are one survey, give its year, as in --survey-year 2019, or --survey-year none."
+            f"Plot {plot} has trees of {years} in '{column}', but no tree seems to be measured "
+            f'twice. If these are separate surveys, give --survey-year "{column}". If they are one '
+            "survey, give its year, as in --survey-year 2019, or --survey-year none."
         )

@@ -43,8 +43,8 @@ def wood_densities(table: pd.DataFrame, trees: pd.DataFrame, given: Table | None
     column = None if number else given_or_found(table, named, "wood_density", "--wood-density")
     if not (column or is_elsewhere):
         raise PlotError(
-            "The equation needs each tree's wood density. Give --wood-density a column, a number, "
-            "or a file with the density of each species."
+            "The equation needs each tree's wood density. Give --wood-density, as a column, a "
+            "number, or a file with the density of each species."
         )
     choices, family = {}, None
     if number is not None:
@@ -63,12 +63,13 @@ def wood_densities(table: pd.DataFrame, trees: pd.DataFrame, given: Table | None
     if values.isna().all():
         raise PlotError(
             "The table of wood densities has none of the trees' species or genera, such as "
-            f"{listing(trees['species'].unique(), 5)}. Spell them alike in both files, or choose "
+            f"{listing(trees['species'].unique(), 5)}. Use the same names in both files, or choose "
             "the column with --species."
         )
     if (gaps := values.isna()).any():
         log.warning(
-            "Missing or impossible wood densities take their plot's mean: %s.", rows_text(gaps)
+            "Missing or impossible wood densities are replaced by their plot's mean: %s.",
+            rows_text(gaps),
         )
         values = values.fillna(values.groupby(trees["plot_id"], observed=True).transform("mean"))
         levels = levels.mask(gaps & values.notna(), "plot")
@@ -152,8 +153,9 @@ def _read(source: Table) -> pd.DataFrame:
     )
     if not (density and any(found.values())):
         raise PlotError(
-            "The file of --wood-density needs a column named species and one named wood density, "
-            f"and may have genus and family. Its columns are {listing(table.columns, 20)}."
+            "The file of --wood-density needs a column named species and one named wood density. "
+            "Columns for genus and family are optional. Its columns are "
+            f"{listing(table.columns, 20)}."
         )
     family, genus, epithet = (
         cells.as_text(table[name]).where(cells.is_filled(table[name])).fillna("")

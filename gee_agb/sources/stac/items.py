@@ -263,8 +263,9 @@ def usable(entries: Sequence[Entry], title: str) -> list[Entry]:
     """Leave out the odd item that lacks some of its files, so that it costs no band."""
     if charged := [entry for entry in entries if entry.is_charged]:
         raise SourceError(
-            f"{title} charges the files of {charged[0].item['collection']} to the reader's AWS "
-            "account. For free Sentinel-2 L2A, Landsat and HLS, use --catalog planetary."
+            f"The files of {charged[0].item['collection']} at {title} are not free. They are "
+            "charged to the reader's AWS account. For free Sentinel-2 L2A, Landsat and HLS, use "
+            "--catalog planetary."
         )
     scenes = Counter(entry.product for entry in entries)
     counts = Counter((entry.product, name) for entry in entries for name in entry.bands)
@@ -276,7 +277,9 @@ def usable(entries: Sequence[Entry], title: str) -> list[Entry]:
         or any(product == entry.product and name not in entry.bands for product, name in usual)
     }
     if ids := sorted(entry.item["id"] for entry in lacking):
-        log.warning("Left out, since they lack some of their bands: %s.", listing(ids, 3))
+        log.warning(
+            "These scenes are left out, because they lack some of their bands: %s.", listing(ids, 3)
+        )
     return [entry for entry in entries if entry not in lacking]
 
 

@@ -50,7 +50,7 @@ def layer_files(api: Api, name: str, layer: AssetBand, stack: Stack) -> BandFile
             if overlap(grid.bounds_of(file.grid), grid.bounds(grid.window.padded(MARGIN_PIXELS))):
                 near.append(tile.model_copy(update={"grid": file.grid}))
     if not near:
-        advice = {"nasadem": " It ends at 56°S and 60°N: add --set elevation_model=glo30."}
+        advice = {"nasadem": " It covers only 56°S to 60°N. Add --set elevation_model=glo30."}
         raise NoLayer(
             f"{api.title} has no tile of {layer.asset} for this region"
             f"{f' in {year}' if year else ''}.{advice.get(layer.asset, '')}",
@@ -76,7 +76,7 @@ def open_mask(api: Api, asked: str, stack: Stack) -> ForestMask:
             f"choice here is --mask {nearest}."
         )
     if (year := stack.year) is None:
-        raise SettingError("Say which year's forest mask to use with --year, or use --mask none.")
+        raise SettingError("The forest mask needs a year. Give --year, or use --mask none.")
     editions = [(own, n) for n in ([asked] if asked else held) for own in held[n].years or ()]
     own, name = min(editions, key=lambda edition: abs(edition[0] - year))
     try:

@@ -176,7 +176,7 @@ class Api:
             yield
         except web.Refused as error:
             advice = (
-                "It seems to need an account, which gee-agb cannot give."
+                "It seems to need an account, and gee-agb cannot sign in to it."
                 if error.status in (401, 403)
                 else "Check that --catalog is the address of a STAC API's first page."
             )
@@ -186,8 +186,8 @@ class Api:
         except Exception as error:  # the client has no base class for what a reply can cause
             log.debug("The catalogue's reply could not be used.", exc_info=True)
             raise ServiceError(
-                f"{self.title} did not answer as a STAC API does ({type(error).__name__}). Check "
-                "that --catalog is the address of its first page."
+                f"{self.title} did not answer like a STAC API ({type(error).__name__}). Check that "
+                "--catalog is the address of its first page."
             ) from None
 
 
@@ -212,7 +212,9 @@ def _until_repeated(pages: Iterator[dict[str, Any]], key: str) -> Iterator[Item]
     seen: set[tuple[str, ...]] = set()
     for page in pages:
         if (ids := tuple(f"{one.get('collection')}/{one['id']}" for one in page[key])) in seen:
-            raise ServiceError("The catalogue sends the same page again and again. Try it later.")
+            raise ServiceError(
+                "The catalogue sends the same page again and again. Try again later."
+            )
         seen.add(ids)
         yield from page[key]
 

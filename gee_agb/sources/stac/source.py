@@ -61,7 +61,7 @@ class CatalogSource:
         settings = request.settings
         if settings.asset:
             raise SettingError(
-                "Assets are on Earth Engine. With --catalog, use --raster NAME=FILE."
+                "--asset works only on Earth Engine. With --catalog, use --raster NAME=FILE."
             )
         api = Api(catalog_name(str(settings.catalog)))
         if settings.refresh and not self._has_refreshed:
@@ -213,7 +213,9 @@ def with_catalog_of(trained_on: Stack, request: Request) -> Request:
         if given and not own:  # files in its place, such as a composite that was made earlier
             return request
         if own - given:
-            raise SettingError(f"The model has files of your own too: give --{min(own - given)}.")
+            raise SettingError(
+                f"The model also uses your own files. Give them with --{min(own - given)}."
+            )
     name = settings.catalog or catalog.name
     if name.lower() == "none":
         return request
@@ -302,13 +304,17 @@ def _collections(api: Api, asked: Sequence[str], sensor: str) -> Sequence[str]:
     advice = f"Say which collection to read, with --collection. It has {listing(held) or 'none'}."
     if sensor == "s2-l1c" and "s2-l2a" in _products(held):
         advice = (
-            "The nearest choice is --sensor s2-l2a --cloud-mask scl. It has no cirrus band, and "
-            "outside Europe it is complete only from December 2018, so give later dates with "
-            "--start and --end. For earlier years use --catalog planetary --sensor landsat."
+            "The nearest choice is --sensor s2-l2a --cloud-mask scl. It has no cirrus band. "
+            "Outside Europe it is complete only from December 2018, so give later dates with "
+            "--start and --end. For earlier years, use --catalog planetary --sensor landsat."
         )
     elif sensor and (is_provider or not others):
         advice = "Use --catalog planetary, which has Sentinel-2 L2A, Landsat and HLS."
-    lacks = f"no {SENSORS[sensor].level} that is free to read" if sensor else "no imagery we know"
+    lacks = (
+        f"no {SENSORS[sensor].level} that is free to read"
+        if sensor
+        else "no imagery that gee-agb can read"
+    )
     raise SourceError(f"{api.title} has {lacks}. {advice}")
 
 
@@ -318,7 +324,7 @@ def _heights(api: Api, asked: str | None) -> str:
         advice = (
             f"Use --set elevation_model={held[0]}." if held else "Give --raster elevation=FILE."
         )
-        raise SettingError(f"{api.title} does not have the heights of {asked}. {advice}")
+        raise SettingError(f"{api.title} does not have the elevation model {asked}. {advice}")
     return asked or next(iter(held), "")
 
 

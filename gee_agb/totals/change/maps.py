@@ -59,8 +59,8 @@ class MapPair:
         self.is_masked = any(has_mask)
         if before.facts and after.facts and has_mask[0] != has_mask[1]:
             raise SettingError(
-                f"Only {self.maps[has_mask[1]].path} has a forest mask, so all other land would "
-                "seem to have changed. Map both years with a mask, or both with --mask none."
+                f"Only {self.maps[has_mask[1]].path} has a forest mask, so all non-forest land "
+                "would seem to have changed. Map both years with a mask, or both with --mask none."
             )
         self.blanks = self._blanks(before, has_mask[0]), self._blanks(after, has_mask[1])
 
@@ -98,22 +98,23 @@ class MapPair:
         if not (before.facts and after.facts and before.manifest and after.manifest):
             yield (
                 "It is not known whether the two maps come from one model and one sensor. If they "
-                "do not, that shows as change."
+                "do not, the differences between those appear as change."
             )
         else:
             if before.facts.model != after.facts.model:
                 yield (
-                    "The two maps come from different models, and that shows as change. One model "
-                    "for both years is better: see `sample --match-years`."
+                    "The two maps come from different models, and the differences between the "
+                    "models appear as change. One model for both years is better. To train one, "
+                    "use `sample --match-years`."
                 )
             old, new = _sensors(before.manifest.stack), _sensors(after.manifest.stack)
             if old != new:
                 yield (
-                    f"The two maps come from different sensors ({old}, then {new}), and that "
-                    "shows as change."
+                    f"The two maps come from different sensors ({old}, then {new}). The "
+                    "differences between the sensors appear as change."
                 )
         if not before.grid.window_of(after.grid):
-            yield f"The maps have different grids. That of {self.base.path.name} is used."
+            yield f"The maps have different grids. The grid of {self.base.path.name} is used."
 
     def _blanks(self, source: MapFile, has_mask: bool) -> int:
         if self.blank == "zero" and not source.knows_blanks:
@@ -127,8 +128,8 @@ def _check_comparable(before: MapFile, after: MapFile) -> None:
         if None in units:
             known, unknown = (before, after) if units[0] else (after, before)
             raise SettingError(
-                f"{known.path} is in {known.quantity.unit}, and {unknown.path} states no unit. If "
-                f"it is the same, give --map-unit '{known.quantity.unit}'."
+                f"{known.path} is in {known.quantity.unit}, but {unknown.path} states no unit. If "
+                f"it has the same unit, give --map-unit '{known.quantity.unit}'."
             )
         raise SourceError(
             f"{before.path} is in {units[0]} and {after.path} is in {units[1]}. Two maps of "
@@ -233,7 +234,7 @@ class Subtraction:
             if not (source.knows_blanks or pair.blank or has_sample) and blank > FEW_BLANKS * area:
                 raise SourceError(
                     f"{source.path} has no value on {number(blank)} ha where {other.path} has one. "
-                    "Give --blank zero if that land had no forest then, as after clearing, or "
-                    "--blank gap if it was not seen, as under cloud."
+                    "Give --blank zero if that land had no forest at that date, as after clearing. "
+                    "Give --blank gap if data are missing, as under cloud."
                 )
         return PairSums(before, after, parts)

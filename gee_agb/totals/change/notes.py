@@ -23,11 +23,11 @@ def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
     yield from pair.differences()
     if change.unit is None:
         yield (
-            "The maps state no unit. The total is the mean change times the hectares, which means "
-            "something only if their values are per hectare. Give the unit with --map-unit."
+            "The maps state no unit. The total is the mean change times the area in hectares. This "
+            "is valid only if the values are per hectare. Give the unit with --map-unit."
         )
     if not pair.is_masked:
-        yield "The maps have no forest mask, so the change is that of all land that has a value."
+        yield "The maps have no forest mask, so the change is for all land that has a value."
     if gap := change.ledger.no_prediction_ha:
         is_unsaid = not (pair.blank or all(one.knows_blanks for one in pair.maps))
         yield (
@@ -38,27 +38,31 @@ def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
         )
     if change.left_forest.area_ha or change.became_forest.area_ha:
         yield (
-            "Land that is forest in only one map counts as 0 in the other, so the masks' own "
-            "errors show as change in the pixels. To avoid that, map both years with the mask of "
-            "the first."
+            "Land that is forest in only one map counts as 0 in the other. So errors in the masks "
+            "appear as change in the pixels. To avoid that, map both years with the mask of the "
+            "first year."
         )
     for source in pair.maps:
         yield from (f"{source.path.name}: {note}" for note in source.notes)
         if source.unstretch:
-            yield "A map's values were stretched to the plots' spread. The change undoes that."
+            yield (
+                "A map's values were stretched to match the spread of the plots. The stretch was "
+                "removed before the change was computed."
+            )
 
 
 def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
     if visits.moved:
         yield (
-            f"{counted(visits.moved, 'plot')} of one date have the same id as a plot of the other "
-            f"that is over {FARTHEST_M} m away. They are taken to be different plots."
+            f"For {counted(visits.moved, 'plot')}, the same id is used at both dates for places "
+            f"over {FARTHEST_M} m apart. They are treated as different plots."
         )
     if visits.is_of_maps_years:
         if change.inference and not set(visits.survey.years) <= set(change.years or ()):
             yield (
-                "Some plots are of other years than the maps. The interval assumes that the "
-                "model's errors are the same in those years. These plots cannot check that."
+                "Some plots were measured in other years than the maps show. The interval assumes "
+                "that the model's errors are the same in those years. These plots cannot check "
+                "that."
             )
     elif far := change.dates.far_plots:
         yield (
@@ -71,12 +75,15 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
         yield "The interval includes 0, so these plots show neither a net gain nor a net loss."
     if change.inference.slope != 1:
         yield (
-            "The maps' change is noisy, and was scaled down. If only a few plots were cleared, the "
-            "interval is then a little too narrow."
+            "The maps' change is noisy, so it was scaled down. If only a few plots were cleared, "
+            "this makes the interval a little too narrow."
         )
     if left_out := change.inference.left_out:
         yield (
             f"Visits that were not used: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
         )
-    yield "Plots that were cleared must be in the survey with 0, or the loss is missed."
+    yield (
+        "Plots that were cleared must be in the survey, with the value 0. Otherwise their loss is "
+        "missed."
+    )
     yield from on_the_sample(change, change.inference, visits.survey, visits.held_out is None)

@@ -59,14 +59,15 @@ def on_carbon(change: Change) -> str:
 
 def on_stocks(change: Change) -> str:
     return (
-        f"The maps' own means over this area are {number(change.before.mean)} and then "
-        f"{amount(change.after.mean, change.unit)}. Gains and losses both include the maps' noise."
+        f"The maps' own means over this area are {number(change.before.mean)} before and "
+        f"{amount(change.after.mean, change.unit)} after. Gains and losses both include the maps' "
+        "noise."
     )
 
 
 def on_each_year(change: Change) -> str:
     if not (year := change.per_year):
-        return "The years are not known. Give --years for the change in each year."
+        return "The years are not known. To get the change per year, give --years."
     text = f"In each year: {signed(year.mean, change.unit)}"
     if year.mean_lower is not None:
         text += f" ({number(year.mean_lower)} to {number(year.mean_upper)})"
@@ -81,10 +82,10 @@ def on_uncertainty(change: Change) -> str:
     inference, visits = change.inference, change.visits
     if visits is None:
         return (
-            "There is no confidence interval, since two maps cannot show their own error. Imagery "
-            "sees clearing well and growth poorly, so even the sign may be wrong. An interval "
-            "needs a probability sample of plots at both dates: give --plots or --model, and "
-            "--design."
+            "There is no confidence interval, because two maps cannot show their own error. "
+            "Imagery shows clearing well but growth poorly, so even the sign may be wrong. An "
+            "interval needs a probability sample of plots at both dates. Give --plots or --model, "
+            "and --design."
         )
     if inference is None:
         text = (
@@ -94,15 +95,15 @@ def on_uncertainty(change: Change) -> str:
         if bias := change.bias:
             text += (
                 f" At {counted(bias.plots, 'remeasured plot')}, the maps' change minus the plots' "
-                f"is {signed(bias.bias, change.unit)}."
+                f"change is {signed(bias.bias, change.unit)}."
             )
         return text
     plots = [counted(visits.remeasured, "remeasured plot")] if visits.remeasured else []
     how = "the difference estimator"
     if visits.only_before or visits.only_after:
         plots.append(
-            f"{counted(visits.only_before, 'plot')} of the first date alone and "
-            f"{visits.only_after:,} of the second"
+            f"{counted(visits.only_before, 'plot')} measured only at the first date and "
+            f"{visits.only_after:,} only at the second"
         )
         how = f"the {change.method} estimator at each date"
     elif change.method == "regression":
@@ -115,5 +116,5 @@ def on_uncertainty(change: Change) -> str:
         f"{number(alone.mean_lower)} to {number(alone.mean_upper)}"
     )
     if gain > 1.05:
-        return f"{text}, and would need to be {gain:.1f} times as many to match this interval."
-    return f"{text}. The maps do not make that more precise."
+        return f"{text}. Without the maps, this interval would need {gain:.1f} times as many plots."
+    return f"{text}. The maps do not improve the precision."

@@ -80,8 +80,9 @@ def read_dates(
     if dates := by_year(Dated(survey), years):
         return dates
     raise PlotError(
-        "These plots are not of both dates. Give a file with each visit's --survey-year, a column "
-        "for each date as in --target agb_2018,agb_2023, or --plots once for each date."
+        "These plots are not of both dates. Give a file with a row for each visit, and name its "
+        "column of years with --survey-year. Or name a column for each date, as in --target "
+        "agb_2018,agb_2023. Or give --plots once for each date."
     )
 
 
@@ -99,8 +100,8 @@ def _targets(source: TableSource, reading: PlotSettings) -> list[str]:
         return [by_year[year] for year in sorted(by_year)]
     if len(found) > 1:
         raise PlotError(
-            f"The target could be {listing(found)}. Choose one with --target or, if each date has "
-            "its own column, give both with the earlier first, as in --target BEFORE,AFTER."
+            f"The target could be {listing(found)}. Choose one with --target. If each date has its "
+            "own column, give both, as in --target BEFORE,AFTER."
         )
     return found
 
@@ -113,7 +114,7 @@ def by_year(plots: Dated, years: Years | None) -> tuple[Dated, Dated] | None:
     if years is None and len(distinct) > 2:
         raise SettingError(
             f"The plots are from {listing(f'{year:g}' for year in distinct)}. Give the years of "
-            "the two maps with --years, and each visit will count for the nearer."
+            "the two maps with --years. Each visit then counts for the nearer year."
         )
     middle = np.mean(years or distinct)
     if not distinct[0] < middle < distinct[-1]:
@@ -154,7 +155,7 @@ def joined(dates: tuple[Dated, Dated], years: Years | None) -> Visits:
         frames.append(frame.assign(**{YEAR: dated}))
         spare.append(survey.other_visits(year))
     if frames[0][YEAR].mean() > frames[1][YEAR].mean():
-        raise PlotError("The first plots are later than the second. Give the earlier first.")
+        raise PlotError("The first plots were measured after the second. Give the earlier first.")
     frame, is_spare = pd.concat(frames, ignore_index=True), np.concatenate(spare)
     is_later = np.arange(len(frame)) >= len(old.frame)
     plot, moved = _first_visits(frame, is_later, is_spare)

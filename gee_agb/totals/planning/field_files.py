@@ -28,14 +28,14 @@ def check_field_files(out: PathLike) -> None:
     """Only an earlier plan is replaced, and only while nothing has been entered in it."""
     if Path(out).suffix.lower() not in (".csv", ".gpkg", ".gpx"):
         raise OutputError(
-            f"A plan is written as .csv, .gpkg or .gpx, so give {out} such an ending."
+            f"A plan is written as .csv, .gpkg or .gpx, so {out} must have one of these endings."
         )
     check_spelling(out)
     for path in field_paths(out).values():
         check_writable(path)
         if path.exists() and not _is_blank_plan(path):
             raise OutputError(
-                f"{path} is already there, and may hold measurements. Choose another --out."
+                f"{path} already exists, and may hold measurements. Choose another --out."
             )
 
 

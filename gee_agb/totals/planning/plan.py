@@ -80,8 +80,9 @@ class SurveyPlan:
             lines += [
                 f"A total within {goal} needs {counted(self.plots_with_map or 0, 'plot')} with the "
                 f"map, and {self.plots_without_map:,} without it.",
-                f"That number would reach the precision only about half the time. {self.count:,} "
-                f"are drawn, for a chance of {self.settings.assurance:g}% (--assurance).",
+                "That number would reach the precision only about half the time. So "
+                f"{self.count:,} plots are drawn, which gives a chance of "
+                f"{self.settings.assurance:g}% (--assurance).",
             ][: 1 + (self.count > (self.plots_with_map or 0))]
         elif self.precision:
             lines.append(
@@ -90,9 +91,9 @@ class SurveyPlan:
             )
         if self.error_from:
             lines.append(
-                f"By {self.error_from}, the mean is {amount(self.mean, self.unit)}. The plots' "
-                f"standard deviation is {number(self.plot_spread)} about that mean, and "
-                f"{number(self.map_error)} about the map."
+                f"From {self.error_from}, the mean is {amount(self.mean, self.unit)}. The plots' "
+                f"standard deviation is {number(self.plot_spread)}. The standard deviation of "
+                f"their differences from the map is {number(self.map_error)}."
             )
         rows = [["stratum", unit_text(self.unit) or "map", "ha", "plots", "ha a plot", "reserves"]]
         for one in self.strata:
@@ -109,8 +110,9 @@ def survey_size(pilot: size.Pilot | None, forest_share: float, settings: PlanSet
     if pilot is None or not pilot.mean:
         if settings.count is None:
             raise SettingError(
-                "--precision needs the map's error and a mean that is not 0. Give earlier --plots, "
-                "the map's --model or its --rmse; or else give --count."
+                "--precision needs the map's error, and a mean that is not 0. Give earlier "
+                "--plots, the map's --model or its --rmse. Or give the number of plots with "
+                "--count."
             )
         return Size(settings.count, None, None, None)
     share, level = forest_share, settings.confidence / 100
@@ -125,8 +127,8 @@ def survey_size(pilot: size.Pilot | None, forest_share: float, settings: PlanSet
     assured = size.plots_needed(error, wanted, level, settings.assurance / 100, pilot.freedom)
     if assured > MOST_PLOTS:
         raise SettingError(
-            f"±{settings.precision:g}% needs about {assured:,} plots, and {MOST_PLOTS:,} is the "
-            "most. --precision is in per cent, so ±10% is --precision 10."
+            f"±{settings.precision:g}% needs about {assured:,} plots, but the limit is "
+            f"{MOST_PLOTS:,}. --precision is in per cent, so ±10% is --precision 10."
         )
     with_map, without = (size.plots_needed(one, wanted, level) for one in (error, spread))
     return Size(max(assured, FEWEST_PLOTS), settings.precision, with_map, without)

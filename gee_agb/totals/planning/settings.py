@@ -11,7 +11,12 @@ MOST_PLOTS = 100_000
 @dataclass(frozen=True)
 class PlanSettings:
     precision: float | None = setting(
-        None, "The wanted half-width of the total's interval.", metavar="PERCENT", gt=0, le=100
+        None,
+        "The half-width that you want for the total's confidence interval, in per cent of the "
+        "total.",
+        metavar="PERCENT",
+        gt=0,
+        le=100,
     )
     count: int | None = setting(
         None, "The number of plots to draw, in place of --precision.", ge=2, le=MOST_PLOTS
@@ -48,4 +53,4 @@ class PlanSettings:
         ge=0,
         le=200,
     )
-    seed: int = setting(0, "The same seed draws the same plots.", ge=0)
+    seed: int = setting(0, "The random seed. The same seed draws the same plots.", ge=0)
