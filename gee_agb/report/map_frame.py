@@ -16,6 +16,7 @@ from gee_agb.geo.grid import Bounds, Grid, near_longitude
 
 MARGIN = 0.02  # of the map's longer side
 STRIP = 0.1  # of the same; it lies under the map, and holds the scale bar and the arrow
+LOW_FRAME = 0.5  # height over width; below it, latitudes turned on their side would collide
 LINE_POINTS = 60
 FRAME = "#59635d"
 
@@ -95,8 +96,9 @@ def _draw_graticule(axes: Any, grid: Grid) -> None:
         labels = [degrees_text(one, letters, decimals) for _, one in crossings]
         axis.set_ticks([place for place, _ in crossings], labels)
         lines += _contours(x, y, degrees, values)
-    for label in axes.get_yticklabels():
-        label.set(rotation=90, verticalalignment="center")
+    if np.ptp(y) > LOW_FRAME * np.ptp(x):
+        for label in axes.get_yticklabels():
+            label.set(rotation=90, verticalalignment="center")
     style: dict[str, Any] = {"color": FRAME, "linewidth": 0.4, "alpha": 0.3, "zorder": 1.5}
     axes.add_collection(LineCollection(lines, **style), autolim=False)
 

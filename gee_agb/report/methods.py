@@ -187,7 +187,7 @@ def _imagery(stacks: Sequence[Stack], trained_on: Stack | None) -> Sentences:
         products = sorted({scene.product for scene in series.scenes or ()}) or [series.sensor]
         scenes = counted(len(series.scenes or ()), f"{joined([*map(sensor_name, products)])} scene")
         kind = "radar" if name == RADAR else recipe.composite
-        yield f"A {kind} composite was made from {scenes}, dated {periods_text(series.periods)}."
+        yield f"A {kind} composite of {periods_text(series.periods)} was made from {scenes}."
     if set(stack.series) - {RADAR}:
         if recipe.max_cloud is not None:
             yield f"Scenes with more than {recipe.max_cloud:g}% cloud were left out."
@@ -295,7 +295,8 @@ def _validation(model: Model) -> Sentences:
         f"the root mean square error (RMSE) was {digits.amount(scores.rmse)}{share}",
         f"the bias (predicted minus observed) was {digits.amount(scores.bias)}",
     ]
-    yield f"On {counted(scores.n, 'held-out plot')}, {joined(figures + r2)}."
+    noun = "measurement" if len(set(model.plot_ids)) < len(model.plot_ids) else "plot"
+    yield f"On {counted(scores.n, f'held-out {noun}')}, {joined(figures + r2)}."
     yield f"The plots' mean alone would give an RMSE of {digits.amount(scores.baseline.rmse)}."
     yield "The 90% prediction intervals were taken from the held-out errors of similar predictions."
     if scores.coverage is not None:
