@@ -44,7 +44,7 @@ def explore(
     check_keys(settings, *GROUPS)
     name, unit, values, (west, south, east, north) = _on_the_web(str(Path(map)), band)
     palette, scale = colour_scale(values, is_change=name == "change")
-    colours, (low, high) = colormaps.get_cmap(palette), scale.inverse([0, 1])
+    colours, low, high = colormaps.get_cmap(palette), scale.vmin or 0.0, scale.vmax or 0.0
     corners = [[south, west], [north, east]]
     view = folium.Map(control_scale=True)
     view.fit_bounds(corners)
@@ -53,8 +53,7 @@ def explore(
     steps = [to_hex(colour) for colour in colours(np.linspace(0, 1, 9))]
     caption = _inert(f"{name} ({unit})" if unit else name)
     ticks = [float(one) for one in MaxNLocator(6).tick_values(low, high) if low <= one <= high]
-    legend = {"vmin": float(low), "vmax": float(high), "tick_labels": ticks}
-    LinearColormap(steps, caption=caption, **legend).add_to(view)
+    LinearColormap(steps, vmin=low, vmax=high, caption=caption, tick_labels=ticks).add_to(view)
     if plots is not None:
         table = readable(getattr(plots, "frame", plots), "plots", settings)
         field = read_plots(table, read(PlotSettings, settings), need_target=False)
