@@ -23,7 +23,7 @@ from gee_agb.errors import ServiceError as ServiceError
 from gee_agb.errors import SettingError as SettingError
 from gee_agb.errors import SourceError as SourceError
 from gee_agb.features.stack import Stack as Stack
-from gee_agb.mapping.export import ExportStatus as ExportStatus
+from gee_agb.mapping.exporter import ExportStatus as ExportStatus
 from gee_agb.mapping.result import RasterResult as RasterResult
 from gee_agb.sampling.table import SampleTable as SampleTable
 from gee_agb.steps.demo import DemoResult as DemoResult
@@ -632,7 +632,8 @@ def explore(
 ) -> Any:
     """A `folium.Map` of one `band` of a raster, by default the first, and of any plots.
 
-    The raster and the plots stay in the page. Only the background comes from OpenStreetMap.
+    The raster and the plots stay in the page. The browser fetches the background from
+    OpenStreetMap, and Leaflet's scripts from public servers.
 
     Args:
         sheet: The sheet of a workbook, or the layer of a GeoPackage.

@@ -15,6 +15,6 @@ def run(
     drive: DriveFolder = None,
 ) -> Output:
     """Download an export, and join its blocks into one Cloud Optimized GeoTIFF."""
-    from gee_agb.steps.exports import fetch
+    from gee_agb.steps.fetch import fetch
 
     return raster_output(fetch(export, out=out, drive=drive, **settings))

@@ -24,6 +24,7 @@ from gee_agb.geo.grid import Window
 
 THREAD_BYTES = 64 << 20  # every band of one tile, for files that store their bands together
 SMALLEST_INFLATED = 128 * 128  # pixels in a block; GDAL goes through smaller ones sooner
+KINDS = ("uint8", "uint16", "int16")
 MOST_KEPT = 16 << 30  # bytes, and never more than a quarter of the free disk
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # it warns of tags that GDAL reads
@@ -49,7 +50,7 @@ class Inflated:
 
 
 class DeflatedTiff:
-    """A tiled GeoTIFF of whole numbers with deflate, as catalogues and agencies serve them.
+    """A tiled GeoTIFF of whole numbers with deflate, as catalogues and agencies serve scenes.
 
     GDAL copies each pixel three times on its way out. It is also ten times slower for the
     Sentinel-2 files that have 15 bits a pixel.
@@ -84,8 +85,8 @@ class DeflatedTiff:
         odd_header = suppress(tifffile.TiffFileError, struct.error, ValueError, IndexError)
         with odd_header, stream() as file, tifffile.TiffFile(file) as tiff:
             page: Any = tiff.pages[level]
-            is_whole_bytes = page.bitspersample in (8, 16) and page.predictor in (1, 2)
-            is_packed = page.bitspersample in range(9, 16) and page.predictor == dataset.count == 1
+            is_whole_bytes = page.dtype in KINDS and page.bitspersample == 8 * page.dtype.itemsize
+            is_packed = page.dtype == "uint16" and page.predictor == dataset.count == 1
             if (
                 page.offset == int(dataset.get_tag_item("IFD_OFFSET", "TIFF", 1) or 0)
                 and page.tile == (height, width)
@@ -93,10 +94,7 @@ class DeflatedTiff:
                 and tiff.byteorder == "<"
                 and page.dtype == dataset.dtypes[0]
                 and page.samplesperpixel == dataset.count
-                and (
-                    (page.dtype.kind == "u" and is_packed)
-                    or (page.dtype.kind in "iu" and is_whole_bytes)
-                )
+                and (is_packed or (is_whole_bytes and page.predictor in (1, 2)))
             ):
                 return cls(page, stream, inflated)
         return None
@@ -109,7 +107,8 @@ class DeflatedTiff:
         plane, sample = divmod(index - 1, self._samples)
         with self._stream() as file:
             for row, col, pixels in blocks_under(window, self._shape):
-                block = self._block(file, (plane * self._counts[0] + row) * self._counts[1] + col)
+                number = (plane * self._counts[0] + row) * self._counts[1] + col
+                block = self._block(file, number)
                 if block is None or (part := pixels.overlap(window)) is None:
                     return None
                 place = tuple(span.start for one in (pixels, window) for span in part.within(one))
@@ -118,6 +117,8 @@ class DeflatedTiff:
                 else:
                     numbers = block.view(out.dtype).reshape(*self._shape, self._samples)
                     copy_samples(numbers, sample, self._is_differenced, place, part.shape, out)
+                if self._samples == 1 and part == pixels:  # it will not be asked for again
+                    self._inflated.blocks.pop(number, None)
         return out.view(self._dtype)
 
     def _block(self, file: IO[bytes], number: int) -> NDArray[np.uint8] | None:

@@ -237,6 +237,7 @@ class OpenRaster:
                 self.dataset.fetch(index, places)
 
     def _stored(self, index: int, window: Window) -> NDArray[Any]:
+        """A band's numbers, as they are in the file."""
         if self._kept:
             return self._kept.read(self.dataset, index, window)
         if self._deflated and (stored := self._deflated.read(index, window)) is not None:
@@ -325,7 +326,7 @@ class OpenFiles(threading.local):
     """The files that a thread read last. GDAL's handles cannot be shared between threads."""
 
     def __init__(self, kept: KeptBlocks | None = None, inflates: bool = False) -> None:
-        """`inflates` suits scenes. For less work, loading its kernels would take too long."""
+        """`inflates` is for work that uses kernels anyway, since numba is slow to load."""
         self._short_cuts = kept, Inflated() if inflates else None
         self._files, self._urls = (OrderedDict[Any, OpenRaster]() for _ in range(2))
         self._clouds: dict[str, Any] = {}
@@ -395,3 +396,8 @@ def reading(dataset: Any) -> Iterator[None]:
 def gdal_cache(threads: int) -> rasterio.Env:
     """GDAL's default is a twentieth of the memory, and filling that is slower than reuse."""
     return rasterio.Env(GDAL_CACHEMAX=THREAD_BYTES * min(threads, 8))
+
+
+def one_pass_cache() -> rasterio.Env:
+    """For work that reads each block once, where a larger cache only costs page faults."""
+    return rasterio.Env(GDAL_CACHEMAX=8 << 20)

@@ -40,8 +40,8 @@ Wanted = NDArray[np.bool_] | None
 class GridReader:
     """Reads bands of any files onto one grid. Threads may share it."""
 
-    def __init__(self, grid: Grid, for_scenes: bool = False) -> None:
-        self.files = OpenFiles(KeptBlocks(), inflates=for_scenes)
+    def __init__(self, grid: Grid, inflates: bool = False) -> None:
+        self.files = OpenFiles(KeptBlocks(), inflates)
         self._grid = grid
         # By the band's id, since a band of a thousand tiles is slow to hash. The band is kept too,
         # so that no other object gets its id.

@@ -33,6 +33,9 @@ def copy_samples(
             for col in range(len(found)):
                 total += given[(first + np.uint64(col)) * step]
                 found[col] = total  # which wraps around, as the differences did
+        elif step == 1:  # which the compiler can then copy many at a time
+            for col in range(len(found)):
+                found[col] = given[first + np.uint64(col)]
         else:
             for col in range(len(found)):
                 found[col] = given[(first + np.uint64(col)) * step]

@@ -138,6 +138,8 @@ class RasterJob:
 
     def clipped(self, window: Window, read: Callable[[Window], Pixels]) -> Tile:
         """A tile from finished bands, such as an export's, cut to the region and the own mask."""
+        if not self._own_mask and self._region.inside(window).all():
+            return self._tile(read(window))
         pixels, wanted = self._blank(window)
         if wanted.any():
             np.copyto(pixels, read(window), where=wanted)

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import rasterio
-
 from gee_agb.engines.access import Access
 from gee_agb.engines.settings import RunSettings, WorkSettings
 from gee_agb.errors import AgbError, ModelError, SettingError
 from gee_agb.files import PathLike, check_writable, refuse_overwrite
+from gee_agb.geo.rasters import one_pass_cache
 from gee_agb.mapping.manifest import manifest_beside
 from gee_agb.mapping.writer import check_raster_name, protect_files, raster_writer
 from gee_agb.models.model import Model, as_model
@@ -36,7 +35,6 @@ from gee_agb.totals.settings import (
     ClipSettings,
     TotalsSettings,
 )
-from gee_agb.totals.sums import CACHE_BYTES
 
 Map = PathLike | Sequence[PathLike]
 
@@ -98,7 +96,7 @@ def make_change(
 
     def estimated() -> Change:
         # Tiles that an interrupted run has already written are left too.
-        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        with one_pass_cache():
             run_tasks("Subtracting", subtraction.tiles_left, subtraction.sum_only, access.cores)
         sums = subtraction.finish(has_sample=how.design != "purposive")
         found = estimate_change(pair, sums, visits, under, zones, strata, how)

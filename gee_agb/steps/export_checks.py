@@ -17,7 +17,8 @@ from gee_agb.features import layers as p
 from gee_agb.features.stack import AssetBand, Stack
 from gee_agb.geo.grid import Pixels
 from gee_agb.mapping.destinations import destination_of
-from gee_agb.mapping.export import DRIVE, Export, Exporter, ExportStatus
+from gee_agb.mapping.export import DRIVE, Export
+from gee_agb.mapping.exporter import Exporter, ExportStatus
 from gee_agb.mapping.job import Graph
 from gee_agb.mapping.manifest import Band, Manifest
 from gee_agb.steps.known_answers import GRID, STACK, compare, expect, made_up_layers

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import rasterio
 
 from gee_agb.features.stack import Footprint
 from gee_agb.geo.grid import Indices, Window
+from gee_agb.geo.rasters import one_pass_cache
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.parallel import run_tasks
 from gee_agb.sampling.cover import Cover, cover
 from gee_agb.totals.map_file import MapFile
-from gee_agb.totals.sums import CACHE_BYTES, MapValues
+from gee_agb.totals.sums import MapValues
 
 BLOCK = 512  # pixels that are read together lie in one square of this side
 
@@ -74,6 +74,6 @@ def read_pixels(source: MapFile, rows: Indices, cols: Indices, threads: int = 1)
         found[here] = MapValues(values, stored, status, source.has_status)
 
     blocks = pd.Series(rows).groupby([rows // BLOCK, cols // BLOCK]).indices
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+    with one_pass_cache():
         run_tasks(f"Reading {source.path.name} at the plots", list(blocks.values()), read, threads)
     return found

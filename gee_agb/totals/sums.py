@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import rasterio
 
 from gee_agb.errors import SourceError
 from gee_agb.geo.grid import Grid, Indices, Pixels, Window, pixel_areas_ha
+from gee_agb.geo.rasters import one_pass_cache
 from gee_agb.kernels.run_sums import COLUMNS, IN_REGION, PREDICTED, TOTAL, run_sums
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Flags, Floats
@@ -19,7 +19,6 @@ from gee_agb.totals.map_file import MapFile, Oddities
 from gee_agb.totals.zones import Zones
 
 PREVIEW_SIDE = 900
-CACHE_BYTES = 8 << 20  # each block is read once, and a larger cache only costs page faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +147,7 @@ def sum_map(
         tally.add(tile, MapValues(values, stored, status, source.has_status), areas, runs)
         return Oddities.of(stored, areas)
 
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+    with one_pass_cache():
         oddities = run_tasks(f"Summing {source.path.name}", source.tiles(), sum_tile, threads)
     sums = tally.finish()
     _check(source, sums.region)

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -79,12 +80,18 @@ class Storage:
         )
 
     def download(self, source: Location, path: Path) -> None:
-        blob = self._blob(source)
+        from google.api_core.exceptions import GoogleAPIError
+        from urllib3.exceptions import HTTPError
+
+        def request() -> None:
+            get = partial(self._blob(source).download_to_filename, str(part), checksum="crc32c")
+            try:
+                get(single_shot_download=True, retry=None)
+            except (GoogleAPIError, HTTPError, OSError):
+                get(retry=self._retry)  # in pieces of 8 kB, which is slower but can resume
+
         with staged(path) as part:
-            _call(
-                lambda: blob.download_to_filename(str(part), checksum="crc32c", retry=self._retry),
-                source,
-            )
+            _call(request, source)
 
     def delete(self, location: Location) -> None:
         _call(lambda: self._blob(location).delete(retry=self._retry), location)

@@ -35,7 +35,7 @@ class LocalEngine:
             elif isinstance(step, p.Glcm):
                 self.measures[step.grey, step.window].append(step.measure)
         self.reader = GridReader(stack.grid)
-        self.scene_reader = GridReader(stack.grid, for_scenes=True)
+        self.scene_reader = GridReader(stack.grid, inflates=True)
         self._scenes = [s for name in statistics for s in stack.series[name].scenes or ()]
         # A catalogue's files are in large squares, and need not be asked.
         self._has_large_blocks = any(

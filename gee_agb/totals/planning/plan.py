@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import rasterio
 
 from gee_agb.display import displayed
 from gee_agb.errors import SettingError
 from gee_agb.geo.grid import Grid, Window, pixel_areas_ha
+from gee_agb.geo.rasters import one_pass_cache
 from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Floats
 from gee_agb.models.scores import band_names
@@ -23,7 +23,7 @@ from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.planning import draw, size
 from gee_agb.totals.planning.settings import MOST_PLOTS, PlanSettings
 from gee_agb.totals.plot_sample import FEWEST_PLOTS
-from gee_agb.totals.sums import CACHE_BYTES, MapValues
+from gee_agb.totals.sums import MapValues
 
 USUAL_IN_STRATUM = 5  # with fewer plots than this for each, there are fewer strata
 NOT_FOREST = "not forest"
@@ -181,7 +181,7 @@ def draw_pixels(
         with lock:
             drawn[:] = [draw.merged(pair, most) for pair in zip(drawn, found, strict=True)]
 
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+    with one_pass_cache():
         run_tasks("Drawing the plots", source.tiles(), draw_in, threads)
     # Summed in a fixed order, so that no weight depends on the threads.
     totals = np.sum([areas[tile] for tile in sorted(areas)], axis=0).tolist()
