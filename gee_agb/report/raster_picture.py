@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gee_agb.models.model import Model
 
 
-SIDE = 900  # pixels read along the longer side
+SIDE, PANEL_SIDE = 900, 600  # pixels read along the longer side: for one map, or each of several
 MOST_FEATURES = 6
 NON_FOREST = "#e4e1da"
 
@@ -61,7 +61,8 @@ def overview(raster: PathLike, names: list[str], side: int = SIDE) -> dict[str, 
 def draw_raster(raster: Path, picture: PathLike) -> None:
     manifest = manifest_beside(raster)
     assert manifest is not None
-    draw_pixels(manifest, overview(raster, pictured_bands(manifest)), picture)
+    side = SIDE if manifest.map else PANEL_SIDE
+    draw_pixels(manifest, overview(raster, pictured_bands(manifest), side), picture)
 
 
 def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathLike) -> None:
