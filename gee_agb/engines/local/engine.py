@@ -153,15 +153,22 @@ class _Pass:
         self._engine, self._view = engine, view
         self._ready: dict[Any, Array] = {}  # results that came with another layer's
         self._has_read_rasters = False
+        self._planes: dict[p.Layer, Array] = {}  # where a raster may be read straight into place
 
     def results(self) -> Pixels:
         for layer in self._engine.rasters:
             band = self._engine.stack.rasters[layer.name]
             if isinstance(band, BandFile) and band.is_remote:
                 self._engine.reader.fetch(band, self._view.places(), layer.resampling)
-        layers = self._engine.program.run(self._compute)
-        wanted = [self._view.wanted(self._whole(values)) for values in layers]
-        return np.array(wanted, dtype=np.float32)
+        program, view = self._engine.program, self._view
+        shape = view.wanted(self._whole(np.asarray(0))).shape
+        planes = list(results := np.empty((len(program.outputs), *shape), np.float32))
+        if shape == view.shape:
+            self._planes = dict(zip(program.outputs, planes, strict=True))
+        for plane, values in zip(planes, program.run(self._compute), strict=True):
+            if values is not plane:
+                plane[:] = view.wanted(self._whole(values))
+        return results
 
     def _compute(self, layer: p.Layer, inputs: list[Array]) -> Array:
         match layer:
@@ -201,7 +208,7 @@ class _Pass:
                 patches = view.gather_all([partial(read, layer) for layer in layers])
                 self._ready |= dict(zip(layers, patches, strict=True))
                 return
-        self._ready[first] = view.gather(partial(read, first))
+        self._ready[first] = view.gather(partial(read, first), out=self._planes.get(first))
 
     def _whole(self, values: Array) -> Array:
         return np.broadcast_to(values, self._view.shape)
