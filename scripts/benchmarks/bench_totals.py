@@ -46,12 +46,12 @@ def write_map(path: Path, bands: list[str]) -> None:
 def write_zones(path: Path, raster: Path, count: int) -> None:
     """Zones that tile the map, with a bend every 200 m."""
     with rasterio.open(raster) as file:
-        box = shapely.box(*file.bounds)
+        box, crs = shapely.box(*file.bounds), file.crs
     centres = np.random.default_rng(0).uniform(box.bounds[:2], box.bounds[2:], (count, 2))
     cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(centres), extend_to=box))
     cells = shapely.segmentize(shapely.intersection(cells, box), 200)
     cells = shapely.transform(cells, lambda xy: xy + 40 * np.sin(xy[:, ::-1] / 300))
-    gpd.GeoDataFrame({"name": [f"z{n}" for n in range(count)]}, geometry=cells, crs=CRS).to_file(
+    gpd.GeoDataFrame({"name": [f"z{n}" for n in range(count)]}, geometry=cells, crs=crs).to_file(
         path
     )
 
