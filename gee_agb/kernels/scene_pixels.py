@@ -70,9 +70,11 @@ def look_up(
 ) -> bool:
     """Fill `found`, with NaN for NaN. False if some other code is not a place in the table."""
     misses, last = 0, np.float32(len(table) - 1)
+    before = result = np.float32(np.nan)
     for pixel in range(len(codes)):
-        code = codes[pixel]
-        place = np.int32(min(code, last) if code > 0 else 0)
-        misses += (code == code) & (place != code)
-        found[pixel] = table[np.uint32(place)] if code == code else np.nan
+        if (code := codes[pixel]) != before:  # clouds and clear land both come in long runs
+            place = np.int32(min(code, last) if code > 0 else 0)
+            misses += (code == code) & (place != code)
+            before, result = code, table[np.uint32(place)] if code == code else np.float32(np.nan)
+        found[pixel] = result
     return misses == 0
