@@ -69,12 +69,14 @@ def look_up(
     table: NDArray[np.float32], codes: NDArray[np.floating], found: NDArray[np.float32]
 ) -> bool:
     """Fill `found`, with NaN for NaN. False if some other code is not a place in the table."""
-    misses, last = 0, np.float32(len(table) - 1)
-    before = result = np.float32(np.nan)
+    misses, last, masked = 0, np.float32(len(table) - 1), np.float32(np.nan)
+    before, result = np.float64(masked), masked
     for pixel in range(len(codes)):
-        if (code := codes[pixel]) != before:  # clouds and clear land both come in long runs
+        code = codes[pixel]
+        if code != before:  # clouds and clear land both come in long runs
             place = np.int32(min(code, last) if code > 0 else 0)
             misses += (code == code) & (place != code)
-            before, result = code, table[np.uint32(place)] if code == code else np.float32(np.nan)
+            result = table[np.uint32(place)] if code == code else masked
+            before = np.float64(code)
         found[pixel] = result
     return misses == 0
