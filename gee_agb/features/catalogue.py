@@ -396,8 +396,8 @@ class Catalogue:
             advice = "" if on_server else f" Add it with --raster {name}=FILE."
         return UnknownFeature(
             f"This source has no feature '{name}'.{advice}"
-            + (f" It has {has}{f' (--sensor {sensor})' if sensor else ''};" if has else "")
-            + " `gee-agb features --list` shows all that it offers."
+            + (f" It has {has}{f' (--sensor {sensor})' if sensor else ''}." if has else "")
+            + " To see all that it offers, run `gee-agb features --list`."
         )
 
 

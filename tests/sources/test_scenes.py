@@ -309,7 +309,7 @@ def test_what_is_left_out_is_named(cli):
         f"nir is left out, because it is missing in {product(day='20200617')}" in said
         and "more.7z" in said
     )
-    with pytest.raises(SourceError, match=f"{product(day='20200617')} lack it"):
+    with pytest.raises(SourceError, match=f"lack it: {product(day='20200617')}"):
         gee_agb.make_features(scenes="scenes", features="ndvi", out="out.tif")
 
 
