@@ -107,7 +107,10 @@ def checkpoint(folder: Path, job: str) -> Iterator[Path]:
                 with suppress(OSError):
                     (folder / job).rmdir()  # only if it holds nothing worth keeping
     except Timeout:
-        raise OutputError(f"Another run is making the same output (see {folder}).") from None
+        raise OutputError(
+            f"Another run is making the same output (see {folder}). Wait for it to finish, "
+            "or choose another --out."
+        ) from None
     except OSError as error:
         raise OutputError(f"Cannot write in {folder.parent}: {error.strerror or error}.") from error
     finally:

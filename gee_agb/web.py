@@ -75,7 +75,9 @@ def address(typed: str) -> str:
             raise ValueError
     except ValueError:
         shown = re.sub(r"\?.*|(?<=//)[^/]*@", "", typed)
-        raise SettingError(f"{shown} is not a whole address, such as https://host/a.tif.") from None
+        raise SettingError(
+            f"{shown} is not a complete address. Give one such as https://host/a.tif."
+        ) from None
     if parts.scheme in ("s3", "gs"):
         root = endpoint(f"GEE_AGB_{parts.scheme.upper()}_URL")
         root = root if "{bucket}" in root else root + "/{bucket}"
@@ -151,8 +153,8 @@ def as_json(reply: Reply, url: str) -> Any:
         return json.loads(reply.body)
     except ValueError:
         raise ServiceError(
-            f"{url.partition('?')[0]} did not answer with JSON. Check the address, and whether "
-            "your network wants you to sign in first."
+            f"{url.partition('?')[0]} did not answer with JSON. Check the address. Your "
+            "network may also need you to sign in first."
         ) from None
 
 
@@ -225,7 +227,7 @@ class _Host:
             return Reply(status, response.headers, content)
         said = f"{self._name} answered {status} for {urlsplit(url).path}."
         if status == 429 or b"ServerBusy" in content or b"SlowDown" in content:
-            raise TooManyRequests(f"{said} It is busy: run the same command again later.")
+            raise TooManyRequests(f"{said} The server is busy. Run the same command again later.")
         if status in (408, 500, 502, 503, 504):
             raise TransientError(f"{said} Run the same command again later, and it will resume.")
         raise Refused(said, status)

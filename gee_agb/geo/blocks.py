@@ -17,7 +17,7 @@ from itertools import product
 from typing import IO, Any
 
 import numpy as np
-from isal import igzip_lib
+from isal import igzip_lib, isal_zlib
 from numpy.typing import NDArray
 
 from gee_agb.geo.grid import Window
@@ -56,7 +56,7 @@ class DeflatedTiff:
     Sentinel-2 files that have 15 bits a pixel.
     """
 
-    def __init__(self, page: Any, stream: Callable[[], IO[bytes]], inflated: Inflated) -> None:
+    def __init__(self, page: Any, stream: Callable[[], Any], inflated: Inflated) -> None:
         self._stream, self._inflated = stream, inflated
         self._spans = list(zip(page.dataoffsets, page.databytecounts, strict=True))
         self._shape: tuple[int, int] = page.tilelength, page.tilewidth
@@ -74,7 +74,7 @@ class DeflatedTiff:
 
     @classmethod
     def of(
-        cls, dataset: Any, level: int, stream: Callable[[], IO[bytes]], inflated: Inflated
+        cls, dataset: Any, level: int, stream: Callable[[], Any], inflated: Inflated
     ) -> "DeflatedTiff | None":
         """None for any other layout. `level` counts overviews, and is 0 for the file itself."""
         import tifffile
@@ -129,7 +129,7 @@ class DeflatedTiff:
         if number not in blocks and number < len(self._spans):
             file.seek(self._spans[number][0])
             stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
-            with suppress(igzip_lib.IsalError):
+            with suppress(isal_zlib.error):
                 content = stream.decompress(file.read(self._spans[number][1]), size + 1)
                 if stream.eof and len(content) == size:  # and so its checksum was right
                     blocks[number] = np.frombuffer(content, np.uint8).reshape(-1, self._row_bytes)

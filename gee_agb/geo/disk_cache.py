@@ -29,7 +29,9 @@ def cache_limit() -> float:
     with suppress(ValueError):
         if float(text) >= 0:
             return float(text) * 1e9
-    raise SettingError(f"{LIMIT_VARIABLE} is a number of gigabytes, such as 50, not '{text}'.")
+    raise SettingError(
+        f"{LIMIT_VARIABLE} must be a number of gigabytes, such as 50, and not '{text}'."
+    )
 
 
 class DiskCache:

@@ -109,7 +109,7 @@ def stamp(path: str) -> str:
     files = files_behind(path)
     if gone := [file for file in files if not file.is_file()]:
         raise SourceError(
-            f"{gone[0]} no longer exists. Say where it is now with --raster or --scenes."
+            f"{gone[0]} no longer exists. Give its new location with --raster or --scenes."
         )
     (size, changed), *others = ((s.st_size, s.st_mtime_ns) for s in map(Path.stat, files))
     said = [*others, *_said_beside(files[0])]
@@ -171,7 +171,7 @@ def grid_of(dataset: Any) -> Grid:
     except ValueError:
         raise SourceError(
             f"The coordinate system of {dataset.name} does not place it on the Earth. "
-            "Assign it the true one in your GIS."
+            "Assign the correct coordinate system in your GIS."
         ) from None
 
 
@@ -388,7 +388,7 @@ def reading(dataset: Any) -> Iterator[None]:
         yield
     except RasterioError as error:
         raise SourceError(
-            f"{dataset.name} is damaged or cut short; copy or download it again. "
+            f"{dataset.name} is damaged or cut short. Copy or download it again. "
             f"GDAL says: {error.__cause__ or error}"
         ) from None
 

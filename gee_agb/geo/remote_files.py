@@ -195,7 +195,7 @@ def refusal(url: str, status: int, stamp: str = "", token_url: str = "") -> Sour
             if token_url
             else "The catalogue's files seem to need an account. Try --catalog planetary."
         )
-    return SourceError(f"{url} may not be read (status {status}). {advice}")
+    return SourceError(f"Access to {url} was refused (status {status}). {advice}")
 
 
 class _Process:

@@ -112,7 +112,7 @@ class UrlDataset(DatasetReader):
         except RasterioError:
             file.discard()
             raise SourceError(
-                f"{file.url} is damaged or is not a GeoTIFF, the only kind of raster that is read "
+                f"{file.url} is damaged or is not a GeoTIFF. Only GeoTIFFs can be read "
                 "from an address. Download it, and give its path."
             ) from None
         finally:

@@ -103,7 +103,7 @@ class Exporter:
             if task.attempt < attempt and monotonic() - started_at < tasks.LISTING_LAG_S:
                 task = Task("queued", attempt)
             elif task.state == "done" and files is not None and not is_there:
-                task = replace(task, state="lost", error=f"It is not whole in {export.url}.")
+                task = replace(task, state="lost", error=f"Its file in {export.url} is incomplete.")
             elif is_there and not task.is_active:
                 # The service forgets old tasks, and never lists those of other people.
                 task = replace(task, state="done", error="")
@@ -155,7 +155,8 @@ class Exporter:
                 cause = classify(task.error) if task.state == "failed" else task.error
                 raise ServiceError(
                     f"Block {block.name} of export {self._export.id}: {task.state}. {cause} "
-                    "The other blocks are kept; `gee-agb tasks --retry` starts this one again."
+                    "The other blocks are kept. To start this one again, run "
+                    "`gee-agb tasks --retry`."
                 )
         return status
 

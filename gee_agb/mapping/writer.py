@@ -97,7 +97,7 @@ class RasterWriter:
         self._parts = kept | {tile: part for tile, part in zip(to_do, made, strict=True) if part}
         if len(self._parts) < len(tiles):
             raise OutputError(
-                "A tile was damaged on its way from the store. Run the command again."
+                "A tile was damaged while it was copied from the store. Run the command again."
             )
         return [part.sample for part in self._parts.values() if part.sample]
 
@@ -148,7 +148,7 @@ def _name(tile: Window) -> str:
 
 def check_raster_name(out: PathLike) -> None:
     if Path(out).suffix.lower() not in (".tif", ".tiff") or Path(out).is_dir():
-        raise OutputError(f"Rasters are written as GeoTIFF, so give {out} the ending .tif.")
+        raise OutputError(f"Rasters are written as GeoTIFF, so {out} must end in .tif.")
     check_spelling(out)
 
 

@@ -124,7 +124,7 @@ def tasks(
     With a Drive folder on this machine, `retry` also starts the blocks that the folder lacks.
     """
     if cancel and (follow or retry):
-        raise SettingError("--cancel cannot go with --follow or --retry.")
+        raise SettingError("--cancel cannot be used with --follow or --retry.")
     given, on_disk = Access(read(RunSettings, settings)), drive_folder(export, drive)
     if export or on_disk or follow or retry or cancel:
         chosen = [find_export(export, on_disk, given)]

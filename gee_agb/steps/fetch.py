@@ -106,7 +106,8 @@ def find_export(name: PathLike | None, on_disk: Path | None, access: Access) -> 
     raise OutputError(
         f"This machine has started no export{f' called {text}' if text else ''}."
         + (f" It knows {listing(known)}." if known else "")
-        + " Name one by its gs:// folder, its asset, or its Drive folder once you have unzipped it."
+        + " Give an export's gs:// folder or its asset. For Google Drive, download and unzip the "
+        "folder, and give that."
     )
 
 
@@ -117,7 +118,7 @@ def _in_bucket(folder: Location, access: Access) -> Export:
         raise OutputError(
             f"{folder} holds several exports: {found}."
             if records
-            else f"{folder} holds no export of gee-agb's."
+            else f"{folder} holds no export from gee-agb."
         )
     with tempfile.TemporaryDirectory() as scratch:
         access.storage.download(folder / records[0], path := Path(scratch, RECORD))
@@ -128,7 +129,7 @@ def _in_asset(asset: str, access: Access) -> Export:
     from gee_agb.engines.earthengine import assets
 
     if not (job := assets.export_in(assets.required(access.session, asset))):
-        raise OutputError(f"{asset} is no export of gee-agb's.")
+        raise OutputError(f"{asset} is not an export from gee-agb.")
     text = assets.export_record(access.session, asset, job)
     return read_export(text, assets.record_of(asset)).model_copy(update={"url": asset})
 
@@ -143,12 +144,12 @@ def _in_drive_folder(job: str, folder: Path) -> Export:
             f"Name one, as in `{next(iter(exports))} --drive {folder}`."
         )
     if not (job := job or next(iter(exports), "")):
-        raise OutputError(f"{folder} holds no export of gee-agb's. Unzip any zip files in it.")
+        raise OutputError(f"{folder} holds no export from gee-agb. Unzip any zip files in it.")
     if (own := records_folder() / job / RECORD).exists():
         return read_export(own.read_bytes(), own)
     if not (text := drive_record(exports.get(job, {})).get(RECORD)):
         raise OutputError(
-            f"{folder} lacks gee-agb-{job}-record.csv, which says what the export is. "
+            f"{folder} lacks gee-agb-{job}-record.csv, which describes the export. "
             "Download it from Drive too."
         )
     return read_export(text, folder)

@@ -191,6 +191,6 @@ def _check(source: MapFile, region: Floats) -> None:
         raise SourceError(f"{source.path} has no pixel with a value.")
     if not np.isfinite(region).all():
         raise SourceError(
-            f"Part of {source.path} lies off the Earth in its coordinate system. Crop it, or check "
-            "that the system is the true one."
+            f"Part of {source.path} is outside the valid area of its coordinate system. "
+            "Crop it, or check that the coordinate system is correct."
         )

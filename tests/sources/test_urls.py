@@ -117,7 +117,7 @@ def test_what_is_not_a_geotiff_is_refused(open_web, height):
         open_web.serve(b"", "files/empty.tif"): "is empty",
         open_web.serve(height.read_bytes()[:30000], "files/cut.tif"): "is damaged",
         f"{open_web.url}/files/absent.tif": "does not exist",
-        "https://": "not a whole address",
+        "https://": "not a complete address",
     }.items():
         with pytest.raises(AgbError, match=said) as error:
             features(url)

@@ -86,7 +86,8 @@ class Compositor:
         shape = len(self.layers), scenes, *view.shape
         size = int(np.prod(shape))
         if len(getattr(self._kept, "memory", ())) <= size:
-            self._kept.memory = np.empty(size + 1, dtype=np.float32)
+            # Pages cost nothing until they are touched, so leave room for a larger tile.
+            self._kept.memory = np.empty(max(size + 1, TILE_BYTES // 4), dtype=np.float32)
         return self._kept.memory[:size].reshape(shape)
 
     def _clear_scenes(self, scenes: Sequence[Scene], view: View) -> Iterator[tuple[Scene, Clear]]:

@@ -22,8 +22,8 @@ WORTH_SAYING = 20e6  # bytes
 
 
 def to_download(size: float) -> str:
-    advice = ". --max-scenes or fewer --months make it less" * (size > 5e9)
-    return f"about {in_bytes(size)} to download, minus what is cloudy or cached{advice}"
+    advice = ". To download less, give --max-scenes or fewer --months" * (size > 5e9)
+    return f"about {in_bytes(size)} to download, minus the parts that are cloudy or cached{advice}"
 
 
 def ground_under(rows: Indices, cols: Indices) -> shapely.Geometry:
