@@ -592,7 +592,7 @@ def ee_image(
         range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
@@ -878,7 +878,7 @@ def make_change(
 
     Args:
         years: The years of the two maps. Default: the years of their imagery, or of the plots. In a study, these years are mapped and compared.
-        blank: How to count a pixel that is blank in only one of two maps from elsewhere. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
+        blank: How to count a pixel that is blank in only one of two maps from elsewhere, or of two maps whose masks are different products. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
         plot_radius: Average the map over a circle of this radius around each plot.
         plot_side: Average the map over a square of this side around each plot.
         design: How the plots were placed. Only a probability sample gives an interval. Choices: purposive, random, systematic, stratified.
@@ -901,7 +901,7 @@ def make_change(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
@@ -1136,7 +1136,7 @@ def make_map(
         reflectance_offset: The offset to add after scaling, such as -0.1.
         raster_unit: The unit of length of a raster= that states none, such as dem=ft. Write NAME=UNIT, or give a dict.
         refresh: Get a new list of scenes from Earth Engine or the catalogue.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
@@ -1275,7 +1275,7 @@ def make_report(
         map_year: The year that the map shows. Default: the year of its imagery.
         growth: The net growth of the stock per year, to update the plots to the map's year.
         growth_error: The standard error of growth=, in percentage points.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
@@ -1416,7 +1416,7 @@ def make_totals(
         map_year: The year that the map shows. Default: the year of its imagery.
         growth: The net growth of the stock per year, to update the plots to the map's year.
         growth_error: The standard error of growth=, in percentage points.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
@@ -1522,7 +1522,7 @@ def plan_survey(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.
@@ -1724,7 +1724,7 @@ def preview(
         range: The range of values for the textures' grey levels. Default: the range in a sample of pixels. May be a list. Write [NAME=]LO,HI, or give a dict.
         lee_window: Window of PALSAR's speckle filter (3); 1 for none.
         lee_looks: PALSAR's number of looks (4).
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         via: How to map from Earth Engine. trees runs your model there. smile trains a new random forest there. tiles downloads the features and predicts on this machine. Choices: auto, trees, smile, tiles.
@@ -2101,7 +2101,7 @@ def run(
         min_valid: Minimum share of a plot's area that must have data.
         match_years: Read each plot from the imagery and layers of the year in which it was measured.
         type_column: The plots' column of forest types. A classifier is trained on it, and gives the feature forest_type. Give auto to detect the column by its name.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         model: The model family. If you give several, the best is chosen. Default: blend. Choices: rf, lightgbm, xgboost, svr, knn, ann, linear, gwr, cokriging, extratrees, ridge, gam, gp, blend.
@@ -2171,7 +2171,7 @@ def run(
         growth: The net growth of the stock per year, to update the plots to the map's year.
         growth_error: The standard error of growth=, in percentage points.
         years: The years of the two maps. Default: the years of their imagery, or of the plots. In a study, these years are mapped and compared.
-        blank: How to count a pixel that is blank in only one of two maps from elsewhere. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
+        blank: How to count a pixel that is blank in only one of two maps from elsewhere, or of two maps whose masks are different products. zero means land with no forest, and gap means missing data, such as a cloud. Choices: zero, gap.
         title: The report's title.
         place: The name of the place. Default: the region's name, or its coordinates.
         remark: A line under the title, such as the authors or the client.
@@ -2567,7 +2567,7 @@ def validate(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
-        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's year.
+        mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
         region: Sum only this region: a vector file, a box, or a province's name.

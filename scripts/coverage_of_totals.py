@@ -258,6 +258,8 @@ def trials(model: str) -> dict[str, Trial]:
         "A biased map from elsewhere": Trial(pixels, other_map=saturating, has_zones=True),
         "The full budget": Trial(pixels, has_shared_errors=True),
         "Simple random, errors with no pattern": Trial(forest_pixels(0), has_zones=True),
+        "Two zones": Trial(pixels.assign(zone=pixels["zone"] // 8), has_zones=True),
+        "Four zones": Trial(pixels.assign(zone=pixels["zone"] // 4), has_zones=True),
     }
     return {name: replace(trial, model=model) for name, trial in found.items()}
 

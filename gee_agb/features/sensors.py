@@ -236,6 +236,11 @@ CLASS_DATASETS = (
 class ForestMap:
     editions: list[Edition]
     forest: tuple[int, ...]  # the classes that are forest
+    has_one_method: bool = True  # else the difference between two editions is no change of forest
+
+    @property
+    def years(self) -> list[int]:
+        return [own for edition in self.editions for own in edition.years or ()]
 
     def nearest(self, year: int) -> tuple[int, Edition]:
         """The edition nearest to a year, and its own year."""
@@ -247,7 +252,8 @@ _FNF = "JAXA/ALOS/PALSAR/YEARLY/FNF"
 
 # Where two are equally near a study's year, the earlier in this table is the default.
 FOREST_MAPS = {
-    "worldcover": ForestMap(_WORLDCOVER, (10, 95)),  # tree cover and mangroves
+    # Tree cover and mangroves. ESA made 2020 with its algorithm v100, and 2021 with v200.
+    "worldcover": ForestMap(_WORLDCOVER, (10, 95), has_one_method=False),
     "fnf4": ForestMap([Edition(f"{_FNF}4", "fnf", _years(2017, 2020), "yearly")], (1, 2)),
     "fnf": ForestMap(
         [Edition(_FNF, "fnf", _years(*span), "yearly") for span in ((2007, 2010), (2015, 2017))],

@@ -1,5 +1,6 @@
 """Settings that say where the pixels come from and how features are made of them."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -201,8 +202,8 @@ class MaskSettings:
     mask: tuple[str, ...] = setting(
         (),
         "The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. "
-        "Files may be in tiles. On Earth Engine, the default is the layer nearest to the map's "
-        "year.",
+        "Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the "
+        "default is the layer nearest to the years that the model was trained on.",
         metavar="NAME|FILE",
         repeat=True,
         path="file or name",
@@ -216,4 +217,6 @@ class MaskSettings:
     def mask_name(self) -> str:
         """What was given, in lower case, to compare with the names of layers."""
         words = [item.strip().lower() for item in self.mask if item.strip()]
-        return words[0] if len(words) == 1 else "" if not words else "files"
+        if len(words) != 1:
+            return "files" if words else ""
+        return re.sub(r"^(\w+)@\w*$", r"\1", words[0])  # without the year of worldcover@2020

@@ -377,13 +377,19 @@ def _zones(totals: Totals) -> Sentences:
     yield f"Results are also given for {counted(len(totals.zones), 'zone')}, from {source}."
     yield "A pixel belongs to the zone that holds its centre."
     methods = {zone.method for zone in totals.zones if zone.area_ha}
-    if "small area" in methods:
-        yield (
-            "The zones were estimated with a nested-error small-area model (Battese, Harter and "
-            "Fuller 1988), with the mean squared error of Prasad and Rao (1990)."
-        )
-        if totals.small_areas and totals.small_areas.adds_up:
-            yield "They were adjusted to add up to the region's total."
+    if totals.small_areas and not totals.small_areas.ruled_out:
+        is_mixed = len(methods) > 1
+        if methods != {"small area"}:
+            which = "A zone with enough plots" if is_mixed else "Each zone"
+            yield f"{which} was corrected by its own plots."
+        if "small area" in methods:
+            yield (
+                f"The {'other ' * is_mixed}zones were estimated with a nested-error small-area "
+                "model (Battese, Harter and Fuller 1988), with the mean squared error of "
+                "Prasad and Rao (1990)."
+            )
+        if totals.small_areas.adds_up:
+            yield "The zones were adjusted to add up to the region's total."
     elif totals.inference:
         yield (
             f"A zone with at least {totals.settings.min_zone_plots} plots or clusters was "

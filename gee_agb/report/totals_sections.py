@@ -333,6 +333,8 @@ def on_zone_intervals(totals: Totals) -> str:
         return ""
     is_modelled = any(zone.method == "small area" for zone in totals.zones)
     kind = "intervals from a small-area model" if is_modelled else "confidence intervals"
+    if is_modelled and any(zone.method == totals.method for zone in totals.zones):
+        kind += ", or from the zone's own plots where it has enough"
     is_uncorrected = any(zone.method == "map" and zone.area_ha for zone in totals.zones)
     rest = " A bar with no line is from the map alone." * is_uncorrected
     return f"Lines are {summary.level(totals)} {kind}.{rest}"

@@ -1,5 +1,6 @@
 """What every source of pixels offers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -20,8 +21,13 @@ class Source(Protocol):
     def refresh(self, stack: Stack, near: Path) -> Stack:
         """A stored Stack, with its data as they are now. `near` is the folder that it was in."""
 
-    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
-        """The mask that `--mask` and `--mask-values` mean, or the source's default."""
+    def forest_mask(
+        self, asked: MaskSettings, stack: Stack, trained: Sequence[int] = ()
+    ) -> ForestMask | None:
+        """The mask that `--mask` and `--mask-values` mean, or the source's default.
+
+        `trained` are the years of the imagery that the model was trained on.
+        """
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:
         """Whether a Stack reads the very pixels that a model was trained on."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -53,7 +54,7 @@ from gee_agb.sources.changes import (
     with_versions,
     withdrawn_scenes,
 )
-from gee_agb.sources.masks import class_codes, forest_layers, own_mask
+from gee_agb.sources.masks import choose_layer, class_codes, forest_layers, own_mask
 from gee_agb.sources.request import (
     Request,
     assignments,
@@ -158,14 +159,18 @@ class EarthEngineSource:
             log.warning("%s Its current values are used.", replaced)
         return now
 
-    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
+    def forest_mask(
+        self, asked: MaskSettings, stack: Stack, trained: Sequence[int] = ()
+    ) -> ForestMask | None:
         if (name := asked.mask_name) == "none":
             return None
         if is_image_mask(asked.mask):
             return self._image_mask(asked.mask[0].strip(), class_codes(asked.mask_values), stack)
         if name and name not in FOREST_MAPS:
             return own_mask(asked, stack.grid, stack.outline())
-        mask = forest_layers(stack.year, [name] if name else list(FOREST_MAPS))[0]
+        held = {key: layer.years for key, layer in FOREST_MAPS.items()}
+        name, year = choose_layer(asked, held, stack.year, trained)
+        mask = forest_layers(year, [name])[0]
         return mask.model_copy(update={"values": class_codes(asked.mask_values) or mask.values})
 
     def is_same_data(self, stack: Stack, trained_on: Stack) -> bool:

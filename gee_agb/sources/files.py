@@ -132,7 +132,9 @@ class FileSource:
             log.info("The files have moved: %s is now %s.", *next(iter(moved.items())))
         return stack.changed(series=series, rasters=rasters)
 
-    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
+    def forest_mask(
+        self, asked: MaskSettings, stack: Stack, trained: Sequence[int] = ()
+    ) -> ForestMask | None:
         name = asked.mask_name or "none"
         if name in FOREST_MAPS:
             raise SettingError(

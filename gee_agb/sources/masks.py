@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,52 @@ if TYPE_CHECKING:
     import pandas as pd
 
 log = logging.getLogger(__name__)
+
+
+def mask_year(asked: MaskSettings) -> int | None:
+    """The year in `worldcover@2020`."""
+    if (name := asked.mask_name) not in FOREST_MAPS or "@" not in (typed := "".join(asked.mask)):
+        return None
+    year, years = typed.partition("@")[2].strip(), FOREST_MAPS[name].years
+    if year not in map(str, years):
+        raise SettingError(
+            f"The mask {name} has no year '{year}'. Its years are {listing(years)}. Give one, as "
+            f"in --mask {name}@{years[-1]}."
+        )
+    return int(year)
+
+
+def choose_layer(
+    asked: MaskSettings, held: Mapping[str, Sequence[int]], year: int | None, trained: Sequence[int]
+) -> tuple[str, int]:
+    """The name and year of a built-in mask, among those `held` with their years.
+
+    The product goes by the years that the model was `trained` on, and not by the map's `year`. So
+    two maps from one model never differ by the method of their masks.
+    """
+    if fixed := mask_year(asked):
+        return asked.mask_name, fixed
+    if year is None:
+        raise SettingError("The forest mask needs a year. Give --year, or use --mask none.")
+    trained = trained or [year]
+
+    def edition(name: str, wanted: int) -> int:
+        # Of the years of a change, the first is best: it still has the land that was cleared.
+        wanted = wanted if FOREST_MAPS[name].has_one_method else min(trained)
+        return min(held[name], key=lambda own: abs(own - wanted))
+
+    name = asked.mask_name or min(
+        held, key=lambda name: sum(abs(edition(name, one) - one) for one in trained)
+    )
+    own = edition(name, year)
+    gap, nearest = min((abs(one - year), f"{key}@{one}") for key in held for one in held[key])
+    if abs(own - year) > gap + 1 and not asked.mask_name:
+        log.warning(
+            "The mask is %s %d, so that all years of this model can be compared. For a total of "
+            "%d alone, --mask %s is nearer in time.",
+            *(name, own, year, nearest),
+        )
+    return name, own
 
 
 def forest_layers(year: int | None, names: list[str]) -> list[ForestMask]:

@@ -67,6 +67,7 @@ def make_change(
         summing.open_map(one, how, read(ClipSettings, settings), access) for one in (before, after)
     ]
     pair = MapPair(maps[0], maps[1], read(ChangeSettings, settings))
+    pair.check_masks(has_sample=how.design != "purposive")
     _check_outputs(pair, how, [*files, *given_models], out, table, report)
     models = [as_model(one) for one in given_models]
     for source, own in zip(maps, _for_each_date(models), strict=True):

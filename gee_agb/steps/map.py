@@ -87,7 +87,7 @@ def map_manifest(
         target=model.target,
         unit=model.unit,
         route=route,
-        mask=source_of(stack, access).forest_mask(how, stack),
+        mask=source_of(stack, access).forest_mask(how, stack, _trained_years(model)),
         is_stretched=route != "smile" and model.fitted.matching is not None,
         other_sensors=other_sensors(model.stack, stack),
         plot_marks=marks_of(model),
@@ -103,6 +103,11 @@ def map_manifest(
 
         facts = with_smile_scores(facts, model, access)
     return Manifest(kind="map", bands=bands, map=facts, stack=stack)
+
+
+def _trained_years(model: Model) -> list[int]:
+    stack = model.stack
+    return (stack.matched_years or ([stack.year] if stack.year else [])) if stack else []
 
 
 def _check_stack(model: Model, stack: Stack) -> None:

@@ -42,6 +42,7 @@ from gee_agb.plots.settings import CleanSettings, LidarSettings, PlotSettings, T
 from gee_agb.report.settings import ReportSettings
 from gee_agb.sampling.table import stack_beside
 from gee_agb.settings import PathKind, check_keys, fields_by_key, flatten, only, read
+from gee_agb.sources.masks import mask_year
 from gee_agb.steps.own_assets import with_own_assets
 from gee_agb.steps.settings import GROUPS, StudySettings
 from gee_agb.tables.units import OWN_COLUMNS
@@ -98,6 +99,7 @@ def run(study: PathLike, **settings: Any) -> StudyResult:
     given = {key: value for key, value in given.items() if value != ""}
     for group in GROUPS:
         read(group, given)
+    mask_year(read(MapSettings, given))  # a wrong year is refused before any work
     files = read(StudySettings, given)
     if not files.plots:
         raise SettingError(f'{path} names no plots. Add a line such as plots = "plots.csv".')
@@ -244,9 +246,11 @@ class _Study:
         def work() -> None:
             from gee_agb.steps.map import make_map
 
-            make_map(
+            made = make_map(
                 self._model, out=out, stack=None, **settings, **only(self._given, RasterSettings)
             )
+            if (facts := made.manifest.map) and facts.mask:
+                log.info("Mask: %s.", facts.mask.name)
 
         makes = [out, manifest_path(out), sample_path(out)]
         self._steps.run(step, work, settings=settings, given=[self._model], makes=makes)

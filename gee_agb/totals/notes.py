@@ -146,7 +146,10 @@ def on_the_sample(
     totals: Totals, inference: Inference, survey: Survey, are_other_plots: bool
 ) -> Iterator[str]:
     if totals.forest_area:
-        yield "The corrected forest area is multiplied by the mean of the forest inside the mask."
+        yield (
+            "The forest area comes from the reference points. The total assumes that all this "
+            "forest has the same mean as the forest inside the mask."
+        )
     elif totals.covers == "forest":
         yield (
             "The interval assumes that the forest mask is correct. It leaves out the error of "
@@ -172,10 +175,14 @@ def on_the_sample(
             "land, give --population land to include the trees outside the mask."
         )
     if lost := survey.lost:
-        end = "could not be used" if are_other_plots else "never reached the model"
+        noun = "visit" if survey.frame["plot_id"].duplicated().any() else "plot"
+        reasons = dict.fromkeys(
+            "no data in the imagery, as under cloud" if why.startswith("masked in ") else why
+            for why in lost
+        )
         yield (
-            f"{counted(sum(lost.values()), 'row')} of the table {end} "
-            f"({listing(lost, 3)}). The interval assumes that plots were lost at random."
+            f"{counted(sum(lost.values()), noun)} could not be used ({listing(reasons, 3)}). The "
+            "interval assumes that plots were lost at random."
         )
     if totals.settings.design == "systematic":
         yield "A systematic sample is treated as a random one, which usually widens the interval."
@@ -226,9 +233,10 @@ def on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
         share = f"At least {percent(rest)}" if zones.overlap else percent(rest)
         yield f"{share} of the area lies in no zone."
     if (small := totals.small_areas) and small.ruled_out:
+        why = f"The small-area model cannot be used, because {small.ruled_out}. "
         yield (
-            f"The small-area model cannot be used, because {small.ruled_out}. Each zone is "
-            "corrected by its own plots, so the zones may not add up to the whole."
+            f"{why * (totals.settings.small_areas != 'none')}Each zone is corrected by its own "
+            "plots, so the zones may not add up to the whole."
         )
         if thin := sum(row.method == "map" and row.area_ha > 0 for row in rows):
             yield (
@@ -236,12 +244,18 @@ def on_the_zones(totals: Totals, zones: Zones) -> Iterator[str]:
                 "clusters in forest. They show the map's own sum, and have no interval."
             )
     elif small:
-        yield (
-            "The zones' figures are model-based: a small-area model shares the plots among "
-            f"zones{', and they add up to the whole' * small.adds_up}. Their intervals are right "
-            "on average over the zones. They are wrong more often in a zone that is unlike the "
-            "others."
-        )
+        methods = {row.method for row in rows if row.area_ha}
+        if methods - {"small area"}:
+            which = "A zone with enough plots" if "small area" in methods else "Each zone"
+            yield f"{which} is corrected by its own plots."
+        if "small area" in methods:
+            yield (
+                "The figures of zones with few plots are model-based: a small-area model shares "
+                "the plots among zones. Their intervals are right on average over the zones. They "
+                "are wrong more often in a zone that is unlike the others."
+            )
+        if small.adds_up:
+            yield "The zones were adjusted to add up to the whole."
     elif totals.filled_total:
         yield (
             "In a zone, forest with no prediction is given that zone's mean. So the zones may not "

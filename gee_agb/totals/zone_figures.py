@@ -19,6 +19,8 @@ MOSTLY_ALONE = 0.9  # of the plots are clusters of their own; the rest may be re
 NEARLY_EQUAL = 1.25  # the largest weight in a zone, over the least
 SLIVERS = 0.005  # of the area may lie in no zone, or in two, and the zones still part the region
 FEWEST_TO_FIT = 5
+MANY_PLOTS = 30  # a zone with so many needs no help from the others
+FEW_ZONES = 4  # so few cannot show how much zones differ, and the model's errors are then too wide
 
 
 class Corrected(NamedTuple):
@@ -59,6 +61,11 @@ def corrected_zones(
 
     stocked = [at for at, zone in enumerate(zones) if zone.area_ha]
     own, about = _modelled([(zones[at], members[at]) for at in stocked], owner, region, accounting)
+    is_direct = _needs_no_model(found, members, region, accounting)
+    for place, at in enumerate(stocked):
+        if is_direct[at]:
+            mean = region.assisted.mean(zones[at].mean or 0, members[at])
+            own[place] = mean.times(zones[at].area_ha)
     totals, whole = own, region.figures
     in_zones = sum(map(len, members))
     parts_region = abs(sum(zone.area_ha for zone in zones) / whole.area_ha - 1) < SLIVERS
@@ -68,13 +75,32 @@ def corrected_zones(
         totals = add_up_to((whole.mean or 0) * whole.area_ha, own, floor)
     for at, total, before in zip(stocked, totals, own, strict=True):
         zone, direct = zones[at], found[at]
+        method = whole.method if is_direct[at] else "small area"
         found[at] = replace(
-            accounting.corrected(zone, total.times(1 / zone.area_ha), floor, "small area"),
+            accounting.corrected(zone, total.times(1 / zone.area_ha), floor, method),
             model_mean=before.value / zone.area_ha,
             model_mean_error=before.standard_error / zone.area_ha,
             **{key: value for key, value in vars(direct).items() if key.startswith("design_")},
         )
     return found, replace(about, adds_up=parts_region)
+
+
+def _needs_no_model(
+    zones: list[Figures], members: list[Indices], region: Corrected, accounting: Accounting
+) -> list[bool]:
+    """Which zones keep the estimate from their own plots.
+
+    Only counts decide. A choice of the narrower interval would make intervals too narrow.
+    """
+    if accounting.settings.small_areas != "adjusted":
+        return [False] * len(zones)
+    sample = region.sample
+    counts = [sample.design.clusters(own[~sample.is_treeless[own]]) for own in members]
+    are_few = np.count_nonzero(counts) <= FEW_ZONES
+    return [
+        zone.design_mean is not None and bool(are_few or count >= MANY_PLOTS)
+        for zone, count in zip(zones, counts, strict=True)
+    ]
 
 
 def _by_own_plots(

@@ -55,6 +55,14 @@ def test_remeasured_plots(two):
     assert found.table["total"][1:].sum() == pytest.approx(found.total)
     assert found.table["lower_per_year"].tolist() == pytest.approx(found.table["lower"] / 5, 1e-4)
 
+    # Two lost visits cost their own plots, and not the method.
+    lost = make_change(*two.maps, plots=plots[2:], design="random", zones=two.zones)
+    assert error_of(lost) == pytest.approx(stats.sem((observed - mapped)[2:]), 1e-5)
+    assert lost.inference.left_out == {"with no usable visit at the other date": 2}
+    assert lost.table["total"][1:].sum() == pytest.approx(lost.total)
+    for zone in lost.zones:  # each has many plots, so it needs no model
+        assert zone.standard_error == pytest.approx(zone.design_standard_error, rel=0.01)
+
 
 def test_every_form_of_plot_file_gives_the_same_change(two, here):
     pixels, long = remeasured(two)

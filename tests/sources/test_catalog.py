@@ -62,6 +62,14 @@ def test_layers_have_their_names_and_the_default_mask_is_the_nearest_year(open_w
         assert credit in page
     status = rasters.read(gee_agb.make_map("model.agb", mask="fnf4", out="map.tif"))["status"]
     assert (status[:40] > 1).all() and (status[40:] == 1).all()
+    gee_agb.make_map("model.agb", out="cover.tif")
+    with pytest.raises(AgbError, match=r"different methods.* --mask worldcover@2021\."):
+        gee_agb.make_change("cover.tif", "map.tif")
+    found = gee_agb.make_change("cover.tif", "map.tif", blank="gap")
+    assert (found.total, found.became_forest.area_ha, found.left_forest.area_ha) == (0, 0, 0)
+    assert gee_agb.make_change("cover.tif", "map.tif", blank="zero").became_forest.area_ha > 0
+    gee_agb.make_map("model.agb", mask="worldcover@2021", out="map.tif")
+    assert gee_agb.make_change("cover.tif", "map.tif").total == 0
     with pytest.raises(AgbError, match="nearest choice here is --mask fnf4"):
         gee_agb.make_map("model.agb", mask="fnf", out="map.tif")
 

@@ -14,7 +14,10 @@ import gee_agb
 from gee_agb import AgbError
 from gee_agb.engines.local.engine import LocalEngine
 from gee_agb.features.catalogue import Catalogue
+from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.settings import MaskSettings
 from gee_agb.geo.grid import Window
+from gee_agb.sources.masks import choose_layer
 from tests import rasters
 from tests.sources.landscape import (
     COLS,
@@ -220,3 +223,17 @@ def test_rasters_masks_and_zones_across_the_antimeridian(files):
 def test_a_folder_with_no_raster_says_so(cli):
     Path("empty").mkdir()
     assert "holds no raster" in sampled(cli, "--raster", "empty", fails=True)
+
+
+def test_all_years_of_a_model_have_one_mask_product():
+    held = {name: layer.years for name, layer in FOREST_MAPS.items()}
+
+    def chosen(trained, *mask):
+        return [choose_layer(MaskSettings(mask), held, year, trained) for year in (2019, 2023)]
+
+    assert chosen([2019, 2023]) == [("fnf4", 2019), ("fnf4", 2020)]
+    assert chosen([2021]) == [("worldcover", 2021)] * 2
+    assert chosen([2019, 2023], "worldcover") == [("worldcover", 2020)] * 2
+    assert chosen([2021], "FNF4@2018") == [("fnf4", 2018)] * 2
+    with pytest.raises(gee_agb.SettingError, match="worldcover@2021"):
+        chosen([2021], "worldcover@2019")

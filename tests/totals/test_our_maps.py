@@ -77,7 +77,8 @@ def test_every_zone_gets_an_interval_and_those_with_enough_plots_keep_their_own(
     assert {zone.method for zone in plain.zones} == {"difference", "map"}
     for zone, own in zip(found.zones, plain.zones, strict=True):
         errors = residuals(study.model)[kinds == int(zone.name)]
-        assert (zone.method, zone.plots) == ("small area", len(errors))
+        assert zone.plots == len(errors)
+        assert zone.method == ("small area" if own.method == "map" else "difference")
         assert (
             zone.lower < (study.agb * study.areas)[study.types == int(zone.name)].sum() < zone.upper
         )

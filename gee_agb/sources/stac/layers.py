@@ -1,18 +1,21 @@
 """A catalogue's layers that are not scenes: heights, land cover, radar mosaics and forest masks."""
 
 import logging
+from collections.abc import Sequence
 
 import shapely
 
 from gee_agb.errors import NoLayer, SettingError, listing
 from gee_agb.features.open_data import OPEN_FOREST_MAPS
 from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.settings import MaskSettings
 from gee_agb.features.stack import AssetBand, ForestMask, Stack
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.grid import WGS84, overlap
 from gee_agb.geo.mosaic import tile_grids
 from gee_agb.geo.rasters import OpenRaster, open_soon
 from gee_agb.geo.vectors import reproject
+from gee_agb.sources.masks import choose_layer
 from gee_agb.sources.stac.items import item_time
 from gee_agb.sources.stac.search import Api
 
@@ -59,8 +62,9 @@ def layer_files(api: Api, name: str, layer: AssetBand, stack: Stack) -> BandFile
     return near[0].model_copy(update={"more_tiles": tuple(near[1:])})
 
 
-def open_mask(api: Api, asked: str, stack: Stack) -> ForestMask:
-    """The named forest map or, with no name, the one that is nearest the Stack's year."""
+def open_mask(api: Api, settings: MaskSettings, stack: Stack, trained: Sequence[int]) -> ForestMask:
+    """The named forest map or, with no name, the one that is nearest the `trained` years."""
+    asked = settings.mask_name
     assert stack.catalog is not None
     held = {n: one for n, one in OPEN_FOREST_MAPS.items() if one.collection in stack.catalog.layers}
     if not (asked or held):
@@ -75,10 +79,8 @@ def open_mask(api: Api, asked: str, stack: Stack) -> ForestMask:
             f"{api.title} does not have the mask {asked}, but {elsewhere} does. The nearest "
             f"choice here is --mask {nearest}."
         )
-    if (year := stack.year) is None:
-        raise SettingError("The forest mask needs a year. Give --year, or use --mask none.")
-    editions = [(own, n) for n in ([asked] if asked else held) for own in held[n].years or ()]
-    own, name = min(editions, key=lambda edition: abs(edition[0] - year))
+    years = {name: layer.years or () for name, layer in held.items()}
+    name, own = choose_layer(settings, years, stack.year, trained)
     try:
         source = layer_files(api, name, held[name].for_year(own), stack)
     except NoLayer as error:

@@ -97,10 +97,12 @@ class CatalogSource:
     def refresh(self, stack: Stack, near: Path) -> Stack:
         return self._files.refresh(stack, near)
 
-    def forest_mask(self, asked: MaskSettings, stack: Stack) -> ForestMask | None:
+    def forest_mask(
+        self, asked: MaskSettings, stack: Stack, trained: Sequence[int] = ()
+    ) -> ForestMask | None:
         if asked.mask_name and asked.mask_name not in FOREST_MAPS:
             return self._files.forest_mask(asked, stack)
-        mask = open_mask(_api(stack), asked.mask_name, stack)
+        mask = open_mask(_api(stack), asked, stack, trained)
         values = class_codes(asked.mask_values)
         return mask.model_copy(update={"values": values}) if values else mask
 

@@ -1,16 +1,18 @@
 """From the sums of two maps, and any plots of both dates, to the figures of the change."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gee_agb.errors import PlotError, SettingError
+from gee_agb.errors import ModelError, PlotError, SettingError
 from gee_agb.features.stack import Footprint
 from gee_agb.geo.grid import Indices
 from gee_agb.kernels import two_dates
 from gee_agb.kernels.run_sums import COLUMNS, PREDICTED_HA, TOTAL
+from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Floats
 from gee_agb.plots.years import far_from
 from gee_agb.sampling.cover import Cover, cover
@@ -34,7 +36,10 @@ from gee_agb.totals.survey import ANOTHER_VISIT
 from gee_agb.totals.zone_figures import Corrected, corrected_zones, map_figures
 from gee_agb.totals.zones import Zones
 
-NOT_REMEASURED = "the plots were not all remeasured"
+NOT_REMEASURED = "many plots have a usable visit at only one date"
+UNPAIRED = "with no usable visit at the other date"
+# With this share of each date's plots remeasured, the rest are losses, as to cloud, and no design.
+MOSTLY_REMEASURED = 0.9
 
 
 class Estimate(NamedTuple):
@@ -67,6 +72,7 @@ class _Compared:
     first: Indices
     second: Indices
     samples: tuple[PlotSample, PlotSample] | None  # if they are a probability sample
+    unpaired: int = 0  # visits that were left out, so that all the plots are remeasured
 
     @property
     def is_paired(self) -> bool:
@@ -217,6 +223,31 @@ def _compare(
     under: Cover,
     has_strata: bool,
 ) -> _Compared:
+    """A few lost visits must not cost all the plots the methods for remeasured plots.
+
+    Their plots are left out, which assumes no more than the loss of the visits did: that it has
+    nothing to do with the forest.
+    """
+    found = _compare_visits(pair, dates, books, visits, under, has_strata)
+    is_mostly = len(found.first) >= MOSTLY_REMEASURED * max(map(len, found.rows))
+    if found.samples and is_mostly and not found.is_paired:
+        lone = np.setdiff1d(np.concatenate(found.rows), np.r_[found.first, found.second])
+        is_spare = visits.is_spare | np.isin(np.arange(len(visits.plot)), lone)
+        with suppress(ModelError):  # too few plots would be left in a stratum
+            paired = replace(visits, is_spare=is_spare)
+            again = _compare_visits(pair, dates, books, paired, under, has_strata)
+            return replace(again, unpaired=len(lone))
+    return found
+
+
+def _compare_visits(
+    pair: MapPair,
+    dates: tuple[Sums, Sums],
+    books: list[Accounting],
+    visits: Visits,
+    under: Cover,
+    has_strata: bool,
+) -> _Compared:
     survey, settings, count = visits.survey, books[0].settings, len(visits.plot)
     is_drawn = settings.design != "purposive"
     is_ours = any(one.facts for one in pair.maps)
@@ -234,6 +265,9 @@ def _compare(
             values = np.where(np.isnan(values), book.region_mean, values)
         else:
             values = np.where(centres.is_non_forest | (centres.values == 0), 0, visits.held_out)
+            # A residual must be from what the sums count there, which in a gap is the mean.
+            is_gap = ~centres.is_mapped & (centres.status == Status.NO_PREDICTION)
+            values = np.where(is_gap, book.region_mean, values)
         mapped[is_own] = values[is_own]
         is_usable = is_own & ~visits.is_spare & ~survey.outside_sample()["lidar footprint"]
         if is_drawn:
@@ -265,6 +299,7 @@ def _left_out(compared: _Compared) -> dict[str, int]:
     outside = visits.survey.outside_sample()
     counts.subtract({reason: counts[reason] // 2 for reason in outside})
     counts[ANOTHER_VISIT] -= int((~np.any(list(outside.values()), axis=0)).sum())
+    counts.update({ANOTHER_VISIT: -compared.unpaired, UNPAIRED: compared.unpaired})
     return dict(+counts)
 
 

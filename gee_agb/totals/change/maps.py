@@ -1,5 +1,6 @@
 """Two maps on one grid and one fixed area, and the single pass that subtracts and sums them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,14 +9,15 @@ import numpy as np
 
 from gee_agb.errors import SettingError, SourceError, listing
 from gee_agb.features.published import refuse_fixed_dates
-from gee_agb.features.stack import Stack
+from gee_agb.features.sensors import FOREST_MAPS
+from gee_agb.features.stack import ForestMask, Stack
 from gee_agb.geo.datums import refuse_other_datum
 from gee_agb.geo.grid import Indices, Pixels, Window, overlap, pixel_areas_ha
 from gee_agb.geo.resample import Resampler
 from gee_agb.kernels import two_dates
 from gee_agb.kernels.run_sums import BLANK_HA, PREDICTED_HA, TOTAL
 from gee_agb.mapping.job import Tile
-from gee_agb.mapping.manifest import Band, ChangeFacts, Manifest
+from gee_agb.mapping.manifest import Band, ChangeFacts, Manifest, Status
 from gee_agb.models.arrays import Floats
 from gee_agb.plots.years import span_text
 from gee_agb.text import number, region_name
@@ -39,7 +41,9 @@ class MapPair:
         self.maps, self.blank = (before, after), settings.blank
         _check_comparable(before, after)
         _check_layers(self.maps)
-        if self.blank and before.knows_blanks and after.knows_blanks:
+        self.masks = [one.facts.mask for one in self.maps if one.facts and one.facts.mask]
+        self.masks_differ = len(set(map(_mask_method, self.masks))) > 1
+        if self.blank and before.knows_blanks and after.knows_blanks and not self.masks_differ:
             raise SettingError("Both maps say which pixels are forest, so leave --blank out.")
         self.years = _years(self.maps, settings.years)
         sizes = [np.prod(one.grid.ground_size_m()) for one in self.maps]
@@ -63,6 +67,28 @@ class MapPair:
                 "would seem to have changed. Map both years with a mask, or both with --mask none."
             )
         self.blanks = self._blanks(before, has_mask[0]), self._blanks(after, has_mask[1])
+
+    @property
+    def on_masks(self) -> str:
+        return (
+            f"The maps' forest masks ({listing(one.name for one in self.masks)}) were made by "
+            "different methods, so their difference is not a change of forest."
+        )
+
+    @property
+    def mask_advice(self) -> str:
+        """How to give both maps the first one's mask."""
+        first = self.masks[0]
+        flag = first.name.replace(" ", "@") if _mask_method(first) else "and the first map's mask"
+        return f"Make the second map again with --mask {flag}."
+
+    def check_masks(self, has_sample: bool) -> None:
+        """A probability sample corrects whatever the masks hide, so it needs no answer."""
+        if self.masks_differ and not (self.blank or has_sample):
+            raise SettingError(
+                f"{self.on_masks} {self.mask_advice} Or give --blank gap. Land that is forest in "
+                "only one mask then counts at the mean change of the rest."
+            )
 
     def read(self, source: MapFile, window: Window) -> tuple[Pixels, Pixels]:
         """One of the two maps, on the pair's grid."""
@@ -120,6 +146,14 @@ class MapPair:
         if self.blank == "zero" and not source.knows_blanks:
             return two_dates.BLANK_ZERO
         return two_dates.BLANK_FOREST if has_mask and source.has_status else two_dates.BLANK_UNKNOWN
+
+
+def _mask_method(mask: ForestMask) -> str | None:
+    """What two built-in masks share if they can be compared. None for the user's own."""
+    found = re.fullmatch(r"(\w+) \d{4}", mask.name)
+    if not (found and found[1] in FOREST_MAPS):
+        return None
+    return found[1] if FOREST_MAPS[found[1]].has_one_method else mask.name
 
 
 def _check_comparable(before: MapFile, after: MapFile) -> None:
@@ -206,6 +240,9 @@ class Subtraction:
                 source.unstretch(stored).astype(np.float32) if source.unstretch else stored
             )
             states.append(state)
+        if pair.masks_differ and pair.blank != "zero":
+            for state, other in zip(states, values[::-1], strict=True):
+                state[(state == Status.NON_FOREST) & ~np.isnan(other)] = Status.NO_PREDICTION
         status, parts = np.empty(tile.shape, np.float32), np.zeros((two_dates.ROWS, 2))
         arrays: list[np.ndarray] = [*values, *states, areas]
         flat = [one.reshape(-1, copy=False) for one in arrays]

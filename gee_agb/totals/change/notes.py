@@ -30,17 +30,27 @@ def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
         yield "The maps have no forest mask, so the change is for all land that has a value."
     if gap := change.ledger.no_prediction_ha:
         is_unsaid = not (pair.blank or all(one.knows_blanks for one in pair.maps))
+        unsaid = (
+            " If that land was cleared or planted, the maps miss that change. If it had no forest "
+            "at that date, give --blank zero."
+        )
         yield (
             f"{amount(gap, 'ha')} ({percent(gap / change.area_ha)}) has no value in one map or in "
-            "both. It counts at the mean change of the rest"
-            f"{', and any plots there correct that' * bool(change.inference)}."
-            f"{' If that land had no forest then, give --blank zero.' * is_unsaid}"
+            "both. It is given the mean change of the other land."
+            f"{' Plots on that land still count in the correction.' * bool(change.inference)}"
+            f"{unsaid * is_unsaid}"
         )
-    if change.left_forest.area_ha or change.became_forest.area_ha:
+    if pair.masks_differ:
+        counts = "as change" if pair.blank == "zero" else "as having no value"
+        yield (
+            f"{pair.on_masks} Land that is forest in only one of them counts {counts}. "
+            f"{pair.mask_advice}"
+        )
+    elif change.left_forest.area_ha or change.became_forest.area_ha:
+        advice = f" {pair.mask_advice[:-1]} to avoid that." if pair.masks else ""
         yield (
             "Land that is forest in only one map counts as 0 in the other. So errors in the masks "
-            "appear as change in the pixels. To avoid that, map both years with the mask of the "
-            "first year."
+            f"appear as change in the pixels.{advice}"
         )
     for source in pair.maps:
         yield from (f"{source.path.name}: {note}" for note in source.notes)
@@ -75,15 +85,13 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
         yield "The interval includes 0, so these plots show neither a net gain nor a net loss."
     if change.inference.slope != 1:
         yield (
-            "The maps' change is noisy, so it was scaled down. If only a few plots were cleared, "
-            "this makes the interval a little too narrow."
+            "The maps' change is noisy, so it was scaled down. The estimate then depends on how "
+            "many plots were cleared. In simulated surveys with about three cleared plots, the 95% "
+            "interval held the truth 92% of the time."
         )
     if left_out := change.inference.left_out:
         yield (
             f"Visits that were not used: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
         )
-    yield (
-        "Plots that were cleared must be in the survey, with the value 0. Otherwise their loss is "
-        "missed."
-    )
+    yield ("The result assumes that cleared plots are in the survey, with the value 0.")
     yield from on_the_sample(change, change.inference, visits.survey, visits.held_out is None)

@@ -21,8 +21,9 @@ class ChangeSettings:
     )
     blank: Literal["zero", "gap"] | None = setting(
         None,
-        "How to count a pixel that is blank in only one of two maps from elsewhere. zero means "
-        "land with no forest, and gap means missing data, such as a cloud.",
+        "How to count a pixel that is blank in only one of two maps from elsewhere, or of two maps "
+        "whose masks are different products. zero means land with no forest, and gap means "
+        "missing data, such as a cloud.",
     )
 
 

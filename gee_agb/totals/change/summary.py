@@ -10,8 +10,9 @@ def summarise(change: Change) -> str:
     def bounds(lower: float | None, upper: float | None) -> str:
         return "" if lower is None else f", {interval(change, lower, upper)}"
 
+    covered = "Forest at either date" if change.covers == "forest" else "Land area"
     lines = [
-        f"{change.covers.capitalize()} area at both dates: {amount(change.area_ha, 'ha')}",
+        f"{covered}: {amount(change.area_ha, 'ha')}",
         f"Mean change{period(change)}: {signed(change.mean, change.unit)}"
         + bounds(change.mean_lower, change.mean_upper),
     ]
@@ -117,4 +118,6 @@ def on_uncertainty(change: Change) -> str:
     )
     if gain > 1.05:
         return f"{text}. Without the maps, this interval would need {gain:.1f} times as many plots."
+    if gain < 0.95:
+        return f"{text}. That interval is narrower than the one with the maps."
     return f"{text}. The maps do not improve the precision."
