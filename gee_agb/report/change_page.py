@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from gee_agb.mapping.manifest import manifest_beside
 from gee_agb.models.model import Model
 from gee_agb.report import change_pictures, methods, sections, totals_sections
-from gee_agb.report.charts import MOST_BARS
+from gee_agb.report.charts import MOST_BARS, plots_against_map
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import heading, where, years_text
 from gee_agb.report.page import Block, Headline, Page, Picture, Section
@@ -17,13 +18,14 @@ from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
 from gee_agb.report.table import Table
 from gee_agb.report.totals_sections import estimate_headline, mean_digits, total_unit
-from gee_agb.report.words import joined, mask_name
+from gee_agb.report.words import family_of_map, joined, mask_name
 from gee_agb.tables.units import quantity_in
 from gee_agb.text import TARGET_NAMES, counted
 from gee_agb.totals.change import summary
 from gee_agb.totals.change.result import Change
 from gee_agb.totals.summary import level
 
+DATES = ("first", "second")
 SHARED_ERRORS = (
     "An error that both dates share, such as that of the equations, is a share of the change and "
     "not of each stock."
@@ -36,8 +38,9 @@ def change_page(change: Change, models: Sequence[Model], settings: ReportSetting
     maps = [one.map for one in (change.before, change.after)]
     manifests = [one for path in maps if path.is_file() and (one := manifest_beside(path))]
     stacks = [one.stack for one in manifests]
-    families = [one.map.family for one in manifests if one.map]
+    families = [family_of_map(one.map) for one in manifests if one.map]
     families *= len(families) == len(maps)  # one map's method is not that of both
+    plots = None if model else field_plots(change)
     with styled():
         picture = Picture("change", change_pictures.change_figure(change), _map_caption(change))
         parts = [
@@ -46,7 +49,9 @@ def change_page(change: Change, models: Sequence[Model], settings: ReportSetting
             totals_sections.budget_section(change, SHARED_ERRORS),
             _plots(change),
             _accuracy(model) if model else None,
-            methods.methods_section(model, change, settings, _estimator(change), stacks, families),
+            methods.methods_section(
+                model, change, settings, _estimator(change), stacks, families, plots
+            ),
             record_section(model, replace(change, map=change.path or change.map)),
         ]
     date = years_text(*change.years) if change.years else None
@@ -83,11 +88,11 @@ def _visits(change: Change) -> str:
     visits = change.visits
     assert visits
     counts = {
-        "remeasured plot": (visits.remeasured, ""),
-        "plot": (visits.only_before, " of the first date alone"),
-        "other plot": (visits.only_after, " of the second date alone"),
+        "at both dates": visits.remeasured,
+        "only at the first date": visits.only_before,
+        "only at the second date": visits.only_after,
     }
-    return joined([counted(count, noun) + end for noun, (count, end) in counts.items() if count])
+    return joined([f"{counted(n, 'plot')} measured {when}" for when, n in counts.items() if n])
 
 
 def _verdict(change: Change) -> str:
@@ -123,7 +128,11 @@ def _estimator(change: Change) -> Iterator[str]:
         return
     estimator = f"the model-assisted {change.method} estimator"
     if change.visits.only_before or change.visits.only_after:
-        yield f"Each date was corrected with {estimator}, from {_visits(change)}."
+        yield f"Each date was corrected with {estimator}, from the plots of that date."
+        if change.visits.remeasured:
+            yield "The variance allows for the covariance of the two dates at remeasured plots."
+        else:
+            yield "The two surveys were treated as independent, so their variances were added."
     else:
         yield f"The mapped change was corrected with {estimator}, from {_visits(change)}."
         if change.method == "regression":
@@ -189,24 +198,57 @@ def _zones(change: Change) -> list[Block | None]:
 
 
 def _plots(change: Change) -> Section | None:
-    if not (change.bias and change.visits):
+    if not ((visits := change.visits) and change.survey):
         return None
-    counts = {
-        "Remeasured": change.visits.remeasured,
-        "Of the first date alone": change.visits.only_before,
-        "Of the second date alone": change.visits.only_after,
-    }
-    frame = pd.DataFrame(counts.items(), columns=["plots", "count"])
-    figure = change_pictures.plot_changes_figure(change)
-    bias = Digits.of_mean(change.unit, change.bias.rmse, is_signed=True).amount(change.bias.bias)
-    return Section(
-        "The maps at the plots",
-        [
+    blocks: list[Block] = []
+    if change.bias:
+        figure = change_pictures.plot_changes_figure(change)
+        digits = Digits.of_mean(change.unit, change.bias.rmse, is_signed=True)
+        bias = digits.amount(change.bias.bias)
+        blocks += [
             f"At the remeasured plots, the maps' change minus the plots' is {bias} on average.",
             Picture("plot-changes", figure, "Each point is a remeasured plot."),
-            Table("plot-counts", frame, {"plots": "", "count": ""}, "Plots"),
-        ],
-    )
+        ]
+    else:
+        blocks.append("No plot was remeasured, so each map is compared with the plots of its date.")
+        for which, rows in zip(DATES, change.visit_rows, strict=True):
+            if len(rows):
+                pairs = change.survey.observed[rows], change.at_plots[rows]
+                figure = plots_against_map(*pairs, change.unit)
+                caption = f"Each point is a plot of the {which} date."
+                blocks.append(Picture(f"{which}-date", figure, caption))
+    counts = {
+        "Remeasured": visits.remeasured,
+        "Measured only at the first date": visits.only_before,
+        "Measured only at the second date": visits.only_after,
+    }
+    frame = pd.DataFrame(counts.items(), columns=["plots", "count"])
+    blocks.append(Table("plot-counts", frame, {"plots": "", "count": ""}, "Plots"))
+    return Section("The maps at the plots", blocks)
+
+
+def field_plots(change: Change) -> Iterator[str]:
+    """Plots are not counted by their ids, since two surveys may each number theirs from 1."""
+    if not ((survey := change.survey) and (visits := _visits(change))):
+        return
+    yield f"The study used {visits}."
+    quantity = TARGET_NAMES.get(survey.target, survey.target)
+    if not survey.observed[change.visit_rows[0]].any() and change.plot_changes.size:
+        # A column of changes is read as a first visit of 0 and a second visit of that value.
+        yield f"Their change {methods.ranged(change.plot_changes[0], survey.unit)}."
+    else:
+        for which, rows in zip(DATES, change.visit_rows, strict=True):
+            if len(rows):
+                years, values = survey.years[rows], survey.observed[rows]
+                dated = f" ({years_text(years.min(), years.max())})" * bool(
+                    np.isfinite(years).all()
+                )
+                spread = methods.ranged(values, survey.unit)
+                yield f"At the {which} date{dated}, their {quantity} {spread}."
+    if change.inference:
+        yield f"They were treated as {methods.sample_text(change)}."
+    else:
+        yield "They were not treated as a probability sample."
 
 
 def _accuracy(model: Model) -> Section:

@@ -13,7 +13,14 @@ from gee_agb.mapping.manifest import Status, manifest_beside
 from gee_agb.report.charts import MOST_BARS
 from gee_agb.report.map_frame import size_km
 from gee_agb.report.maps import draw_outlines, map_canvas
-from gee_agb.report.raster_picture import add_key, colour_scale, draw_map, overview, show
+from gee_agb.report.raster_picture import (
+    CHANGE_GAP,
+    add_key,
+    colour_scale,
+    draw_map,
+    overview,
+    show,
+)
 from gee_agb.report.style import GREEN, GREY, bar_figure, new_figure, save_figure
 from gee_agb.report.words import with_unit
 from gee_agb.totals.change.result import Change
@@ -27,7 +34,7 @@ def change_figure(change: Change) -> Figure:
     axes.set_title(f"Mapped change{period(change)}")
     preview, keys = change.preview, []
     others = {"Not forest": (NOT_FOREST, preview.is_non_forest)}
-    others["No value"] = "#6b5b95", preview.status == Status.NO_PREDICTION
+    others["No value"] = CHANGE_GAP, preview.status == Status.NO_PREDICTION
     for label, (colour, here) in others.items():
         if here.any():
             show(axes, change.grid, np.where(here, 1.0, np.nan), cmap=ListedColormap([colour]))

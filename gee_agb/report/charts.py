@@ -21,32 +21,35 @@ from gee_agb.report.style import (
 )
 from gee_agb.report.words import feature_words, model_label, with_unit
 from gee_agb.text import target_name
-from gee_agb.totals.result import Totals
+from gee_agb.totals.result import Inference, Totals
 from gee_agb.totals.summary import NOTABLE_SHIFT
 
 MOST_BARS = 20
 MEAN_ONLY = "the plots' mean"
 
 
-def plots_against_map(observed: np.ndarray, mapped: np.ndarray, totals: Totals) -> Figure:
+def plots_against_map(
+    observed: np.ndarray, mapped: np.ndarray, unit: str | None, line: Inference | None = None
+) -> Figure:
     figure, axes = new_figure(size=(4.6, 4.4))
     axes.scatter(
         mapped, observed, 12, GREEN, alpha=0.6, linewidths=0, rasterized=len(mapped) > 2000
     )
     start = float(mapped.mean())
     axes.axline((start, start), slope=1, color=GREY, linewidth=1, label="1:1")
-    if line := totals.inference:
+    if line:
         through = start, line.intercept + line.slope * start
         axes.axline(through, slope=line.slope, color=BLUE, label="Fitted line")
-    axes.set(xlabel=with_unit("Map", totals.unit), ylabel=with_unit("Plot", totals.unit))
+    axes.set(xlabel=with_unit("Map", unit), ylabel=with_unit("Plot", unit))
     axes.legend()
     return figure
 
 
 def histograms(model: Model, totals: Totals | None) -> Figure:
     is_plot = model.plots["is_plot"]
-    on_map = is_plot & totals.compared_rows if totals else is_plot
-    observed = model.plots["y"][on_map if on_map.any() else is_plot]
+    weights = is_plot * (totals.compared_weights if totals else 1.0)
+    weights = weights if weights.any() else 1.0 * is_plot
+    observed, weights = model.plots["y"][weights > 0], weights[weights > 0]
     mapped = totals.preview.stored[totals.preview.is_mapped] if totals else np.empty(0)
     ends = [
         observed.min(),
@@ -56,13 +59,19 @@ def histograms(model: Model, totals: Totals | None) -> Figure:
     edges = np.linspace(min(ends), max(ends), int(np.clip(len(observed) ** 0.5 * 1.5, 8, 40)))
     figure, axes = new_figure(size=(5, 3.3))
 
-    def shares(values: np.ndarray) -> np.ndarray:
-        return 100 * np.histogram(values, edges)[0] / len(values)
+    def shares(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.asarray(100 * np.histogram(values, edges, weights=weights)[0] / weights.sum())
 
     if len(mapped):
-        axes.stairs(shares(mapped), edges, fill=True, color=PALE_GREEN, label="Map")
+        axes.stairs(
+            shares(mapped, np.ones(len(mapped))), edges, fill=True, color=PALE_GREEN, label="Map"
+        )
     axes.stairs(
-        shares(observed), edges, color="black", linewidth=1.2, label=f"{len(observed):,} plots"
+        shares(observed, weights),
+        edges,
+        color="black",
+        linewidth=1.2,
+        label=f"{len(observed):,} plots",
     )
     axes.set(
         xlabel=with_unit(wrapped(target_name(model.target), 50), model.unit), ylabel="Share (%)"
@@ -121,13 +130,13 @@ def group_errors(model: Model, column: str, groups: Mapping[str, Scores]) -> Fig
     return figure
 
 
-def zone_bars(totals: Totals) -> Figure:
+def zone_bars(totals: Totals, is_change: bool = False) -> Figure:
     """The largest zones, or for a map that is not per hectare those with the highest mean."""
     measure: Measure = "mean" if totals.total is None else "total"
     bounds = ["lower", "upper"] if measure == "total" else ["mean_lower", "mean_upper"]
     rows = totals.table.iloc[1:].dropna(subset=measure)
     rows = rows[rows["area_ha"] > 0].sort_values(measure, key=abs, ascending=False)[:MOST_BARS]
-    scale, label = scale_and_label(totals, measure, rows[measure].to_numpy())
+    scale, label = scale_and_label(totals, measure, rows[measure].to_numpy(), is_change)
     value, lower, upper = rows[[measure, *bounds]].to_numpy().T / scale
     figure, axes = bar_figure(rows["zone"].tolist())
     axes.barh(range(len(rows)), value, color=PALE_GREEN if totals.inference else GREEN)

@@ -10,13 +10,13 @@ from gee_agb.report.digits import Digits
 from gee_agb.report.heading import heading, when, where, years_text
 from gee_agb.report.maps import map_figure
 from gee_agb.report.methods import methods_section, plot_years
-from gee_agb.report.model_pictures import model_pictures
+from gee_agb.report.model_pictures import model_pictures, observed_against_predicted
 from gee_agb.report.page import Headline, Page, Picture, Section
-from gee_agb.report.record import map_name, record_section, stack_of
+from gee_agb.report.record import is_refitted, map_name, record_section, stack_of
 from gee_agb.report.reliability import reliability_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
-from gee_agb.report.words import family_name, is_change_target, sensor_name
+from gee_agb.report.words import REFITTED, family_name, is_change_target, sensor_name
 from gee_agb.tables.units import quantity_in
 from gee_agb.text import TARGET_NAMES, counted, target_name
 from gee_agb.totals.notes import MOST_OUTSIDE, NO_SKILL
@@ -27,13 +27,9 @@ NOTABLY_OUTSIDE = 0.15  # a few per cent are outside even with a random sample
 
 def page_of(model: Model | None, totals: Totals | None, settings: ReportSettings) -> Page:
     record = record_section(model, totals)
-    facts = totals.manifest.map if totals and totals.manifest else None
-    refitted = facts.held_out if facts else None
-    if model and refitted:
-        model = _scored_by(model, np.array(refitted, float))
     with styled():
         if totals:
-            return _page_of_map(model, totals, settings, bool(refitted), record)
+            return _page_of_map(model, totals, settings, record)
         assert model
         return _page_of_model(model, settings, record)
 
@@ -42,32 +38,34 @@ def _page_of_map(
     model: Model | None,
     totals: Totals,
     settings: ReportSettings,
-    is_refitted: bool,
     record: Section,
 ) -> Page:
     stack, target = stack_of(model, totals), _target(model, totals)
-    is_change = is_change_target(target)
+    is_change, refitted = is_change_target(target), is_refitted(totals)
+    scored = scored_as_mapped(model, totals) if model else None
     headlines = totals_sections.totals_headlines(totals, is_change)
     parts = [
         totals_sections.zones_section(totals, is_change),
-        totals_sections.total_section(totals, settings.show_plots),
+        totals_sections.total_section(totals, settings.show_plots, is_change),
         totals_sections.budget_section(totals),
-        reliability_section(model, totals),
+        reliability_section(scored, totals),
     ]
-    if model:
+    if model and scored:
         pictures = model_pictures(model)
-        headlines.append(sections.accuracy_headline(model, totals))
+        if refitted:
+            pictures["observed-predicted"] = observed_against_predicted(scored, REFITTED)
+        headlines.append(sections.accuracy_headline(scored, totals))
         parts += [
-            sections.plots_section(model, totals, settings.show_plots),
+            sections.plots_section(scored, totals, settings.show_plots),
             totals_sections.representation_section(totals, model.stack),
-            sections.accuracy_section(model, sections.scatter(pictures), is_refitted),
-            sections.errors_section(model),
-            sections.features_section(model, pictures),
-            sections.diagnostics_section(model, pictures),
+            sections.accuracy_section(scored, sections.scatter(pictures), refitted),
+            sections.errors_section(model, refitted),
+            sections.features_section(model, pictures, refitted),
+            None if refitted else sections.diagnostics_section(model, pictures),
         ]
     else:
-        parts.append(totals_sections.map_against_plots(totals, settings.show_plots))
-    parts += [methods_section(model, totals, settings), record]
+        parts.append(totals_sections.map_against_plots(totals, settings.show_plots, is_change))
+    parts += [methods_section(scored, totals, settings), record]
     caption = _map_caption(totals, settings.show_plots)
     return Page(
         heading=heading(target_name(target), where(settings, totals, stack), when(totals), stack),
@@ -124,8 +122,12 @@ def _map_caption(totals: Totals, show_plots: bool) -> str:
     return " ".join(said)
 
 
-def _scored_by(model: Model, held_out: np.ndarray) -> Model:
-    """The model with the predictions, scores and interval of a forest that Earth Engine fitted."""
+def scored_as_mapped(model: Model, totals: Totals) -> Model:
+    """With the predictions, scores and interval of the forest, if Earth Engine fitted one."""
+    facts = totals.manifest.map if totals.manifest else None
+    if not (facts and facts.held_out):
+        return model
+    held_out = np.array(facts.held_out, float)
     y, known = model.plots["y"], ~np.isnan(held_out)
     scores = dict(score(y, held_out[None], len(model.features))) | {"coverage": None}
     changes = {
@@ -155,7 +157,8 @@ def _sources(model: Model | None, totals: Totals | None) -> str:
         parts.append(counted(plots, "field plot"))
         if footprints := len(model.plot_ids) - plots:
             parts.append(counted(footprints, "lidar footprint"))
-        parts.append(f"{family_name(model.family)}, {counted(len(model.features), 'predictor')}")
+        family = REFITTED if is_refitted(totals) else model.family
+        parts.append(f"{family_name(family)}, {counted(len(model.features), 'predictor')}")
     elif totals:
         parts.append(f"From the map {map_name(totals.map)}")
         parts += [counted(totals.bias.plots, "field plot")] if totals.bias else []

@@ -9,23 +9,26 @@ from gee_agb.features.stack import RADAR, Stack
 from gee_agb.models.model import Model
 from gee_agb.plots.design import allometry_of, equation_columns
 from gee_agb.plots.years import YEAR
-from gee_agb.report import credits
+from gee_agb.report import credits, lidar
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import during, years_text
 from gee_agb.report.notes import reasons_text, validation_text
 from gee_agb.report.page import Paragraph, Section
 from gee_agb.report.record import (
     file_name,
+    is_refitted,
     layer_names,
     map_name,
     periods_text,
     pixel_size,
     system_name,
 )
+from gee_agb.report.sections import relative_rmse
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.words import (
     SELECTION_NAMES,
     family_name,
+    family_of_map,
     feature_words,
     joined,
     mask_name,
@@ -57,8 +60,7 @@ ERRORS = {
 }
 ROUTES = {
     "trees": "The fitted model was applied to every pixel on Google Earth Engine.",
-    "smile": "The map was made with a random forest that Google Earth Engine fitted to the same "
-    "plots, and the validation scores are those of that forest.",
+    "smile": "The random forest was applied to every pixel on Google Earth Engine.",
     "tiles": "The fitted model was applied to every pixel.",
 }
 
@@ -72,24 +74,29 @@ def methods_section(
     estimator: Sentences | None = None,
     stacks: Sequence[Stack] = (),
     families: Sequence[str] = (),
+    plots: Sentences | None = None,
 ) -> Section:
-    """A change gives its own `estimator`, and the `stacks` and model `families` of its two maps."""
+    """A change gives its own `estimator` and `plots`, and its maps' `stacks` and `families`."""
     trained_on = model.stack if model else None
     if not stacks:
         of_map = totals.manifest.stack if totals and totals.manifest else None
         stacks = [one for one in [of_map or trained_on] if one]
     parts = {
-        "Field plots": _plots(model, totals),
+        "Field plots": [*(plots or _plots(model, totals)), *_left_out(model, totals)],
         "Equations": _equations(model, totals),
+        "Lidar": lidar.methods(model) if model else (),
         "Imagery": _imagery(stacks, trained_on),
-        "Model": _model(model) if model else _models_of_maps(families),
+        "Model": _model(model, is_refitted(totals)) if model else _models_of_maps(families),
         "Validation": _validation(model) if model else (),
         "Map": _map(totals) if totals and not estimator else (),
         "Estimator": estimator or (_estimator(totals) if totals else ()),
         "Zones": _zones(totals) if totals else (),
         "Carbon": _carbon(totals) if totals else (),
         "Software": _software(stacks),
-        "Data credits": _credits([*stacks, *filter(None, [trained_on])], totals, settings),
+        "Data credits": [
+            *_credits([*stacks, *filter(None, [trained_on])], totals, settings),
+            *(lidar.credits(model) if model else ()),
+        ],
     }
     paragraphs = [Paragraph(lead, " ".join(sentences)) for lead, sentences in parts.items()]
     return Section("Methods", [one for one in paragraphs if one.text])
@@ -110,6 +117,14 @@ def plot_years(model: Model | None, totals: Totals | None) -> tuple[float, float
     return (np.nanmin(years), np.nanmax(years)) if np.isfinite(years).any() else None
 
 
+def ranged(values: np.ndarray, unit: str | None) -> str:
+    digits = Digits.of_mean(unit, np.abs(values).mean())
+    return (
+        f"ranged from {digits.span(values.min(), values.max())}, with an unweighted mean of "
+        f"{digits.amount(values.mean())}"
+    )
+
+
 def _plots(model: Model | None, totals: Totals | None) -> Sentences:
     survey = totals.survey if totals else None
     if model:
@@ -123,16 +138,16 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
     measured = f", measured {during(*years)}" if years else ""
     yield f"The study used {counted(plots, 'field plot')}{visits}{measured}."
     unit = model.unit if model else survey.unit if survey else None
-    digits = Digits.of_mean(unit, np.abs(values).mean())
-    yield (
-        f"Their {_quantity(model, totals)} ranged from {digits.span(values.min(), values.max())}, "
-        f"with an unweighted mean of {digits.amount(values.mean())}."
-    )
+    yield f"Their {_quantity(model, totals)} {ranged(values, unit)}."
     if totals and totals.inference:
         used = "all" if totals.plots == plots else f"{totals.plots:,}"
         yield f"The estimate used {used} of them, as {sample_text(totals)}."
     elif totals:
         yield "They were not treated as a probability sample."
+
+
+def _left_out(model: Model | None, totals: Totals | None) -> Sentences:
+    survey = totals.survey if totals else None
     lost = model.left_out if model else (survey and survey.dropped) or {}
     if lost:
         reasons = "; ".join(
@@ -140,11 +155,13 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
             for reason, count in lost.items()
         )
         rows = counted(sum(lost.values()), "more row")
-        yield f"The analysis left out {rows} of the plot table: {reasons}."
-    if model and (footprints := int((~model.plots["is_plot"]).sum())):
-        yield f"The model was also trained on {counted(footprints, 'lidar footprint')}."
-        if factor := model.footprint_factor:
-            yield f"Their values were multiplied by {factor:.2f} to agree with the plots."
+        has_lidar = model and not model.plots["is_plot"].all()
+        table = "table of plots and lidar footprints" if has_lidar else "plot table"
+        yield f"The analysis left out {rows} of the {table}: {reasons}."
+
+
+def _is_clustered(totals: Totals) -> bool:
+    return bool(totals.inference and totals.inference.clusters < (totals.plots or 0))
 
 
 def sample_text(totals: Totals) -> str:
@@ -152,7 +169,7 @@ def sample_text(totals: Totals) -> str:
     assert inference
     text = f"a {DESIGN_NAMES[totals.settings.design]} sample"
     text += f" of {'all land' if inference.population == 'land' else 'the mapped area'}"
-    parts = [f"{inference.clusters:,} clusters"] * (inference.clusters < (totals.plots or 0))
+    parts = [f"{inference.clusters:,} clusters"] * _is_clustered(totals)
     parts += [f"{inference.strata:,} strata"] * (inference.strata > 1)
     parts += ["unequal weights"] * inference.is_weighted
     return f"{text}, with {joined(parts)}" if parts else text
@@ -240,10 +257,30 @@ def _spatial_settings(model: Model) -> Sentences:
         )
 
 
-def _model(model: Model) -> Sentences:
+def _predictors(model: Model) -> Sentences:
     names = sorted(model.features, key=lambda name: -model.importance.get(name, 0))
     labels = [feature_words(name, model.stack) or name for name in names[:MOST_NAMED]]
     which = "They were" if len(names) <= MOST_NAMED else f"The top {MOST_NAMED} were"
+    yield f"The model used {counted(len(names), 'predictor')}."
+    yield f"{which}, in order of importance: {'; '.join(labels)}."
+    chosen_by = model.settings.get("select") or ()
+    chosen_by = chosen_by.split(",") if isinstance(chosen_by, str) else chosen_by
+    if (offered := len(model.selected)) > len(names):
+        steps = [SELECTION_NAMES[name] for name in chosen_by if name in SELECTION_NAMES]
+        steps += ["testing groups of them in inner folds"] * ("groups" in model.diagnostics)
+        how = f" by {', then '.join(steps)}" if steps else ""
+        yield f"These were selected from {offered:,} candidates{how}."
+
+
+def _model(model: Model, is_refitted: bool) -> Sentences:
+    if is_refitted:  # which has none of the model's own transform, strata or stretch
+        yield "The method of prediction was a random forest, fitted by Google Earth Engine."
+        yield from _predictors(model)
+        yield (
+            "The predictors and their order came from a model that was fitted to the same plots "
+            f"outside Earth Engine ({family_name(model.family)})."
+        )
+        return
     method = family_name(model.family)
     if weights := model.parameters.get("weights"):
         members = [f"{family_name(name)}, {percent(one)}" for name, one in weights.items() if one]
@@ -259,15 +296,7 @@ def _model(model: Model) -> Sentences:
             "A second blend, of the first group of predictors alone, had "
             f"{percent(narrow['share'])} of the final weight."
         )
-    yield f"The model used {counted(len(names), 'predictor')}."
-    yield f"{which}, in order of importance: {'; '.join(labels)}."
-    chosen_by = model.settings.get("select") or ()
-    chosen_by = chosen_by.split(",") if isinstance(chosen_by, str) else chosen_by
-    if (offered := len(model.selected)) > len(names):
-        steps = [SELECTION_NAMES[name] for name in chosen_by if name in SELECTION_NAMES]
-        steps += ["testing groups of them in inner folds"] * ("groups" in model.diagnostics)
-        how = f" by {', then '.join(steps)}" if steps else ""
-        yield f"These were selected from {offered:,} candidates{how}."
+    yield from _predictors(model)
     rivals = [one.model for one in model.comparison if one.eligible and one.model != model.family]
     if rivals:
         others = joined([family_name(name) for name in rivals])
@@ -289,7 +318,9 @@ def _validation(model: Model) -> Sentences:
     digits = Digits.of_mean(model.unit, scores.rmse)
     yield f"Accuracy was assessed by {validation_text(scores.description)}."
     yield "Held-out plots took no part in selecting predictors, tuning or fitting."
-    share = "" if scores.relative_rmse is None else f" ({scores.relative_rmse:.1f}% of the mean)"
+    yield from lidar.on_validation(model)
+    relative = relative_rmse(model, scores)
+    share = "" if relative is None else f" ({relative:.1f}% of the mean)"
     r2 = [] if scores.r2 is None else [f"R² was {scores.r2:.2f}"]
     figures = [
         f"the root mean square error (RMSE) was {digits.amount(scores.rmse)}{share}",
@@ -305,7 +336,7 @@ def _validation(model: Model) -> Sentences:
 
 def _map(totals: Totals) -> Sentences:
     if facts := totals.manifest.map if totals.manifest else None:
-        method = f"The map's method of prediction was {family_name(facts.family)}."
+        method = f"The map's method of prediction was {family_name(family_of_map(facts))}."
         yield ROUTES[facts.route] if totals.model else method
     else:
         yield f"An existing map, {map_name(totals.map)}, was used."
@@ -342,9 +373,12 @@ def _estimator(totals: Totals) -> Sentences:
             "to have taken no part in making the map."
         )
     else:
+        mean = "weighted mean" if totals.inference.is_weighted else "mean"
+        unseen = "that plot's cluster" if _is_clustered(totals) else "that plot"
         yield (
-            "The model-assisted difference estimator was used: the plots' mean residual was added "
-            "to the map's mean. Each residual came from a model that was fitted without that plot."
+            f"The model-assisted difference estimator was used: the plots' {mean} residual was "
+            f"added to the map's mean. Each residual came from a model that was fitted without "
+            f"{unseen}."
         )
     if (growth := totals.settings.growth) is not None:
         yield f"Plots were brought to the year of the map at a net growth of {growth:g}% a year."

@@ -59,8 +59,11 @@ def save_model_pictures(model: Model, folder: PathLike) -> list[Path]:
     return list(paths)
 
 
-def observed_against_predicted(model: Model) -> Figure:
-    """Predictions run along the bottom, since only so do unbiased ones lie about the 1:1 line."""
+def observed_against_predicted(model: Model, family: str | None = None) -> Figure:
+    """Predictions run along the bottom, since only so do unbiased ones lie about the 1:1 line.
+
+    `family` made the predictions, if the model's own did not.
+    """
     predicted, observed = model.plots["held_out"], model.plots["y"]
     scores = model.validation
     measure = TARGET_NAMES.get(model.target, model.target)
@@ -76,7 +79,7 @@ def observed_against_predicted(model: Model) -> Figure:
     rmse, bias = fixed(scores.rmse, decimals), fixed(scores.bias, decimals, is_signed=True)
     r2 = "" if scores.r2 is None else f"R² {scores.r2:.2f}, "
     axes.set(
-        title=f"{model_label(model.family)}\n{r2}RMSE {rmse}, bias {bias}",
+        title=f"{model_label(family or model.family)}\n{r2}RMSE {rmse}, bias {bias}",
         xlabel=wrapped(with_unit(f"Predicted {measure}", model.unit), 60),
         ylabel=wrapped(with_unit(f"Observed {measure}", model.unit), 60),
         xlim=(low, high),
@@ -106,7 +109,7 @@ def residual_plots(model: Model) -> Figure:
     """The four plots that R draws for a linear model."""
     points = {key: np.array(one, float) for key, one in model.diagnostics["residuals"].items()}
     fitted, standardised, leverage = points["fitted"], points["standardised"], points["leverage"]
-    figure, ((trend, normal), (spread, influence)) = new_figure(2, 2, size=(8, 6.5))
+    figure, ((trend, normal), (spread, influence)) = new_figure(2, 2, size=(5, 5.4))
 
     _dots(trend, fitted, points["residual"])
     _running_mean(trend, fitted, points["residual"])
@@ -129,9 +132,9 @@ def residual_plots(model: Model) -> Figure:
     influence.plot(steps, limit, "--", steps, -limit, "--", color=ORANGE, linewidth=1)
     influence.axhline(0, color=GREY, linewidth=0.8)
     influence.locator_params("x", nbins=5)
-    influence.legend(influence.lines[:1], ["Cook's distance 0.5"], loc="lower right")
+    influence.legend(influence.lines[:1], ["Cook's distance 0.5"], loc="lower right", fontsize=8)
     influence.set(
-        title="Residuals against leverage",
+        title="Influence",
         xlabel="Leverage",
         ylabel="Standardised residual",
     )
@@ -153,7 +156,7 @@ def variogram_plots(model: Model) -> Figure:
     lags, tried = model.diagnostics["lags"], model.parameters["variograms"]
     distance, pairs = np.array(lags["distance_m"]), np.array(lags["pairs"])
     steps = np.linspace(0, distance.max(), 300)
-    figure, axes = new_figure(size=(8, 4))
+    figure, axes = new_figure(size=(5, 4.6))
     for curve in tried:
         fall = variograms.correlation(curve["model"], steps / curve["range_m"])
         is_kept = curve["model"] == model.parameters["variogram"]
@@ -171,7 +174,7 @@ def variogram_plots(model: Model) -> Figure:
         ylabel="Semivariance",
     )
     axes.set(xlim=(0, None), ylim=(0, None))
-    figure.legend(loc="outside right upper")
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from gee_agb.plots.lidar.glas import SURVEYED
 from gee_agb.report.digits import Digits
 from gee_agb.report.words import SENSOR_NAMES, feature_words
 from gee_agb.text import counted
@@ -48,11 +49,15 @@ def reasons_text(text: str) -> str:
         more = f" and {counted(int(found[2]), 'more predictor')}" if found[2] else ""
         return f"no data for {names}{more}"
 
+    text = text.replace(SURVEYED, "a footprint that has a field plot, which was used instead")
     return re.sub(r"masked in (\w+(?:, \w+)*)(?: and (\d+) more)?", in_words, text)
 
 
 def validation_text(description: str) -> str:
     """A model's stored description of its folds, as a part of a sentence."""
-    text = re.sub(r"by cluster \(([\d,]+) of them\)", r"whole clusters (\1 in all)", description)
+    text = re.sub(
+        r"by cluster \(([\d,]+) of them\)", r"whole groups of nearby plots (\1 groups)", description
+    )
     text = text.replace("holding out by", "grouped by")
+    text = re.sub(r"^(\d+ splits?) of (\w+)$", r"\1 into training and held-out plots (\2)", text)
     return re.sub(r"(\d+) times over", r"repeated \1 times", text)

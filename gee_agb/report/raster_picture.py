@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 SIDE, PANEL_SIDE = 900, 600  # pixels read along the longer side: for one map, or each of several
 MOST_FEATURES = 6
 NON_FOREST = "#e4e1da"
+CHANGE_GAP = "#6b5b95"  # orange would look like a loss
 
 
 def pictured_bands(manifest: Manifest) -> list[str]:
@@ -104,10 +105,11 @@ def draw_map(
     is_change: bool = False,
 ) -> None:
     """`bands` are the prediction and, if the map has one, the status."""
+    gap = CHANGE_GAP if is_change else ORANGE
     others = {
         Status.NON_FOREST: (NON_FOREST, "Not forest"),
         Status.NO_MASK_DATA: (GREY, "No data in the mask"),
-        Status.NO_PREDICTION: (ORANGE, "No prediction") if is_masked else (GREY, "No data"),
+        Status.NO_PREDICTION: (gap, "No prediction") if is_masked else (GREY, "No data"),
     }
     keys = []
     for status, (colour, label) in others.items():

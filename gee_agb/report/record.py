@@ -17,7 +17,15 @@ from gee_agb.models.model import Model
 from gee_agb.report.credits import dataset_in
 from gee_agb.report.page import Section, Sidecar
 from gee_agb.report.table import pairs_table
-from gee_agb.report.words import capitalised, joined, mask_name, model_label, sensor_name
+from gee_agb.report.words import (
+    REFITTED,
+    capitalised,
+    family_of_map,
+    joined,
+    mask_name,
+    model_label,
+    sensor_name,
+)
 from gee_agb.settings import flatten
 from gee_agb.text import counted, target_name
 from gee_agb.totals.result import Totals
@@ -31,12 +39,13 @@ MOST_FILES = 12  # that are named
 def record_section(model: Model | None, totals: Totals | None) -> Section:
     stack = stack_of(model, totals)
     about: dict[str, Any] = {}
+    facts = totals.manifest.map if totals and totals.manifest else None
     if model:
         about = {"Quantity": target_name(model.target), "Model": model_label(model.family)}
         about["Model's SHA-256"] = model.digest()
     if totals:
-        facts = totals.manifest.map if totals.manifest else None
         about["Map"] = map_name(totals.map)
+        about["Mapped with"] = model_label(REFITTED) if is_refitted(totals) else None
         about["Forest mask"] = mask_name(totals.mask or "none")
         about["Its forest classes"] = facts and facts.mask and _text(facts.mask.values)
     if grid := totals.grid if totals else stack and stack.grid:
@@ -100,6 +109,12 @@ def stack_of(model: Model | None, totals: Totals | None) -> Stack | None:
     if totals and totals.manifest:
         return totals.manifest.stack
     return model.stack if model else None
+
+
+def is_refitted(totals: Totals | None) -> bool:
+    """Whether the map is that of Earth Engine's own forest, and not of the model."""
+    facts = totals.manifest.map if totals and totals.manifest else None
+    return bool(facts and family_of_map(facts) == REFITTED)
 
 
 def series_text(series: Series) -> str:

@@ -16,7 +16,16 @@ from gee_agb.report.model_pictures import SHOWN_FEATURES, error_rises, fitted_na
 from gee_agb.report.notes import reasons_text, validation_text
 from gee_agb.report.page import Block, Headline, Picture, Section
 from gee_agb.report.table import Table
-from gee_agb.report.words import capitalised, feature_label, model_label, variogram_name, with_unit
+from gee_agb.report.words import (
+    REFITTED,
+    capitalised,
+    family_name,
+    feature_label,
+    is_change_target,
+    model_label,
+    variogram_name,
+    with_unit,
+)
 from gee_agb.text import counted
 from gee_agb.totals.notes import scores_on_map
 from gee_agb.totals.result import Totals
@@ -59,7 +68,8 @@ MOST_BREAKDOWNS = 6  # that are drawn
 def accuracy_headline(model: Model, totals: Totals | None) -> Headline:
     on_map = scores_on_map(totals, model) if totals else None
     scores = on_map or model.validation
-    parts = [] if scores.relative_rmse is None else [f"{scores.relative_rmse:.1f}% of the mean"]
+    share = relative_rmse(model, scores)
+    parts = [] if share is None else [f"{share:.1f}% of the mean"]
     parts += [] if scores.r2 is None else [f"R² {scores.r2:.2f}"]
     plots = f"On {counted(scores.n, 'held-out plot')}{' that lie on the map' * bool(on_map)}"
     digits, details = (
@@ -67,6 +77,11 @@ def accuracy_headline(model: Model, totals: Totals | None) -> Headline:
         filter(None, [", ".join(parts), plots]),
     )
     return Headline("Error at a plot (RMSE)", digits.number(scores.rmse), digits.unit, [*details])
+
+
+def relative_rmse(model: Model, scores: Scores) -> float | None:
+    """Gains and losses cancel, so a share of their mean would say nothing."""
+    return None if is_change_target(model.target) else scores.relative_rmse
 
 
 def on_validation(model: Model) -> str:
@@ -104,6 +119,8 @@ def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Sect
         account["Plots behind the confidence interval"] = totals.plots or 0
     frame = pd.DataFrame(account.items(), columns=["rows", "count"])
     caption = "A map usually varies less than its plots, since a model predicts the average stand."
+    if totals and totals.inference and totals.inference.is_weighted:
+        caption += " Each plot counts by its weight in the survey."
     return Section(
         "The plots",
         [
@@ -119,27 +136,36 @@ def accuracy_section(model: Model, picture: Picture | None, is_refitted: bool) -
     validation = model.validation
     compared = {one.model: one.scores for one in model.comparison}
     if is_refitted:
-        compared = {"Earth Engine's forest": validation} | compared
+        compared = {REFITTED: validation} | compared
     elif sum(one.chosen_share > 0 for one in model.comparison) > 1:
         compared = {"the best model of each fold": validation} | compared
     compared[charts.MEAN_ONLY] = validation.baseline
     frame = pd.DataFrame([{"model": name} | _scores(one) for name, one in compared.items()])
     blocks: list[Block | None] = [on_validation(model) if picture else None, picture]
-    if len(model.comparison) > 1:
+    if len(model.comparison) > 1 and not is_refitted:
         caption = "Every model on the same folds. The dark green bar is the one that was kept."
         blocks.append(Picture("comparison", charts.comparison(model), caption))
     headings = {"model": "Model"} | {key: SCORES[key] for key in ("r2", "rmse", "mae", "bias")}
     caption = with_unit("Held-out scores", model.unit)
-    blocks.append(Table("comparison", frame, headings, caption, words={"model": model_label}))
+    words = {"model": model_label}
+    blocks.append(Table("comparison", frame, headings, caption, words=words, rmse=validation.rmse))
     if is_refitted:
         blocks.append(
-            "The map comes from a forest that Earth Engine fitted itself, and the scores above "
-            "are its own. The errors by group and the importances below are the local model's."
+            f"The map was made with {family_name(REFITTED)}. The other rows of the table are for "
+            "comparison, on the same folds."
         )
     return Section("Accuracy", blocks)
 
 
-def errors_section(model: Model) -> Section:
+def _of_local_model(model: Model) -> str:
+    return (
+        f"These figures are from a model that was fitted outside Earth Engine "
+        f"({family_name(model.family)}). It has the same plots and predictors as the map, but it "
+        "did not make the map."
+    )
+
+
+def errors_section(model: Model, is_refitted: bool = False) -> Section:
     groups = {column: named for column, named in model.validation.by.items() if named}
     rows = [
         # R² says nothing within a narrow range of the target.
@@ -155,12 +181,19 @@ def errors_section(model: Model) -> Section:
     ]
     headings, caption = {"by": "By", "group": "Group"} | SCORES, "Scores of each group"
     words = {"by": partial(charts.breakdown_name, model)}
+    saturation = (
+        " A large negative bias at the highest plots suggests that the imagery saturates in dense "
+        "forest."
+    )
+    if is_change_target(model.target):
+        del headings["relative_rmse"]
+        saturation = ""
     return Section(
         "Where the errors are",
         [
+            _of_local_model(model) * is_refitted,
             "Bias is predicted minus observed, and the number of plots is in brackets. Most "
-            "models put the lowest plots too high and the highest too low. A large negative bias "
-            "at the highest plots suggests that the imagery saturates in dense forest.",
+            f"models put the lowest plots too high and the highest too low.{saturation}",
             *pictures,
             Table(
                 "errors", pd.DataFrame(rows), headings, with_unit(caption, model.unit), True, words
@@ -169,7 +202,9 @@ def errors_section(model: Model) -> Section:
     )
 
 
-def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
+def features_section(
+    model: Model, pictures: Mapping[str, Figure], is_refitted: bool = False
+) -> Section:
     rise = error_rises(model)
     names = sorted(
         {*rise, *model.selected}, key=lambda name: (name not in rise, -rise.get(name, 0), name)
@@ -196,6 +231,7 @@ def features_section(model: Model, pictures: Mapping[str, Figure]) -> Section:
     return Section(
         "What the model relies on",
         [
+            _of_local_model(model) * is_refitted,
             Picture("importance", pictures["importance"], caption),
             Table("importance", frame, headings, kept, is_folded, words),
         ],

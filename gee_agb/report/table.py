@@ -42,6 +42,7 @@ class Table:
     words: Mapping[str, Callable[[str], str]] = field(default_factory=dict)
     has_mixed_units: bool = False  # each row has its own, and so its own decimals
     is_wide: bool = False
+    rmse: float | None = None  # that the text quotes, so the table must round as the text does
 
     @cached_property
     def shown(self) -> pd.DataFrame:
@@ -70,6 +71,8 @@ class Table:
         floats = self.frame.select_dtypes("float")
 
         def of(key: str) -> int:
+            if self.rmse and _ROUNDED_LIKE.get(key, key) == "rmse":
+                return decimals_for(self.rmse)
             sizes = floats.get(_ROUNDED_LIKE.get(key), floats[key]).abs()
             # A typical value gets three digits, unless the largest would then get over four.
             return decimals_for(max(sizes[sizes > 0].median(), sizes.max() / 10))
@@ -81,10 +84,27 @@ class Table:
             if key in _DECIMALS or not self.has_mixed_units
         }
 
+    @cached_property
+    def _records(self) -> list[dict[str, Any]]:
+        return list(self.shown.to_dict("records"))
+
+    def decimals_at(self, key: str, place: int) -> int | None:
+        """Of a measurement in the row at `place`. None if it is too small to write in full."""
+        if key in self.decimals:
+            return self.decimals[key]
+        largest = max(
+            abs(one)
+            for name, one in self._records[place].items()
+            if isinstance(one, float) and one == one and not (is_share(name) or name in _DECIMALS)
+        )
+        return None if 0 < largest < 1e-6 else decimals_for(largest)
+
     @property
     def rows(self) -> list[list[str]]:
         records = self.shown.head(SHOWN_ROWS).to_dict("records")
-        return [[self._cell(key, one, row) for key, one in row.items()] for row in records]
+        return [
+            [self._cell(key, one, at) for key, one in row.items()] for at, row in enumerate(records)
+        ]
 
     @property
     def rows_not_shown(self) -> int:
@@ -111,7 +131,7 @@ class Table:
         ]
         return self.is_wide or sum(widths) + PADDING * len(widths) > HALF_PAGE
 
-    def _cell(self, key: str, value: Any, row: Mapping[str, Any]) -> str:
+    def _cell(self, key: str, value: Any, place: int) -> str:
         if pd.isna(value):
             return "–"
         if isinstance(value, str):
@@ -122,16 +142,8 @@ class Table:
             return f"{value:,}"
         if key == "p" and value < 0.001:
             return "<0.001"
-        if key in self.decimals:
-            return fixed(value, self.decimals[key])
-        alike = [
-            abs(one)
-            for name, one in row.items()
-            if isinstance(one, float) and one == one and not (is_share(name) or name in _DECIMALS)
-        ]
-        if 0 < max(alike) < 1e-6:
-            return number(value, 3)
-        return fixed(value, decimals_for(max(alike)))
+        decimals = self.decimals_at(key, place)
+        return number(value, 3) if decimals is None else fixed(value, decimals)
 
 
 def is_share(key: str) -> bool:

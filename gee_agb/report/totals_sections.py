@@ -84,6 +84,7 @@ def totals_headlines(totals: Totals, is_change: bool = False) -> list[Headline]:
 
 def _total(totals: Totals, total: float, is_change: bool) -> Headline:
     label, digits = "Net change" if is_change else "Total", total_digits(totals, is_change)
+    label += ", without roots" * bool(totals.settings.root_ratio)
     line = estimate_headline(label, totals, digits, total, totals.lower, totals.upper)
     details = [*line.details] or ["From the map alone, with no confidence interval"]
     if totals.upper is not None and total > 0 and not is_change:
@@ -157,7 +158,8 @@ def on_plots_alone(totals: Totals, alone: Figures, is_change: bool) -> str:
     return f"{text} Mapping does not make that more precise."
 
 
-def total_section(totals: Totals, show_plots: bool) -> Section:
+def total_section(totals: Totals, show_plots: bool, is_change: bool = False) -> Section:
+    name = "Net change" if is_change else "Total"
     ledger = pd.DataFrame(summary.ledger_rows(totals).items(), columns=["land", "area_ha"])
     ledger.loc[len(ledger)] = ["Region", totals.ledger.region_ha]
     ledger["share"] = ledger["area_ha"] / totals.ledger.region_ha
@@ -166,21 +168,22 @@ def total_section(totals: Totals, show_plots: bool) -> Section:
         "Forest with no prediction, at the mean of the rest": totals.filled_total or None,
         "Correction of the forest's area": totals.area_correction,
         "Correction from the plots": totals.correction,
-        "Total": totals.total,
+        name: totals.total,
     }
     sums = pd.DataFrame(parts.items(), columns=["part", "amount"]).dropna()
     headings = {"part": "", "amount": total_unit(totals)}
+    more = change_headings(totals) if is_change else {}
     far = listing(totals.dates.far_plots, 40) if show_plots else ""
     return Section(
-        "How the total is made" if totals.total is not None else "How the mean is made",
+        f"How the {'mean' if totals.total is None else name.lower()} is made",
         [
             f"Each pixel counts by its true area on the ground. {_on_dates(totals)}",
             Table("area-ledger", ledger, {"land": "", "area_ha": "ha", "share": "Share"}, "Area"),
-            Table("total-parts", sums, headings, "Total") if len(sums) > 2 else None,
-            _on_bias(totals) if totals.model else None,
+            Table("total-parts", sums, headings, name) if len(sums) > 2 else None,
+            _on_bias(totals, is_change) if totals.model else None,
             *_comparisons(totals),
             far and f"Plots that are far in time from the imagery: {far}.",
-            None if totals.zones else figures_table(totals, "All figures", is_folded=True),
+            None if totals.zones else figures_table(totals, "All figures", True, "totals", **more),
         ],
     )
 
@@ -199,11 +202,12 @@ def _on_dates(totals: Totals) -> str:
     return " ".join([*said, f"The figures are for the date of the {whose}, which is not recorded."])
 
 
-def _on_bias(totals: Totals) -> str:
+def _on_bias(totals: Totals, is_change: bool) -> str:
     if not (bias := totals.bias):
         return ""
     digits = Digits.of_mean(totals.unit, bias.rmse, is_signed=True)
-    share = "" if bias.relative_bias is None else f" ({signed_percent(bias.relative_bias)})"
+    relative = None if is_change else bias.relative_bias
+    share = "" if relative is None else f" ({signed_percent(relative)})"
     plots = counted(bias.plots, "held-out plot" if totals.model else "plot")
     text = f"At {plots}, the map's bias (map minus plot) is {digits.amount(bias.bias)}{share}."
     if bias.lower is None:
@@ -321,7 +325,9 @@ def zones_section(totals: Totals, is_change: bool = False) -> Section | None:
         [
             *zone_maps(totals, is_change),
             figures_table(totals, title, False, "totals", **headings),
-            Picture("zones", charts.zone_bars(totals), caption + on_zone_intervals(totals)),
+            Picture(
+                "zones", charts.zone_bars(totals, is_change), caption + on_zone_intervals(totals)
+            ),
             _by_own_plots(totals),
             zone_layer(totals),
         ],
@@ -400,6 +406,8 @@ def representation_section(totals: Totals, stack: Stack | None) -> Section | Non
         text = (
             f"The plots differ most from the map, in standard deviations, in {joined(shifted[:5])}."
         )
+    if totals.inference and totals.inference.is_weighted:
+        text += " Each plot counts by its weight in the survey."
     picture = charts.balance(totals, [label(one.feature) for one in totals.balance])
     caption = "Mean of each predictor, the most important first"
     some = f"The {charts.MOST_BARS} most important predictors. " * (len(frame) > charts.MOST_BARS)
@@ -413,7 +421,7 @@ def representation_section(totals: Totals, stack: Stack | None) -> Section | Non
     )
 
 
-def map_against_plots(totals: Totals, show_plots: bool) -> Section | None:
+def map_against_plots(totals: Totals, show_plots: bool, is_change: bool) -> Section | None:
     """For plots that did not train the map."""
     survey, bias = totals.survey, totals.bias
     if survey is None or bias is None:
@@ -433,10 +441,10 @@ def map_against_plots(totals: Totals, show_plots: bool) -> Section | None:
     headings = {"plot_id": "Plot", "lon": "Longitude", "lat": "Latitude"}
     headings |= {"observed": "Observed", "map": "Map"}
     picture = charts.plots_against_map(
-        frame["observed"].to_numpy(), frame["map"].to_numpy(), totals
+        frame["observed"].to_numpy(), frame["map"].to_numpy(), totals.unit, totals.inference
     )
     rmse = Digits.of_mean(totals.unit, bias.rmse).amount(bias.rmse)
-    text = f"{_on_bias(totals)} The root mean square error (RMSE) is {rmse}."
+    text = f"{_on_bias(totals, is_change)} The root mean square error (RMSE) is {rmse}."
     if line := totals.inference:
         start, sign = mean_digits(totals).number(line.intercept), "−" if line.slope < 0 else "+"
         text += f" The fitted line is: plot = {start} {sign} {abs(line.slope):.3g} × map."

@@ -5,11 +5,15 @@ import re
 from gee_agb.features.catalogue import OVER_TIME, TEXTURE, WINDOW_MEAN
 from gee_agb.features.indices import INDICES
 from gee_agb.features.stack import Stack
+from gee_agb.mapping.manifest import MapFacts
 from gee_agb.tables.units import OWN_COLUMNS
 from gee_agb.text import unit_text
 
+REFITTED = "smile"  # Earth Engine fits its own forest on this route, in place of the model
+
 # As they are written within a sentence.
 FAMILY_NAMES = {
+    REFITTED: "Earth Engine's random forest",
     "estimator": "scikit-learn regressor",
     "blend": "blend of models",
     "rf": "random forest",
@@ -103,6 +107,10 @@ def joined(names: list[str]) -> str:
 
 def family_name(family: str) -> str:
     return FAMILY_NAMES.get(family, family)
+
+
+def family_of_map(facts: MapFacts) -> str:
+    return REFITTED if facts.route == REFITTED else facts.family
 
 
 def model_label(family: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ import pandas as pd
 import xlsxwriter
 from rich.cells import cell_len
 
+from gee_agb.report.style import wrapped
 from gee_agb.report.table import Table, is_share
 
-WIDEST_COLUMN = 70  # characters; longer text wraps
+NARROWEST_COLUMN, WIDEST_COLUMN = 16, 70  # characters; longer text wraps
+LINE_POINTS = 15
+A4 = 9  # Excel's code
 HEADING_ROW = 2  # under the caption and an empty row
 
 
@@ -28,24 +32,42 @@ def _add_sheet(book: Any, table: Table) -> None:
     sheet = book.add_worksheet(table.name.replace("-", " ").capitalize())
     sheet.write_string(0, 0, _text(table.caption), book.add_format({"bold": True, "font_size": 13}))
     sheet.freeze_panes(HEADING_ROW + 1, 0)
+    widths, lines = [], dict[int, int]()
+
+    @cache
+    def style(code: str) -> Any:
+        """Text has the code "@", which keeps a cell text even after someone has edited it."""
+        return book.add_format({"num_format": code, "valign": "top", "text_wrap": code == "@"})
+
     for at, (key, column) in enumerate(table.shown.items()):
         heading, is_number = table.columns[at]
-        side = {"align": "right" if is_number else "left", "valign": "top"}
-        look = side | {"bold": True, "bottom": 1, "text_wrap": True}
-        sheet.write_string(HEADING_ROW, at, heading, book.add_format(look))
-        own = {"num_format": _number_format(table, key, column)} if is_number else _TEXT
-        style = book.add_format(side | own)
-        # `write` would take text for a formula or a link, and `write_string` never does.
-        write = sheet.write_number if is_number else sheet.write_string
-        for row, value in enumerate(column.tolist(), HEADING_ROW + 1):
-            if not pd.isna(value) and not (is_number and abs(value) == float("inf")):
-                write(row, at, value if is_number else _text(value), style)
-        texts = [] if is_number else column.dropna().astype(str).unique()
-        sheet.set_column(at, at, min(max([14, *map(cell_len, texts)]) + 2, WIDEST_COLUMN))
-
-
-# "@" keeps a cell text even after someone has edited it.
-_TEXT = {"num_format": "@", "text_wrap": True}
+        look = {"align": "right" if is_number else "left", "bold": True, "bottom": 1}
+        sheet.write_string(HEADING_ROW, at, heading, book.add_format(look | {"text_wrap": True}))
+        texts = {HEADING_ROW: heading}
+        for place, value in enumerate(column.tolist()):
+            row = HEADING_ROW + 1 + place
+            if pd.isna(value) or (is_number and abs(value) == float("inf")):
+                continue
+            if is_number:
+                sheet.write_number(row, at, value, style(_number_format(table, key, place, value)))
+            else:
+                # `write` would take text for a formula or a link, and `write_string` never does.
+                texts[row] = _text(value)
+                sheet.write_string(row, at, texts[row], style("@"))
+        longest = 0 if is_number else max(map(cell_len, texts.values()))
+        widths.append(min(max(NARROWEST_COLUMN, longest + 2), WIDEST_COLUMN))
+        sheet.set_column(at, at, widths[-1])
+        for row, text in texts.items():
+            if cell_len(text) > widths[-1] - 2:
+                lines[row] = max(lines.get(row, 1), wrapped(text, widths[-1] - 2).count("\n") + 1)
+    # LibreOffice does not make a row taller for its wrapped text.
+    for row, count in lines.items():
+        sheet.set_row(row, LINE_POINTS * count)
+    sheet.set_paper(A4)
+    sheet.fit_to_pages(1, 0)  # so that no printed row is cut in two
+    sheet.repeat_rows(HEADING_ROW)
+    if sum(widths) > WIDEST_COLUMN + NARROWEST_COLUMN:
+        sheet.set_landscape()
 
 
 def _text(value: object) -> str:
@@ -53,8 +75,8 @@ def _text(value: object) -> str:
     return str(value).encode(errors="replace").decode()
 
 
-def _number_format(table: Table, key: str, column: pd.Series) -> str:
+def _number_format(table: Table, key: str, place: int, value: float) -> str:
     if is_share(key):
         return "0.0%"
-    decimals = table.decimals.get(key, 0 if column.dtype.kind in "iu" else None)
-    return "General" if decimals is None else f"#,##0.{'0' * decimals}".rstrip(".")
+    decimals = table.decimals_at(key, place) if isinstance(value, float) else 0
+    return "0.00E+00" if decimals is None else f"#,##0.{'0' * decimals}".rstrip(".")

@@ -154,6 +154,7 @@ def estimate(
         on_map=at_plots.is_mapped,
         survey=survey,
         at_plots=mapped,
+        sample_weights=np.bincount(rows, weights, len(mapped)) if inference else None,
         zone_shapes=None if zones is None or zones.shapes is None else zones.shapes[[*of_zones]],
     )
     if survey and plain_model and region and region.usable.sum() >= FEWEST_PIXELS:
@@ -162,7 +163,7 @@ def estimate(
             totals,
             outside=outside,
             sampled_pixels=sampled_pixels,
-            balance=region.balance(plain_model, totals.compared_rows),
+            balance=region.balance(plain_model, totals.compared_weights),
         )
         if inference is None:
             precision = _precision(plain_model, survey, region, of_map.area_ha, accounting, threads)

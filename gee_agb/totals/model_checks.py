@@ -144,12 +144,12 @@ class PixelSample:
         )
         return shares, self.frame.loc[self.usable, ["lon", "lat"]].assign(is_outside=beyond)
 
-    def balance(self, model: Model, compared: Flags) -> tuple[FeatureBalance, ...]:
-        """Each feature in the `compared` training rows and on the map, most important first."""
+    def balance(self, model: Model, plot_weights: Floats) -> tuple[FeatureBalance, ...]:
+        """Each feature's mean in the training rows and on the map, most important first."""
         weights, rows = self.weights[self.usable], []
 
         def compare(name: str, plots: Floats, region: Floats) -> None:
-            mean, own = np.average(region, weights=weights), plots[compared].mean()
+            mean, own = np.average(region, weights=weights), np.average(plots, weights=plot_weights)
             spread = np.average((region - mean) ** 2, weights=weights) ** 0.5 or plots.std()
             beyond = np.average((region < plots.min()) | (region > plots.max()), weights=weights)
             shift = (own - mean) / spread if spread else 0.0

@@ -224,6 +224,8 @@ class Totals(Figures):
     # The map at those rows, where they were compared; else NaN.
     at_plots: Floats = field(repr=False, compare=False)
     zone_shapes: np.ndarray | None = field(repr=False, compare=False)  # in columns and rows
+    # Each of those rows' weight in a probability sample, or 0.
+    sample_weights: Floats | None = field(default=None, repr=False, compare=False)
     # `lon`, `lat` and `is_outside` of the random pixels that `outside` was found from.
     sampled_pixels: pd.DataFrame | None = field(default=None, repr=False, compare=False)
 
@@ -233,9 +235,13 @@ class Totals(Figures):
         return bool(self.mask or self.ledger.non_forest_ha or self.ledger.no_mask_data_ha)
 
     @property
-    def compared_rows(self) -> Flags:
-        """The model's rows to compare with the map: those on it, or all if too few are."""
-        return self.on_map if self.on_map.sum() >= FEWEST_ON_MAP else np.ones_like(self.on_map)
+    def compared_weights(self) -> Floats:
+        """The weight of each of the model's rows when they are compared with the map.
+
+        Only rows on the map count, unless too few are. A sample has the weights of its design.
+        """
+        weights = self.on_map * (1.0 if self.sample_weights is None else self.sample_weights)
+        return weights if np.count_nonzero(weights) >= FEWEST_ON_MAP else np.ones(len(weights))
 
     @property
     def table(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from scipy import stats
 from gee_agb import make_change, make_totals
 from gee_agb.errors import AgbError
 from gee_agb.mapping.writer import RasterWriter
+from gee_agb.report.change_page import field_plots
 from tests import rasters
 from tests.report.pages import codes_in
 from tests.totals.study import CLOUD, box, write_zones
@@ -101,6 +102,12 @@ def test_independent_plots_add_the_variances_of_two_totals(two):
     assert found.standard_error == pytest.approx(error, rel=0.02) and found.visits.remeasured == 0
     own = second.zones[1].design_total - first.zones[1].design_total
     assert found.zones[1].total == pytest.approx(own) and found.zones[1].lower < own
+    said = " ".join(field_plots(found))
+    assert f"120 plots measured only at the first date and {len(new)} plots measured" in said
+    for year, plots in ((2018, old), (2023, new)):
+        values = plots["agb_mg_ha"]
+        assert f"({year}), their aboveground biomass ranged from {values.min():.1f} to" in said
+        assert f"mean of {values.mean():.1f} t/ha" in said
 
 
 def test_partly_remeasured_plots(two):

@@ -68,6 +68,11 @@ def test_every_table_is_in_the_workbook_where_text_stays_text(made):
     assert [(row[0].value, row[0].data_type) for row in rows[1:]] == [(one, "s") for one in NAMES]
     at = [cell.value for cell in headings].index("Total (t)")
     assert [row[at].value for row in rows] == pytest.approx(made.totals.table["total"].tolist())
+    assert all(sheet.sheet_properties.pageSetUpPr.fitToPage for sheet in book)
+    notes = [row[1] for row in book["Summary"].rows if len(row[1].value or "") > 70]
+    assert notes and all(book["Summary"].row_dimensions[one.row].height >= 30 for one in notes)
+    means = [cell for row in list(book["Balance"].rows)[3:] for cell in row[1:3]]
+    assert means and all(cell.number_format.startswith("#,##0") for cell in means)
 
 
 def test_no_code_reaches_the_reader(made):

@@ -21,6 +21,7 @@ from gee_agb.report.credits import credits_of, dataset_of
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import place_name
 from gee_agb.report.notes import for_reader
+from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import wrapped
 from gee_agb.report.table import Table
 from tests import rasters
@@ -112,6 +113,7 @@ def test_a_change_of_carbon_keeps_its_sign_and_its_unit(study, here):
     assert page[0].startswith("Change in carbon near") and not codes_in(made.path)
     at = page.index("Net change")
     assert page[at + 1].startswith("−") and page[at + 2] == "t C"
+    assert not any("of the mean" in text or "saturates" in text for text in page)
     assert -float(page[at + 1][1:].replace(",", "")) == pytest.approx(made.totals.total, 1e-3)
 
 
@@ -124,6 +126,34 @@ def test_the_equations_of_a_tree_list_reach_the_methods(study, here):
     assert "equations of Jenkins et al. (2003)" in Path("report_files/methods.txt").read_text(
         "utf-8"
     )
+
+
+def test_a_formula_is_given_with_its_species_its_unit_and_its_symbols():
+    trees = pd.DataFrame({"plot": "a", "species": ["Quercus", "Eucalyptus"] * 10})
+    trees = trees.assign(dbh_cm=np.arange(5.0, 25), height_m=[*np.linspace(6, 18, 18), None, None])
+    how = {"unit": "kg", "plot_area": "0.1 ha", "min_dbh": 7, "coordinates": False}
+    plots = gee_agb.clean_plots(trees, equation=["jenkins2003", "Eucalyptus=0.03*D^2*H"], **how)
+    assert plots.frame["allometry"].item() == (
+        "the equation 0.03*D^2*H (in kg) for Eucalyptus, and with the equations of Jenkins et al. "
+        "(2003) for Quercus. Here D is the diameter in cm and H is the height in m. Trees with a "
+        "diameter under 7 cm were left out. The heights of 1 of the 18 trees were estimated with "
+        "Näslund's height-diameter curve"
+    )
+
+
+def test_footprints_are_named_and_credited_and_only_glas_qualifies_the_scores(study):
+    def with_footprints(*names):
+        ids = (*names, *study.model.plot_ids[len(names) :])
+        plots = study.model.plots | {"is_plot": np.arange(len(ids)) >= len(names)}
+        model = study.model.model_copy(update={"plot_ids": ids, "plots": plots})
+        section = methods.methods_section(model, None, ReportSettings())
+        return {one.lead: one.text for one in section.blocks}
+
+    gedi, glas = with_footprints("gedi-1", "gedi-2", "mine-1"), with_footprints("glas-1")
+    assert "2 GEDI footprints and 1 lidar footprint." in gedi["Lidar"]
+    assert "GEDI" in gedi["Data credits"] and "too good" not in gedi["Validation"]
+    assert "two stages" in glas["Lidar"] and "too good" in glas["Validation"]
+    assert "Lidar" not in with_footprints()
 
 
 def test_a_region_names_a_place_unless_its_file_has_a_plain_name():

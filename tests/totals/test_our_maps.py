@@ -171,6 +171,10 @@ def test_footprints_and_plots_beyond_the_region_take_no_part(study, tmp_path):
     assert found.inference.left_out.keys() == {"lidar footprint", "outside the region"}
     assert found.correction == pytest.approx(found.area_ha * residuals(model)[used].mean())
     assert any("never reached the model" in note for note in found.notes)  # those under the cloud
+    first = found.balance[0]
+    assert first.plots_mean == pytest.approx(
+        model.training[first.feature][used & found.on_map].mean()
+    )
 
 
 def test_zones_shapes_are_cut_to_the_region(study, tmp_path):
@@ -238,7 +242,8 @@ def test_a_second_mask_is_estimated_from_the_sample(study, tmp_path):
 
 def test_a_map_from_earth_engines_own_forest_uses_its_residuals_and_both_masks(world, cli):
     table = sample(world.plots, features="red,nir,swir1", **world.server)
-    model = train(table, model="rf", rf={"trees": 10, "min_leaf": 3}, folds=2, validation="spatial")
+    how = {"rf": {"trees": 10, "min_leaf": 3}, "transform": "log"}
+    model = train(table, model="rf", folds=2, validation="spatial", **how)
     make_map(model, via="smile", out="map.tif")
     found = make_totals("map.tif", model=model, design="random", second_mask="fnf")
     facts = manifest_beside("map.tif").map
@@ -250,9 +255,14 @@ def test_a_map_from_earth_engines_own_forest_uses_its_residuals_and_both_masks(w
     assert not codes_in(Path("report.html"))
     scores = pd.read_csv("report_files/comparison.csv").iloc[0]
     assert (scores["model"], scores["rmse"]) == (
-        "Earth Engine's forest",
+        "smile",
         pytest.approx(np.sqrt(np.mean(errors**2))),
     )
+    said = Path("report_files/methods.txt").read_text("utf-8")
+    assert "was a random forest, fitted by Google Earth Engine." in said
+    assert "log scale" not in said  # only the local model has it
+    rises = pd.read_csv("report_files/importance.csv", index_col="feature")["error_rise"]
+    assert rises["red"] == pytest.approx(100 * model.importance["red"] / model.validation.rmse**2)
 
 
 def test_only_the_maps_own_model_is_accepted_even_with_no_manifest(study, tmp_path):

@@ -22,6 +22,7 @@ from gee_agb.tables.columns import plain, split_list
 from gee_agb.tables.read import find_column, given_or_found, matching_columns, read_table
 from gee_agb.tables.status import measurements, rows_text, summary_rows
 from gee_agb.tables.units import Unit, parse_unit
+from gee_agb.text import unit_text
 
 ANY = "*"
 STUDY_SETS = ("hunan", "bamboo")  # what is used when no equation is named
@@ -29,6 +30,12 @@ STUDY_SETS = ("hunan", "bamboo")  # what is used when no equation is named
 # The left side of a formula as papers print it: `V = ...` or `ln(W) = ...`.
 _RESULT = re.compile(r"(?:(ln|log10|lg) ?)?\(?(?:[vwbmy]|agb|volume|biomass)\)?")
 _LARGEST_SEE = 2  # a larger standard error of estimate cannot be in logarithms
+_SYMBOLS = {
+    **dict.fromkeys(("D", "d", "DBH", "dbh"), "the diameter in cm"),
+    **dict.fromkeys(("H", "h"), "the height in m"),
+    **dict.fromkeys(("WD", "wd", "rho"), "the wood density in g/cm³"),
+    "A": "the age",
+}
 
 BREAST_HEIGHT_M = 1.3
 _MOST_BEYOND = 0.05  # of a plot's value, from trees outside the range of a default equation
@@ -56,7 +63,8 @@ class Equation:
     unit: Unit
     correction: float = 1.0
     fit: LogFit | None = field(default=None, compare=False)
-    source: str = field(default="", compare=False)  # of a built-in equation, for a report
+    source: str = field(default="", compare=False)  # in words, for a report
+    is_own: bool = False
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """One tree's Mg or m³. `values` holds the formula's names."""
@@ -107,9 +115,18 @@ def equations_for(species: pd.Series, allometry: Allometry) -> dict[str, Equatio
     return chosen
 
 
-def described(equations: Iterable[Equation]) -> str:
-    """As the methods of a report cite them."""
-    return " and ".join(sorted({one.source or f"the equation {one.name}" for one in equations}))
+def described(equations: Mapping[str, Equation]) -> str:
+    """The equation of each species, as the methods of a report cite them."""
+    species: dict[str, list[str]] = {}
+    for name, one in equations.items():
+        species.setdefault(one.source, []).append(name)
+    cited = [
+        source + f" for {listing(names, 6)}" * (len(species) > 1)
+        for source, names in sorted(species.items())
+    ]
+    own = variables_of(one for one in equations.values() if one.is_own)
+    meanings = [f"{name} is {_SYMBOLS[name]}" for name in sorted(own) if name in _SYMBOLS]
+    return ", and with ".join(cited) + f". Here {' and '.join(meanings)}" * bool(meanings)
 
 
 def variables_of(equations: Iterable[Equation]) -> set[str]:
@@ -348,7 +365,10 @@ def _own_equation(text: str, unit: str | None, see: float | None) -> Equation:
             f"A standard error of {see:g} is too large for a fit on logarithms. Give `see` on the "
             "logarithmic scale."
         )
-    return Equation(text.strip(), formula, parsed, sprugel(see or 0, base))
+    correction = sprugel(see or 0, base)
+    times = f", multiplied by {correction:.3f} after Sprugel 1983" * bool(see)
+    source = f"the equation {text.strip()} (in {unit_text(unit)}{times})"
+    return Equation(text.strip(), formula, parsed, correction, source=source, is_own=True)
 
 
 def _borrow(which: str, chosen: tuple[dict[str, Equation], ...]) -> Equation:

@@ -348,7 +348,15 @@ def _use_equations(
     trees["height_estimated"] = computed["height_estimated"].reindex(trees.index, fill_value=False)
     is_usable = (trees["value"] >= 0) & np.isfinite(trees["value"])
     trees["status"] = flag(trees["status"], ~is_usable, "no value from the equation")
-    return next(iter(equations.values())).unit, described(equations.values())
+    said = [described(equations)]
+    if options.min_dbh:
+        said.append(f"Trees with a diameter under {options.min_dbh:g} cm were left out")
+    if estimated := int(computed["height_estimated"].sum()):
+        said.append(
+            f"The heights of {estimated:,} of the {len(counted):,} trees were estimated with "
+            "Näslund's height-diameter curve"
+        )
+    return next(iter(equations.values())).unit, ". ".join(said)
 
 
 def _plot_status(

@@ -186,6 +186,7 @@ def estimate_change(
         became_forest=parts[two_dates.ENTERED],
         visits=counts,
         plot_changes=changes,
+        visit_rows=compared.rows if compared else (),
     )
     return replace(change, notes=notes_on(change, pair, visits, zones))
 

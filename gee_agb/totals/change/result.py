@@ -54,6 +54,8 @@ class Change(Totals):
     report: Path | None = None
     # For pictures: each remeasured plot's change, and the maps' there.
     plot_changes: np.ndarray = field(repr=False, compare=False)
+    # The survey's rows that count at each date.
+    visit_rows: tuple[np.ndarray, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def table(self) -> pd.DataFrame:
