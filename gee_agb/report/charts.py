@@ -141,5 +141,7 @@ def zone_bars(totals: Totals, is_change: bool = False) -> Figure:
     figure, axes = bar_figure(rows["zone"].tolist())
     axes.barh(range(len(rows)), value, color=PALE_GREEN if totals.inference else GREEN)
     axes.hlines(range(len(rows)), lower, upper, color="black", linewidth=1.2)
+    if is_change:
+        axes.axvline(0, color="black", linewidth=0.6)
     axes.set_xlabel(label)
     return figure

@@ -26,6 +26,7 @@ from gee_agb.report.style import (
 from gee_agb.report.words import (
     SELECTION_NAMES,
     feature_label,
+    is_change_target,
     model_label,
     variogram_name,
     with_unit,
@@ -73,7 +74,7 @@ def observed_against_predicted(model: Model, family: str | None = None) -> Figur
         steps, *model.bounds(steps), color=GREY, alpha=0.2, linewidth=0, label="90% interval"
     )
     _dots(axes, predicted, observed, label="Held-out plots")
-    low, high = min(0, steps[0], observed.min()), 1.03 * max(steps[-1], observed.max())
+    low, high = 1.03 * min(0, steps[0], observed.min()), 1.03 * max(steps[-1], observed.max())
     axes.plot([low, high], [low, high], color="black", linewidth=0.8, label="1:1")
     decimals = decimals_for(scores.rmse)
     rmse, bias = fixed(scores.rmse, decimals), fixed(scores.bias, decimals, is_signed=True)
@@ -86,7 +87,8 @@ def observed_against_predicted(model: Model, family: str | None = None) -> Figur
         ylim=(low, high),
         aspect="equal",
     )
-    axes.legend(loc="lower right")
+    # A clearing that the model missed lies at the lower right.
+    axes.legend(loc="upper left" if is_change_target(model.target) else "lower right")
     return figure
 
 

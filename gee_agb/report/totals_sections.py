@@ -177,7 +177,8 @@ def total_section(totals: Totals, show_plots: bool, is_change: bool = False) -> 
     return Section(
         f"How the {'mean' if totals.total is None else name.lower()} is made",
         [
-            f"Each pixel counts by its true area on the ground. {_on_dates(totals)}",
+            f"Each pixel counts by its true area on the ground. {_on_dates(totals)}"
+            + " The period that the change covers is not recorded." * is_change,
             Table("area-ledger", ledger, {"land": "", "area_ha": "ha", "share": "Share"}, "Area"),
             Table("total-parts", sums, headings, name) if len(sums) > 2 else None,
             _on_bias(totals, is_change) if totals.model else None,

@@ -14,9 +14,11 @@ from gee_agb.report.style import wrapped
 from gee_agb.report.table import Table, is_share
 
 NARROWEST_COLUMN, WIDEST_COLUMN = 16, 70  # characters; longer text wraps
+MARGIN = 3  # characters in a column that its text does not fill
 LINE_POINTS = 15
 A4 = 9  # Excel's code
 HEADING_ROW = 2  # under the caption and an empty row
+_TEXT = {"align": "left", "indent": 1, "text_wrap": True}  # clear of a number on its left
 
 
 def write_workbook(tables: Sequence[Table], title: str, path: Path) -> None:
@@ -37,12 +39,18 @@ def _add_sheet(book: Any, table: Table) -> None:
     @cache
     def style(code: str) -> Any:
         """Text has the code "@", which keeps a cell text even after someone has edited it."""
-        return book.add_format({"num_format": code, "valign": "top", "text_wrap": code == "@"})
+        return book.add_format(
+            {"num_format": code, "valign": "top"} | (_TEXT if code == "@" else {})
+        )
 
     for at, (key, column) in enumerate(table.shown.items()):
         heading, is_number = table.columns[at]
-        look = {"align": "right" if is_number else "left", "bold": True, "bottom": 1}
-        sheet.write_string(HEADING_ROW, at, heading, book.add_format(look | {"text_wrap": True}))
+        look = (
+            _TEXT
+            | {"bold": True, "bottom": 1}
+            | ({"align": "right", "indent": 0} if is_number else {})
+        )
+        sheet.write_string(HEADING_ROW, at, heading, book.add_format(look))
         texts = {HEADING_ROW: heading}
         for place, value in enumerate(column.tolist()):
             row = HEADING_ROW + 1 + place
@@ -55,11 +63,13 @@ def _add_sheet(book: Any, table: Table) -> None:
                 texts[row] = _text(value)
                 sheet.write_string(row, at, texts[row], style("@"))
         longest = 0 if is_number else max(map(cell_len, texts.values()))
-        widths.append(min(max(NARROWEST_COLUMN, longest + 2), WIDEST_COLUMN))
+        widths.append(min(max(NARROWEST_COLUMN, longest + MARGIN), WIDEST_COLUMN))
         sheet.set_column(at, at, widths[-1])
         for row, text in texts.items():
-            if cell_len(text) > widths[-1] - 2:
-                lines[row] = max(lines.get(row, 1), wrapped(text, widths[-1] - 2).count("\n") + 1)
+            if cell_len(text) > widths[-1] - MARGIN:
+                lines[row] = max(
+                    lines.get(row, 1), wrapped(text, widths[-1] - MARGIN).count("\n") + 1
+                )
     # LibreOffice does not make a row taller for its wrapped text.
     for row, count in lines.items():
         sheet.set_row(row, LINE_POINTS * count)

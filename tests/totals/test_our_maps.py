@@ -102,6 +102,10 @@ def test_unequal_strata_are_weighted_and_cannot_pass_for_a_simple_sample(study, 
     expected = study.areas[forest & west].sum() * residuals(model)[is_west].mean()
     expected += study.areas[forest & ~west].sum() * residuals(model)[~is_west].mean()
     assert found.correction == pytest.approx(expected)
+    first = found.balance[0]
+    means = model.training[first.feature].groupby(is_west).mean()
+    areas = [study.areas[forest & side].sum() for side in (~west, west)]
+    assert first.plots_mean == pytest.approx(np.average(means, weights=areas))
     assert found.inference.clusters == found.plots > len(set(model.plots["group"]))
 
     with pytest.raises(SettingError, match="mostly on one side"):
@@ -170,7 +174,7 @@ def test_footprints_and_plots_beyond_the_region_take_no_part(study, tmp_path):
     assert found.plots == used.sum()
     assert found.inference.left_out.keys() == {"lidar footprint", "outside the region"}
     assert found.correction == pytest.approx(found.area_ha * residuals(model)[used].mean())
-    assert any("never reached the model" in note for note in found.notes)  # those under the cloud
+    assert any("could not be used" in note for note in found.notes)  # those under the cloud
     first = found.balance[0]
     assert first.plots_mean == pytest.approx(
         model.training[first.feature][used & found.on_map].mean()
