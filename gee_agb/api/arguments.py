@@ -10,7 +10,6 @@ import types
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field
-from pathlib import Path
 from typing import Any
 
 from gee_agb.api import signatures
@@ -18,7 +17,6 @@ from gee_agb.api.results import as_made, model_behind, stack_in
 from gee_agb.errors import ArgumentError, SettingError, suggest
 from gee_agb.settings import are_shapes, base_type, fields_by_key
 
-STRETCHED = "stretched"  # an attribute that `to_xarray` gives to such a map
 _PLAIN = (str, os.PathLike, numbers.Number, datetime.date)
 
 
@@ -103,18 +101,15 @@ def _with_stack(table: Any, stack: Any) -> Any:
 def _parameter(value: Any, parameter: inspect.Parameter, step: str) -> Any:
     name = parameter.name
 
-    def item(one: Any) -> Any:
+    def item(one: Any, number: int = 0) -> Any:
         if name in signatures.RASTER_PARAMETERS and is_raster(one):
-            if getattr(one, "attrs", {}).get(STRETCHED) and step != "explore":
-                raise SettingError(
-                    "This map was stretched to match the spread of its plots. An array has no "
-                    "record of that, so the stretch cannot be removed. Give the result of "
-                    "`make_map`, or its file."
-                )
-            return _one_file(one, name)
+            from gee_agb.api.maps import map_file
+
+            return map_file(one, name, number, is_to_look_at=step == "explore")
         return one.item() if is_instance(one, "numpy", "generic") else as_made(one)
 
-    taken = [item(one) for one in value] if isinstance(value, list | tuple) else item(value)
+    is_list = isinstance(value, list | tuple)
+    taken = [item(one, at) for at, one in enumerate(value, 1)] if is_list else item(value)
     is_on_server = name in signatures.PLOT_PARAMETERS and hasattr(type(value), "getInfo")
     if not (is_on_server or _fits(taken, parameter.annotation)):
         raise _wrong_type(name, value, signatures.parameter_type(parameter))
@@ -157,7 +152,9 @@ def _setting(value: Any, key: str, field: Field[Any]) -> Any:
         """One for each plain value, and for each file that a raster becomes."""
         one = one.item() if is_instance(one, "numpy", "generic") else one
         if is_raster(one) and key in signatures.RASTER_SETTINGS:
-            return _files(one, key) if key == "raster" else [_one_file(one, key)]
+            from gee_agb.api.rasters import one_file, raster_files
+
+            return raster_files(one, key) if key in ("raster", "scenes") else [one_file(one, key)]
         if isinstance(one, _PLAIN) and (kind is bool or not isinstance(one, bool)):
             return [one]
         if _is_taken_whole(one, key, field):
@@ -202,19 +199,6 @@ def _is_taken_whole(value: Any, key: str, field: Field[Any]) -> bool:
 
 def _text(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-
-
-def _files(raster: Any, name: str) -> list[Path]:
-    from gee_agb.api.rasters import raster_files
-
-    return raster_files(raster, name)
-
-
-def _one_file(raster: Any, name: str) -> Path:
-    first, *others = _files(raster, name)
-    if others:
-        raise ArgumentError(f'{name}= takes one raster. Choose a variable, as in data["NAME"].')
-    return first
 
 
 def _wrong_type(name: str, value: Any, wanted: str) -> ArgumentError:

@@ -20,7 +20,7 @@ from affine import Affine
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from gee_agb.errors import SourceError, listing
+from gee_agb.errors import ArgumentError, SourceError, listing
 from gee_agb.files import copies_folder, scratch_folder
 from gee_agb.geo.grid import WGS84
 
@@ -44,6 +44,22 @@ def raster_files(raster: Any, name: str) -> list[Path]:
         stem = _stem(raster.encoding.get("source"), name)
         _write_bands(raster, name, (folder := scratch_folder()) / stem)
     return sorted(_settled(folder).iterdir())
+
+
+def one_file(raster: Any, name: str, number: int = 0) -> Path:
+    """For one layer. Messages and reports show a file's name, so that of an array says what it is.
+
+    `number` is its place in a list.
+    """
+    if not hasattr(raster, "dims"):
+        return raster_files(raster, name)[0]
+    stem = _stem(raster.encoding.get("source"), name)
+    _write_bands(raster, name, (folder := scratch_folder()) / stem)
+    first, *others = folder.iterdir()
+    if others:
+        raise ArgumentError(f'{name}= takes one raster. Choose a variable, as in data["NAME"].')
+    first.rename(folder / (label := f"{stem} (array{f' {number}' * bool(number)})"))
+    return _settled(folder) / label
 
 
 def _stem(source: str | None, name: str) -> str:

@@ -37,6 +37,8 @@ _FLAG = re.compile(
     (?:[ ](?!--)(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)'|(?P<word>[^\s(`]*[^\s`.,;:)])))?""",
     re.VERBOSE,
 )
+# The folder of a copy of the caller's array or shapes, which the caller has never seen.
+_COPIES = re.compile(r"[^\s'\"(]*gee-agb-\w+[/\\](?:rasters|shapes)[/\\][0-9a-f]{16}[/\\]")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e-?\d+)?")
 # A plain word after a flag is its value if the clause ends there, unless it is one of these.
 _PROSE = {"again", "alone", "also", "and", "does", "file", "folder", "give", "gives", "here"}
@@ -63,7 +65,7 @@ def in_python(text: str, own: Fields | None = None) -> str:
             flags = f'"{first}"' + f", {flags}" * bool(flags)
         return "`help()`" if name == "settings" else f"`gee_agb.{name}({flags})`"
 
-    text = _SET.sub(_assignment, _COMMAND.sub(command, text))
+    text = _SET.sub(_assignment, _COMMAND.sub(command, _COPIES.sub("", text)))
     return _FLAG.sub(lambda found: _keyword(found, fields), text)
 
 

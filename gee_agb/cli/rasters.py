@@ -38,7 +38,7 @@ def raster_output(result: RasterResult) -> Output:
         data |= {"route": facts.route, "mask": mask, "validation": facts.validation}
     if result.requests is not None:
         return dry_run_output(data, str(result.plan), result.requests, manifest.stack.provisional)
-    lines = [] if result.path or result.url else [str(result.plan)]
+    lines = [] if result.path or result.url else [repr(result)]
     if facts:
         lines.append(f"Mask: {mask or 'none, so the map covers all land'}.")
     if counts := [f"{n:,} {name.replace('_', ' ')}" for name, n in manifest.pixels.items() if n]:

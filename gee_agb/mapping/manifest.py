@@ -20,6 +20,11 @@ from gee_agb.web import beside, is_url
 
 SAMPLE_PIXELS = 2000  # in the .sample.csv beside a map
 
+# What a map keeps of its manifest as an array, in attributes that become tags of a file.
+FILE_TAG, STRETCHED_TAG = "map_file", "stretched"
+# With the model's digest after it, so that the mean of two maps keeps the marks of both.
+MARKS_TAG = "plot_marks_"
+
 
 class Status(IntEnum):
     """The values of a map's `status` band."""
@@ -51,6 +56,11 @@ class MapFacts(Frozen):
     survey_held_out: tuple[float | None, ...] | None = added(None)
     other_sensors: str = added("")  # a sentence, if the model never saw some of the map's sensors
     plot_marks: str = added("")  # see plot_marks.py
+
+    def tags(self) -> dict[str, str]:
+        """What a total must know of any raster that is made from this map."""
+        stretched = {STRETCHED_TAG: "yes"} if self.is_stretched else {}
+        return {MARKS_TAG + self.model: self.plot_marks} | stretched
 
 
 class ChangeFacts(Frozen):

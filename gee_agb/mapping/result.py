@@ -9,7 +9,7 @@ from gee_agb.engines.local.downloads import to_download
 from gee_agb.errors import OutputError
 from gee_agb.features import dates
 from gee_agb.features.stack import Stack
-from gee_agb.mapping.manifest import Manifest
+from gee_agb.mapping.manifest import FILE_TAG, Manifest
 from gee_agb.progress import in_bytes
 from gee_agb.text import counted
 
@@ -110,11 +110,13 @@ class RasterResult:
         """
         from gee_agb.mapping.arrays import to_xarray
 
-        is_stretched = bool(self.manifest.map and self.manifest.map.is_stretched)
-        return to_xarray(self, chunks, {"stretched": "yes"} if is_stretched else {})
+        facts, file = self.manifest.map, str(Path(self).resolve())
+        return to_xarray(self, chunks, facts.tags() | {FILE_TAG: file} if facts else {})
 
     def __repr__(self) -> str:
         places = [f"At:      {place}" for place in (self.path, self.url) if place]
+        if not places and self.plan.cost and self.requests is None:
+            places = [f"The {self.manifest.kind} was not made. That is what it would cost to make."]
         return "\n".join([str(self.plan), *places])
 
     def _repr_png_(self) -> bytes | None:

@@ -146,8 +146,8 @@ def _trained(
     for model in models.values():
         is_trained |= trained(model, survey.frame, survey.observed)
     unchecked = [one for one in sources if one.facts and one.facts.model not in models]
-    for source in unchecked:
-        refuse_marked(source, survey, TO_LEAVE_OUT)
+    for source in sources:
+        refuse_marked(source, survey, TO_LEAVE_OUT, models)
     return is_trained, unchecked
 
 
@@ -170,7 +170,7 @@ def _notes(
             "The plots are not declared a probability sample (--design). So the scores and their "
             "intervals describe only places like these plots, and not the whole map."
         )
-    if foreign := [one.path.name for one in sources if not one.facts]:
+    if foreign := [one.path.name for one in sources if not one.plot_marks]:
         yield f"Make sure that these plots were not used to make {listing(foreign)}."
     for source, score, values in zip(sources, scores, mapped, strict=True):
         if score.left_out:

@@ -1,5 +1,6 @@
 """Whether plots took part in making a map."""
 
+from collections.abc import Container
 from contextlib import suppress
 
 import numpy as np
@@ -16,6 +17,10 @@ from gee_agb.totals.survey import Survey, kept_rows
 
 SAME_PLACE_M = 15
 SAME_PLOT_M = 250  # for two fixes that have the same id
+GIVE_OWN_MAP = (
+    "Give other plots. Or give the map as gee-agb made it, with its --model in place of --plots. "
+    "To sum only a part of it, give --mask or --region."
+)
 
 
 def model_beside(source: MapFile) -> Model | None:
@@ -46,11 +51,18 @@ def trained(model: Model, frame: pd.DataFrame, observed: Floats) -> Flags:
     return found
 
 
-def refuse_marked(source: MapFile, survey: Survey, advice: str = GIVE_MODEL) -> None:
-    """Stop if the map's manifest shows that some plots of the survey trained its model."""
+def refuse_marked(
+    source: MapFile, survey: Survey, advice: str | None = None, known: Container[str] = ()
+) -> None:
+    """Stop if the map's marks show that some plots of the survey trained its model.
+
+    `known` are the digests of models whose plots are left out.
+    """
     rows, _ = kept_rows(survey.outside_sample())
-    marks = source.facts.plot_marks if source.facts else ""
-    if count := count_marked(marks, survey.lon[rows], survey.lat[rows], survey.observed[rows]):
+    plots = survey.lon[rows], survey.lat[rows], survey.observed[rows]
+    marks = [one for model, one in source.plot_marks.items() if model not in known]
+    if count := max((count_marked(one, *plots) for one in marks), default=0):
+        advice = advice or (GIVE_MODEL if source.facts else GIVE_OWN_MAP)
         raise SettingError(
             f"About {count:,} of these {len(rows):,} plots are not independent of {source.path}. "
             f"They seem to have trained it. {advice}"

@@ -28,7 +28,13 @@ from gee_agb.geo.regions import Region, RegionMask
 from gee_agb.geo.resample import GridReader
 from gee_agb.geo.vectors import reproject
 from gee_agb.kernels.run_sums import blank
-from gee_agb.mapping.manifest import Status, manifest_beside, manifest_path
+from gee_agb.mapping.manifest import (
+    MARKS_TAG,
+    STRETCHED_TAG,
+    Status,
+    manifest_beside,
+    manifest_path,
+)
 from gee_agb.mapping.masks import OwnMask
 from gee_agb.models.predictors import Lookup
 from gee_agb.plots.targets import quantity_in_name
@@ -111,6 +117,19 @@ class MapFile:
         if is_change:  # a raster of change is read as any other raster is
             self.manifest = manifest = None
         self.facts = manifest.map if manifest else None
+        # A map in tiles, or one that was an array, has no manifest as a whole.
+        tags = (
+            [self.facts.tags()]
+            if self.facts
+            else [one.tags | ({} if is_one_file else _own_tags(one)) for one in headers]
+        )
+        # By the digest of each model that made the map, or the maps that it was made from.
+        self.plot_marks = {
+            key.lower().removeprefix(MARKS_TAG): marks
+            for own in tags
+            for key, marks in own.items()
+            if key.lower().startswith(MARKS_TAG)
+        }
         self.grid = first.grid
         self._check_manifest(first.descriptions)
         # One of our maps is known by its bands, even when copied without its manifest.
@@ -125,7 +144,7 @@ class MapFile:
                 "map. Leave them out."
             )
         if not is_one_file:
-            _refuse_stretched_tiles(headers)
+            _refuse_stretched_tiles(headers, tags)
         index = _value_index(first, settings.map_band)
         self.quantity = _quantity(headers, index, settings.map_unit)
         self._may_be_negative = is_change or _may_be_negative(first, index, self.quantity)
@@ -424,13 +443,14 @@ def _refuse_mixed_layers(headers: Sequence[Header], index: int) -> None:
         )
 
 
-def _refuse_stretched_tiles(headers: Sequence[Header]) -> None:
-    for header in headers:
-        if (
-            (manifest := manifest_beside(header.path))
-            and manifest.map
-            and manifest.map.is_stretched
-        ):
+def _own_tags(header: Header) -> dict[str, str]:
+    manifest = manifest_beside(header.path)
+    return manifest.map.tags() if manifest and manifest.map else {}
+
+
+def _refuse_stretched_tiles(headers: Sequence[Header], tags: list[dict[str, str]]) -> None:
+    for header, own in zip(headers, tags, strict=True):
+        if STRETCHED_TAG in own:
             raise SourceError(
                 f"{header.path} was stretched to match the spread of its plots. Only its model can "
                 "remove the stretch. Sum this file alone, and give its --model."

@@ -95,9 +95,20 @@ def test_a_map_comes_back_with_its_units_and_sums_the_same(world):
     xarray.testing.assert_identical(
         made.to_xarray(chunks=16)["lower"][3, ::2], data["lower"][3, ::2]
     )
-    total = gee_agb.make_totals(made).mapped_total
-    for given in (data, data["prediction"]):
-        assert gee_agb.make_totals(given).mapped_total == pytest.approx(total)
+    total, opened = gee_agb.make_totals(made), rioxarray.open_rasterio(made.path, masked=True)
+    for given in (data, data["prediction"], opened):
+        assert gee_agb.make_totals(given).as_dict() == total.as_dict()
+
+    # An array that was changed is another map, but it still knows the plots that trained it.
+    halved = data["prediction"] / 2
+    found = gee_agb.make_totals(halved)
+    assert found.mapped_total == pytest.approx(total.mapped_total / 2)
+    assert found.map.name == "map (array)"
+    for given in (data["prediction"], halved, opened[0, 1:]):
+        with pytest.raises(gee_agb.SettingError, match="seem to have trained it"):
+            gee_agb.make_totals(given, plots=world.plots, design="random")
+    with pytest.raises(gee_agb.SettingError, match=r"independent of maps \(array 1\)\."):
+        gee_agb.validate([halved], world.plots)
 
     page = gee_agb.explore(
         made, plots=world.plots.assign(plot_id="`</script>" + pd.Series(range(80)).astype(str))
@@ -109,8 +120,11 @@ def test_a_map_comes_back_with_its_units_and_sums_the_same(world):
     assert html.count("L.circleMarker") == 80 and "`</script>" not in html
 
 
-def test_a_stretched_map_is_not_summed_as_an_array(_world):
+def test_a_stretched_map_is_not_summed_as_a_changed_array(_world):
     table = gee_agb.sample(_world.plots, raster=_world.folder / "layers/hh_dn.tif")
     model = gee_agb.train(table, model="linear", folds=2, match_distribution=True)
+    stretched = gee_agb.make_map(model).to_xarray()["prediction"]
+    with pytest.raises(gee_agb.ModelError, match="stretched"):
+        gee_agb.make_totals(stretched)
     with pytest.raises(gee_agb.SettingError, match="stretched"):
-        gee_agb.make_totals(gee_agb.make_map(model).to_xarray()["prediction"])
+        gee_agb.make_totals(stretched[1:], model=model)

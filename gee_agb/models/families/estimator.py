@@ -35,7 +35,7 @@ PROBES = 200
 
 
 class Template(str):
-    """An estimator's class name, which is all that is stored, with the estimator attached."""
+    """An estimator's name, which is all that is stored, with the estimator attached."""
 
     estimator: Any
 
@@ -113,7 +113,7 @@ def _fitted(estimator: Any, rows: Rows) -> Any:
 
 def _parameters(estimator: Any) -> Parameters:
     """Its name, and those of its settings that are plain values and not its defaults."""
-    template = Template(type(estimator).__name__)
+    template = Template(_described(estimator))
     template.estimator = estimator
     if not may_convert(estimator):
         return {"estimator": template}
@@ -125,6 +125,18 @@ def _parameters(estimator: Any) -> Parameters:
     plain = {key: value for key, value in changed.items() if _is_plain(key, value, defaults)}
     # The bootstrap of a saved model must be able to fit the very same estimator again.
     return {"estimator": template} | plain | ({} if plain == changed else {"is_plain": False})
+
+
+def _described(estimator: Any) -> str:
+    """Its class and those that it wraps, since a name such as Pipeline says nothing of a method."""
+    name = type(estimator).__name__
+    if may_convert(estimator):
+        return name
+    own = estimator.get_params(deep=False)
+    parts = [one[1] for key in ("steps", "estimators") for one in own.get(key) or ()]
+    parts += [own.get(key) for key in ("estimator", "regressor", "final_estimator")]
+    names = [_described(one) for one in parts if hasattr(one, "get_params")]
+    return f"{name} of {' and '.join(names)}" if names else name
 
 
 def _is_plain(key: str, value: Any, named: dict[str, Any]) -> bool:
