@@ -834,6 +834,7 @@ def make_change(
     map_unit: str | None = None,
     map_band: int | None = None,
     map_nodata: str | float | Sequence[str | float] | None = None,
+    max_gap: float | None = 10.0,
     mask: PathLike | Raster | Shapes | Sequence[PathLike | Raster | Shapes] | str | None = None,
     mask_values: str | float | Sequence[str | float] | None = None,
     mask_column: str | None = None,
@@ -901,6 +902,7 @@ def make_change(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
+        max_gap: The most forest with no prediction and no plots, in per cent, that a total with an interval may count at the mean.
         mask: The forest mask: worldcover, fnf, fnf4, none, an asset, or your own raster or polygons. Files may be in tiles. Add a year to fix it, as in worldcover@2020. On Earth Engine, the default is the layer nearest to the years that the model was trained on.
         mask_values: The classes of the mask that are forest.
         mask_column: For a mask of polygons: the column that holds the classes.
@@ -1191,6 +1193,7 @@ def make_report(
     map_unit: str | None = None,
     map_band: int | None = None,
     map_nodata: str | float | Sequence[str | float] | None = None,
+    max_gap: float | None = 10.0,
     bootstrap: int | None = None,
     official_total: float | None = None,
     official_area_ha: float | None = None,
@@ -1264,6 +1267,7 @@ def make_report(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
+        max_gap: The most forest with no prediction and no plots, in per cent, that a total with an interval may count at the mean.
         bootstrap: For purposive plots: the number of refits that show how stable the model is. 0 skips them. Default: 200, or 50 for a model of over 2,000 rows.
         official_total: A published total to compare with, in Mg or m3.
         official_area_ha: The forest area of official_total=.
@@ -1334,6 +1338,7 @@ def make_totals(
     map_unit: str | None = None,
     map_band: int | None = None,
     map_nodata: str | float | Sequence[str | float] | None = None,
+    max_gap: float | None = 10.0,
     bootstrap: int | None = None,
     official_total: float | None = None,
     official_area_ha: float | None = None,
@@ -1405,6 +1410,7 @@ def make_totals(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
+        max_gap: The most forest with no prediction and no plots, in per cent, that a total with an interval may count at the mean.
         bootstrap: For purposive plots: the number of refits that show how stable the model is. 0 skips them. Default: 200, or 50 for a model of over 2,000 rows.
         official_total: A published total to compare with, in Mg or m3.
         official_area_ha: The forest area of official_total=.
@@ -1941,6 +1947,7 @@ def run(
     map_unit: str | None = None,
     map_band: int | None = None,
     map_nodata: str | float | Sequence[str | float] | None = None,
+    max_gap: float | None = 10.0,
     bootstrap: int | None = None,
     official_total: float | None = None,
     official_area_ha: float | None = None,
@@ -2159,6 +2166,7 @@ def run(
         map_unit: The unit of a map that states none, such as Mg/ha or m3/ha.
         map_band: The band to sum, in a map from elsewhere that has several.
         map_nodata: The values that mark no data in a map from elsewhere, or none.
+        max_gap: The most forest with no prediction and no plots, in per cent, that a total with an interval may count at the mean.
         bootstrap: For purposive plots: the number of refits that show how stable the model is. 0 skips them. Default: 200, or 50 for a model of over 2,000 rows.
         official_total: A published total to compare with, in Mg or m3.
         official_area_ha: The forest area of official_total=.

@@ -92,7 +92,11 @@ def test_a_stored_files_digests_are_unchanged(name):
 def test_a_stored_map_is_summed_with_its_stored_model(cli, name):
     settings, figures = stored(f"{name}/totals.json").values()
     model = FOLDER / MAPS[name]
-    found = cli("totals", FOLDER / name / "map.tif", "--model", model, *flags(settings), "--json")
+    command = ["totals", FOLDER / name / "map.tif", "--model", model, *flags(settings), "--json"]
+    if name == "full_stack":  # 28% of its forest has no prediction, so it takes the upgrade step
+        assert "max_gap" in cli(*command, fails=True).err
+        command += ["--set", "max_gap=100"]
+    found = cli(*command)
     assert {key: found.json[key] for key in figures} == pytest.approx(figures, rel=1e-6)
 
 

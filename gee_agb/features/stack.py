@@ -231,7 +231,7 @@ class ForestMask(Frozen):
     source: AssetBand | BandFile
     values: tuple[int, ...] = ()  # the classes that are forest
     polygons: bool = False  # the source is a vector file
-    reach: float = 1.0  # the share of the region that a raster's extent covers
+    reach: float = 1.0  # the share of the region that a file's extent, or an asset's data, covers
 
     column: str = added("")  # of the polygons' classes, if only some are forest
     labels: tuple[str, ...] = added(())  # those classes

@@ -21,7 +21,7 @@ from gee_agb.geo.grid import Indices, Pixels, Window
 from gee_agb.geo.rasters import refuse_changed
 from gee_agb.geo.regions import RegionMask
 from gee_agb.mapping.manifest import SAMPLE_PIXELS, Manifest, Status
-from gee_agb.mapping.masks import OwnMask, with_mask
+from gee_agb.mapping.masks import OwnMask, mask_classes, with_mask
 from gee_agb.sources.checks import Inputs
 from gee_agb.sources.masks import forest_layers
 
@@ -106,11 +106,14 @@ class RasterJob:
             prediction = predict(features).only_where(forest) if forest else predict(features)
             inputs = [prediction]  # its bounds are a look-up, and need not be downloaded
         status = Status.NON_FOREST + (forest or Constant(1)) + prediction.has_data()
+        own_inputs = tuple(inputs)
+        inputs += [forest] if forest else []
+        if forest and facts.mask and facts.mask.reach < 1:
+            inputs.append(is_known := mask_classes(facts.mask).has_data())
+            status += (1 - is_known) * (Status.NO_MASK_DATA - Status.NON_FOREST)
         known = {"prediction": prediction, "status": status} | interval.as_layers(prediction)
-        bands = {name: known.get(name) or Predicted(name, tuple(inputs)) for name in names}
-        return Graph(
-            stack, bands, classifiers, self._with_checked([*inputs, forest] if forest else inputs)
-        )
+        bands = {name: known.get(name) or Predicted(name, own_inputs) for name in names}
+        return Graph(stack, bands, classifiers, self._with_checked(inputs))
 
     @cached_property
     def engine(self) -> Engine:

@@ -21,9 +21,14 @@ from gee_agb.sources.masks import class_labels
 
 def with_mask(stack: Stack, mask: ForestMask) -> tuple[Stack, Layer]:
     """The Stack with the mask's raster added, and a layer that is 1 in forest and 0 elsewhere."""
-    key = f"mask: {mask.name}"
-    forest = Filled(Raster(key, "nearest").is_in(mask.values), Constant(0))
-    return stack.changed(rasters=stack.rasters | {key: mask.source}), forest
+    classes = mask_classes(mask)
+    forest = Filled(classes.is_in(mask.values), Constant(0))
+    return stack.changed(rasters=stack.rasters | {classes.name: mask.source}), forest
+
+
+def mask_classes(mask: ForestMask) -> Raster:
+    """The mask's own values, in the Stack that `with_mask` gives."""
+    return Raster(f"mask: {mask.name}", "nearest")
 
 
 class OwnMask:

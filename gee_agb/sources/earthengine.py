@@ -221,17 +221,22 @@ class EarthEngineSource:
 
     def _image_mask(self, name: str, values: tuple[int, ...], stack: Stack) -> ForestMask:
         stack = self._with_assets(only_mask(stack, _asset(name)))
-        if not values:
-            pixels, layers = stack.region_mask().sample(MASK_PIXELS), [Raster("mask", "nearest")]
-            with suppress(NoReply):
-                seen = self._access.read_pixels("Looking at the mask", stack, layers, pixels)
-                if (present := set(np.unique(seen[~np.isnan(seen)]).tolist())) - {0, 1}:
-                    raise SettingError(
-                        f"The mask {name} holds {listing(f'{v:g}' for v in sorted(present))}. "
-                        "Say which of these values are forest, as in --mask-values 10 for "
-                        "WorldCover."
-                    )
-        return ForestMask(name=name, source=stack.rasters["mask"], values=values or (1,))
+        mask = ForestMask(name=name, source=stack.rasters["mask"], values=values or (1,))
+        pixels, layers = stack.region_mask().sample(MASK_PIXELS), [Raster("mask", "nearest")]
+        with suppress(NoReply):
+            seen = self._access.read_pixels("Looking at the mask", stack, layers, pixels)
+            present = set(np.unique(seen[~np.isnan(seen)]).tolist())
+            if not values and present - {0, 1}:
+                raise SettingError(
+                    f"The mask {name} holds {listing(f'{v:g}' for v in sorted(present))}. "
+                    "Say which of these values are forest, as in --mask-values 10 for WorldCover."
+                )
+            # An image with no class for other land, as from selfMask(), leaves that land blank.
+            if present - set(mask.values):
+                mask = mask.model_copy(update={"reach": round(1 - np.isnan(seen).mean().item(), 2)})
+        if mask.shortfall:
+            log.warning("%s", mask.shortfall)
+        return mask
 
     def _with_stored(self, stack: Stack, request: Request) -> Stack:
         if not (stack.stored and self._stored):

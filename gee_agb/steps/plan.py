@@ -136,10 +136,11 @@ def _pilot(
     threads: int,
 ) -> tuple[Pilot, str]:
     if model:
-        pairs = correction.own_pairs(model, survey, source, sums, False, threads)
+        pairs = correction.own_pairs(model, survey, source, sums, None, threads)
     else:
         accounting = Accounting(source.quantity, how, False, 1.0, mean)
-        pairs = correction.other_pairs(survey, source, None, accounting, threads)
+        filling = correction.gap_filling(len(survey.observed), None, accounting)
+        pairs = correction.other_pairs(survey, source, filling, accounting, threads)
     is_off = ~(sums.at_points.is_mapped & np.isfinite(pairs.mapped))
     rows, _ = kept_rows(
         survey.outside_sample() | {"off": is_off, "again": survey.other_visits(None)}

@@ -1,5 +1,6 @@
 """Set a map beside its plots and, if they are a probability sample, correct it by them."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy.special import fdtri
 from gee_agb.errors import SettingError
 from gee_agb.features.stack import Footprint
 from gee_agb.geo.grid import Indices
-from gee_agb.models.arrays import Floats
+from gee_agb.mapping.manifest import Status
+from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.model import Model
+from gee_agb.text import percent
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.at_plots import map_at_plots
 from gee_agb.totals.budget import Budget, Shared, carbon_error, equation_error
@@ -17,9 +20,10 @@ from gee_agb.totals.dates import dates_error
 from gee_agb.totals.estimator import Assisted, Mean, SurveyDesign
 from gee_agb.totals.forest_area import ForestArea
 from gee_agb.totals.map_file import MapFile
+from gee_agb.totals.plot_sample import PlotSample
 from gee_agb.totals.residuals import HeldOut, scored_predictions, survey_predictions
 from gee_agb.totals.result import Figures, Inference, MapBias, Method
-from gee_agb.totals.sums import Sums, ZoneSums
+from gee_agb.totals.sums import MapValues, Sums, ZoneSums
 from gee_agb.totals.survey import Survey
 
 GIVE_MODEL = "Give that --model in place of --plots."
@@ -36,31 +40,66 @@ class Pairs:
 
 
 def own_pairs(
-    model: Model, survey: Survey, source: MapFile, sums: Sums, is_drawn: bool, threads: int
+    model: Model, survey: Survey, source: MapFile, sums: Sums, filling: Floats | None, threads: int
 ) -> Pairs:
-    """Held-out predictions stand in for the map, since its model has seen these plots."""
+    """Held-out predictions stand in for the map, since its model has seen these plots.
+
+    A probability sample has a `filling`, since its residuals must be from what the total counts.
+    """
     found = HeldOut(scored_predictions(model, source.manifest))
-    if is_drawn:
+    if filling is not None:
         found = survey_predictions(model, source.manifest, survey.cluster, threads)
     mapped = source.unstretch(found.predicted) if source.unstretch else found.predicted
-    mapped = np.where(sums.at_points[: len(mapped)].is_non_forest, 0, mapped)
-    factor = source.quantity.factor
-    return Pairs(survey.observed * factor, mapped * factor, found.caveat)
+    under, factor = sums.at_points[: len(mapped)], source.quantity.factor
+    mapped = np.where(under.is_non_forest, 0, mapped * factor)
+    if filling is not None:
+        mapped = np.where(in_gap(under), filling, mapped)
+    return Pairs(survey.observed * factor, mapped, found.caveat)
+
+
+def in_gap(under: MapValues) -> Flags:
+    """Which places are forest with no prediction."""
+    return ~under.is_mapped & (under.status == Status.NO_PREDICTION) & under.has_status
+
+
+def gap_filling(count: int, strata: ZoneSums | None, accounting: Accounting) -> Floats:
+    """What the total would count at each row of a survey, if the map had no value there."""
+    filling = np.full(count, accounting.region_mean)
+    if strata:
+        for key, points in strata.points.items():
+            own = [point for point in points if point < count]
+            filling[own] = accounting.mean_of(strata.sums[key])
+    return filling
+
+
+def check_gaps(sample: PlotSample, sums: Sums, accounting: Accounting) -> bool:
+    """Whether the gaps have their share of plots, which then correct them as any other forest.
+
+    Otherwise nothing shows what the gaps hold, and a large share of them allows no interval.
+    """
+    if not (gap := accounting.gap_ha(sums.region)):
+        return False
+    sampled = np.average(in_gap(sums.at_points[sample.rows]), weights=sample.design.weights)
+    if sampled >= gap / accounting.area_ha(sums.region) / 2:
+        return True
+    if 100 * (share := gap / accounting.stocked_ha(sums.region)) > accounting.settings.max_gap:
+        raise SettingError(
+            f"{percent(share)} of the forest has no prediction, as under cloud, and few or no "
+            "usable plots lie there. An interval would leave out the error of that forest. Make "
+            "the map from more scenes, or without the feature that has the gaps. If that forest "
+            f"is like the rest, give --set max_gap={math.ceil(100 * share)}."
+        )
+    return False
 
 
 def other_pairs(
-    survey: Survey, source: MapFile, strata: ZoneSums | None, accounting: Accounting, threads: int
+    survey: Survey, source: MapFile, filling: Floats, accounting: Accounting, threads: int
 ) -> Pairs:
     """The map over each plot's ground. In forest with no value it is what the total counts."""
     settings = accounting.settings
     footprint = Footprint(radius_m=settings.plot_radius, side_m=settings.plot_side)
     under = map_at_plots(source, survey.lon, survey.lat, footprint, survey.polygons, threads)
     mapped = under.with_non_forest_as_zero if accounting.counts_non_forest else under.values
-    filling = np.full(len(mapped), accounting.region_mean)
-    if strata:
-        for key, points in strata.points.items():
-            own = [point for point in points if point < len(mapped)]
-            filling[own] = accounting.mean_of(strata.sums[key])
     # Plots with no unit are taken to be in that of the map's file.
     observed = survey.observed * (1 if survey.unit else source.quantity.factor)
     return Pairs(observed, np.where(np.isnan(mapped), filling, mapped))

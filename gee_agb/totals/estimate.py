@@ -102,7 +102,9 @@ def estimate(
     of_zones = map_figures(by_zone, accounting) if by_zone else {}
     figures, zone_rows, inference, small_areas = of_map, list(of_zones.values()), None, None
     sampling = Shared(None, "it needs plots that are a probability sample (--design)")
+    checks_gaps = False
     if survey and (sample := compared.sample):
+        checks_gaps = correction.check_gaps(sample, sums, accounting)
         pairs = compared.design, compared.observed, compared.mapped
         assisted = difference(*pairs) if model else regression(*pairs)
         if not model:
@@ -168,7 +170,7 @@ def estimate(
         if inference is None:
             precision = _precision(plain_model, survey, region, of_map.area_ha, accounting, threads)
             totals = replace(totals, precision=precision)
-    notes = notes_on(totals, source, model, accounting, zones, bool(region))
+    notes = notes_on(totals, source, model, accounting, zones, bool(region), checks_gaps)
     return replace(totals, notes=(*notes, *filter(None, [compared.caveat])))
 
 
@@ -195,10 +197,12 @@ def _compare(
                 "land."
             )
         sample = plot_sample(survey, sums, strata, accounting, map_year(imagery))
+    filling = correction.gap_filling(len(survey.observed), strata, accounting)
     if model:
-        pairs = correction.own_pairs(model, survey, source, sums, bool(sample), threads)
+        own_filling = filling if sample else None
+        pairs = correction.own_pairs(model, survey, source, sums, own_filling, threads)
     else:
-        pairs = correction.other_pairs(survey, source, strata, accounting, threads)
+        pairs = correction.other_pairs(survey, source, filling, accounting, threads)
     if sample:
         rows = sample.rows
         observed = pairs.observed[rows] * growth_factors(survey.years[rows], imagery, settings)

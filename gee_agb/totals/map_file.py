@@ -19,7 +19,7 @@ from gee_agb.features.sensors import FOREST_MAPS
 from gee_agb.features.settings import MaskSettings
 from gee_agb.files import PathLike
 from gee_agb.geo.bands import NODATA, TERMS, BandFile, is_named
-from gee_agb.geo.grid import Bounds, Indices, Pixels, Window, same_crs, spanning
+from gee_agb.geo.grid import EDGE_TOLERANCE, Bounds, Indices, Pixels, Window, same_crs, spanning
 from gee_agb.geo.headers import Header, Stated, joined, read_headers
 from gee_agb.geo.mosaic import mosaics, tile_grids, whole_grid
 from gee_agb.geo.nodata import as_stored, at_risk_from_none, suspect_values
@@ -337,7 +337,9 @@ class MapFile:
     def _extent_of_tiles(self) -> shapely.Geometry:
         parts = [one.grid.part(w) for one in mosaics(tile_grids(self.band)) for w in one.windows]
         boxes = (reproject(shapely.box(*part.bounds()), part.crs, self.grid.crs) for part in parts)
-        return shapely.union_all(list(boxes))
+        # As in the reader, a pixel whose centre is on an edge belongs to the tile after that edge.
+        shift = np.subtract(self.grid.xy(-EDGE_TOLERANCE, -EDGE_TOLERANCE), self.grid.xy(0, 0))
+        return shapely.transform(shapely.union_all(list(boxes)), lambda points: points + shift)
 
     def _settle_grid(self) -> None:
         self._reader = GridReader(self.grid)

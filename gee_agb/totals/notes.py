@@ -35,8 +35,9 @@ def notes_on(
     accounting: Accounting,
     zones: Zones | None,
     has_sample: bool,
+    checks_gaps: bool,
 ) -> tuple[str, ...]:
-    notes = [*_on_the_level(totals), *_on_the_map(totals, source, accounting)]
+    notes = [*_on_the_level(totals), *_on_the_map(totals, source, accounting, checks_gaps)]
     if totals.inference and totals.survey:
         notes += on_the_sample(totals, totals.inference, totals.survey, model is None)
     if model:
@@ -81,7 +82,7 @@ def _on_the_level(totals: Totals) -> Iterator[str]:
         if abs(share := totals.correction / abs(before)) > LARGE_CORRECTION:
             yield (
                 f"The plots correct the map's sum by {share:+.1%}. The total includes this "
-                "correction, but the map's pixels do not."
+                "correction, but the map's pixels do not. No corrected map is written."
             )
     elif (bias := totals.bias) and abs(bias.relative_bias or 0) > LARGE_CORRECTION:
         side = "high" if bias.bias > 0 else "low"
@@ -93,7 +94,9 @@ def _on_the_level(totals: Totals) -> Iterator[str]:
         yield far_plots_text(totals.dates.far_plots, totals.dates.imagery, named=False)
 
 
-def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iterator[str]:
+def _on_the_map(
+    totals: Totals, source: MapFile, accounting: Accounting, checks_gaps: bool
+) -> Iterator[str]:
     gap = totals.ledger.no_prediction_ha
     if totals.unit is None:
         yield (
@@ -113,10 +116,14 @@ def _on_the_map(totals: Totals, source: MapFile, accounting: Accounting) -> Iter
     elif gap:
         share = gap / (gap + totals.ledger.predicted_ha)
         about = "" if source.has_status else "An estimated "
+        errors = (
+            "The plots in that forest correct this, so the interval includes its error."
+            if checks_gaps
+            else "The errors given here do not include this assumption."
+        )
         yield (
             f"{about}{amount(gap, 'ha')} of forest ({percent(share)}) has no prediction. It is "
-            "given the mean of the other forest. The errors given here do not include this "
-            "assumption."
+            f"given the mean of the other forest. {errors}"
         )
     if unknown := totals.ledger.no_mask_data_ha:
         yield (

@@ -122,7 +122,19 @@ class MapFileSettings:
 
 
 @dataclass(frozen=True)
-class TotalsSettings(MapFileSettings, ZoneSettings, CarbonSettings, DesignSettings):
+class GapSettings:
+    max_gap: float = setting(
+        10.0,
+        "The most forest with no prediction and no plots, in per cent, that a total with an "
+        "interval may count at the mean.",
+        flag=False,
+        ge=0,
+        le=100,
+    )
+
+
+@dataclass(frozen=True)
+class TotalsSettings(GapSettings, MapFileSettings, ZoneSettings, CarbonSettings, DesignSettings):
     bootstrap: int | None = setting(
         None,
         "For purposive plots: the number of refits that show how stable the model is. 0 skips "

@@ -61,10 +61,9 @@ def test_another_estimator_refuses_only_to_be_saved(tmp_path):
     np.testing.assert_allclose(model.predict(X).prediction, own.fit(X, Y).predict(X), rtol=1e-5)
     assert np.isnan(model.predict_pixels([[2, np.nan], [3, 3]])).tolist() == [False, True]
     assert train(own).digest() == model.digest() != model.refit(np.arange(30)).digest()
+    assert model.parameters["estimator"] == "Pipeline of ColumnTransformer and LinearRegression"
     for saving in (lambda: model.save(tmp_path / "m.agb"), lambda: train(own, out="m.agb")):
-        with pytest.raises(
-            gee_agb.ModelError, match="Pipeline of Col.* and Linear.* cannot be saved"
-        ):
+        with pytest.raises(gee_agb.ModelError, match=r"Pipeline.* cannot be saved"):
             saving()
     assert not list(tmp_path.iterdir())
 

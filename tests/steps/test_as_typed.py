@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -95,3 +96,15 @@ def test_a_plot_that_was_pasted_twice():
     with pytest.raises(AgbError, match="listed twice"):
         stand("tree no;species;dbh", *rows, *rows)
     assert stand("tree no;species;dbh", *rows, rows[0]) == 95
+
+
+def test_a_second_survey_with_no_date():
+    sizes = np.array([12, 31, 18, 25, 40, 15, 22, 35])
+
+    def twice(again):
+        rows = [f"{n};Pinus;{d}" for survey in (sizes, again) for n, d in enumerate(survey)]
+        return stand("tree no;species;dbh", *rows)
+
+    with pytest.raises(AgbError, match="measured twice"):
+        twice(sizes + 2)
+    assert twice(sizes[::-1]) == 2 * sizes.sum()  # other stems, as in a subplot with no column

@@ -73,7 +73,7 @@ def test_an_ee_image_gives_predictors_and_the_mask(world, stand, where, own_sess
         gee_agb.sample(world.plots, **where, asset=ee.ImageCollection([image]))
 
 
-def test_an_asset_gives_all_its_bands_and_a_mask_of_classes(world, stand, where, cli):
+def test_an_asset_gives_all_its_bands_and_a_mask_of_classes(world, service, stand, where, cli):
     cli("sample", world.folder / "plots.csv", *flags(where), "--asset", f"{ASSETS}/stand")
     assert {"height", "cover"} < set(pd.read_csv("table.csv"))
     cli("train", "table.csv", "--model", "linear", "--folds", "2")
@@ -81,6 +81,13 @@ def test_an_asset_gives_all_its_bands_and_a_mask_of_classes(world, stand, where,
     assert "--mask-values" in cli(*mapping, fails=True).err
     cli(*mapping, "--mask-values", "2")
     np.testing.assert_array_equal(rasters.read("map.tif")["status"] == 3, stand["cover"] == 2)
+
+    # This mask has classes for other land, so its blank pixels are not known to be non-forest.
+    cover = np.ma.masked_array(stand["cover"], np.indices(stand["cover"].shape)[0] < 10)
+    service.add_image(f"{ASSETS}/part", {"cover": band(world, cover)})
+    gee_agb.make_map("model.agb", mask=f"{ASSETS}/part", mask_values=[2], out="map.tif")
+    expected = np.where(cover.mask, 4, np.where(cover.data == 2, 3, 1))
+    np.testing.assert_array_equal(rasters.read("map.tif")["status"], expected)
 
 
 @pytest.mark.parametrize("as_object", [False, True])

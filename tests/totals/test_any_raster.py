@@ -158,3 +158,12 @@ def test_rasters_that_cannot_be_summed_say_why(tmp_path):
     whole.write_bytes(whole.read_bytes()[:200_000])
     with pytest.raises(SourceError, match="damaged"):
         make_totals(whole)
+
+
+@pytest.mark.parametrize(("across", "down"), [(10.5, 0), (-10.5, 0), (0, 10.5), (10.5, 0.5)])
+def test_tiles_that_lie_half_a_pixel_apart_lose_no_pixel(tmp_path, across, down):
+    moved = rasters.north_up() * rasterio.Affine.translation(across, down)
+    first = rasters.write(tmp_path / "a.tif", np.full((10, 10), 100.0))
+    second = rasters.write(tmp_path / "b.tif", np.full((10, 10), 200.0), moved)
+    apart = make_totals(first).total + make_totals(second).total
+    assert make_totals([first, second]).total == pytest.approx(apart, 1e-4)

@@ -201,3 +201,20 @@ def test_a_column_of_clusters_is_not_passed_over(foreign, plots):
     with pytest.raises(AgbError, match='--group "cluster"'):
         make_totals(foreign, plots=plots, design="random")
     assert make_totals(foreign, plots=plots, design="random", group="cluster").lower
+
+
+def test_wide_gaps_allow_an_interval_only_if_plots_lie_in_them(study, foreign):
+    values = rasters.read(foreign)["agb"]
+    is_clear = np.indices(values.shape).sum(axis=0) % 4 > 0
+    cloudy = rasters.write("cloudy.tif", {"agb": np.where(is_clear, values, np.nan)})
+    how = {"mask": study.mask, "mask_values": [1, 2, 3], "design": "random"}
+    everywhere = study.plots_in(study.types > 0, 120)
+    found, mean = make_totals(cloudy, plots=everywhere, **how), make_totals(cloudy).mean
+    x = np.nan_to_num(rasters.at_plots(cloudy, everywhere)["agb"].astype(float), nan=mean)
+    line = stats.linregress(x, everywhere["agb_mg_ha"])
+    assert found.mean == pytest.approx(line.intercept + line.slope * mean)
+    assert any("plots in that forest correct this" in note for note in found.notes)
+    how["plots"] = study.plots_in((study.types > 0) & is_clear, 120)
+    with pytest.raises(SettingError, match=r"max_gap=2[56]\."):
+        make_totals(cloudy, **how)
+    assert make_totals(cloudy, max_gap=26, **how).lower > 0

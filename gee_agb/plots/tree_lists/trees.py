@@ -23,6 +23,8 @@ NO_TREE, THIN, OUTSIDE = "no tree", "below the minimum diameter", "outside the s
 NOT_COUNTED = (NO_TREE, DEAD, CUT, NOT_IN_SAMPLE, EXCLUDED, THIN, OUTSIDE)
 
 _FEWEST_COPIES = 3
+# So many pairs of other stems are this alike in under one plot of 5,000.
+_FEWEST_PAIRS, _LEAST_CORRELATION = 8, 0.95
 
 
 def tree_status(
@@ -92,6 +94,7 @@ def _check_counted_once(
                         f"PLOT,{date}. Or leave out the other surveys with --exclude {date}=VALUE."
                     )
             _refuse_copied_plots(table[counts], plots)
+            _refuse_remeasured_plots(keys[counts], trees["dbh_cm"][counts], repeats)
             log.warning(
                 "Tree numbers in '%s' repeat within a plot, and count as further stems: %s.",
                 *(name, rows_text(repeats)),
@@ -109,6 +112,29 @@ def _refuse_copied_plots(table: pd.DataFrame, plots: pd.Series) -> None:
             f"and sizes: {rows_text(copies)}. Delete the copies. If they are other stems, give "
             "them their own numbers."
         )
+
+
+def _refuse_remeasured_plots(keys: pd.DataFrame, dbh: pd.Series, repeats: pd.Series) -> None:
+    """A second survey with no date: most of a plot's numbers come again, with much the same sizes.
+
+    `keys` are the plot, any subplots and the tree's number.
+    """
+    columns = [keys.iloc[:, at] for at in range(keys.shape[1])]
+    first = dbh.groupby(columns, observed=True, dropna=False).transform("first")
+    pairs = pd.DataFrame({"first": first, "again": dbh})[repeats].dropna()
+    plots = columns[0]
+    needed = np.maximum(plots.groupby(plots, observed=True).transform("size") / 3, _FEWEST_PAIRS)
+    found = pairs["again"].groupby(plots, observed=True).transform("size")
+    for plot, own in pairs[found >= needed[pairs.index]].groupby(plots, observed=True):
+        is_near = (own["again"] / own["first"]).between(2 / 3, 3 / 2).mean() >= 0.8
+        if is_near and own.corr().to_numpy()[0, 1] > _LEAST_CORRELATION:
+            rows = rows_text(pd.Series(keys.index.isin(own.index), keys.index))
+            raise PlotError(
+                f"The trees of plot {plot} seem to be measured twice. Their numbers come again "
+                f"with nearly the same diameters: {rows}. Two surveys must not be added up. Add a "
+                "column 'year' with the year of each survey, or delete one survey. If these are "
+                "other stems, give them their own numbers."
+            )
 
 
 def _is_placeholder(

@@ -12,7 +12,6 @@ from gee_agb.features.stack import Footprint
 from gee_agb.geo.grid import Indices
 from gee_agb.kernels import two_dates
 from gee_agb.kernels.run_sums import COLUMNS, PREDICTED_HA, TOTAL
-from gee_agb.mapping.manifest import Status
 from gee_agb.models.arrays import Floats
 from gee_agb.plots.years import far_from
 from gee_agb.sampling.cover import Cover, cover
@@ -267,13 +266,13 @@ def _compare_visits(
         else:
             values = np.where(centres.is_non_forest | (centres.values == 0), 0, visits.held_out)
             # A residual must be from what the sums count there, which in a gap is the mean.
-            is_gap = ~centres.is_mapped & (centres.status == Status.NO_PREDICTION)
-            values = np.where(is_gap, book.region_mean, values)
+            values = np.where(correction.in_gap(centres), book.region_mean, values)
         mapped[is_own] = values[is_own]
         is_usable = is_own & ~visits.is_spare & ~survey.outside_sample()["lidar footprint"]
         if is_drawn:
             strata = sums.by_zone[-1] if has_strata else None
             samples.append(plot_sample(survey, sums, strata, book, other_visits=~is_usable))
+            correction.check_gaps(samples[-1], sums, book)
             rows.append(own := samples[-1].rows)
             if visits.held_out is None:
                 fit = regression(samples[-1].design, survey.observed[own], mapped[own])

@@ -11,6 +11,8 @@ from gee_agb.totals.change.visits import FARTHEST_M, Visits
 from gee_agb.totals.notes import on_the_sample, on_the_zones
 from gee_agb.totals.zones import Zones
 
+ONE_MASK = "To avoid that, both years can be mapped with the mask of the first year."
+
 
 def notes_on(
     change: Change, pair: MapPair, visits: Visits | None, zones: Zones | None
@@ -32,7 +34,8 @@ def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
         is_unsaid = not (pair.blank or all(one.knows_blanks for one in pair.maps))
         unsaid = (
             " If that land was cleared or planted, the maps miss that change. If it had no forest "
-            "at that date, give --blank zero."
+            "at that date, the change should be calculated again with that land as 0. To do that, "
+            "give --blank zero."
         )
         yield (
             f"{amount(gap, 'ha')} ({percent(gap / change.area_ha)}) has no value in one map or in "
@@ -44,13 +47,13 @@ def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
         counts = "as change" if pair.blank == "zero" else "as having no value"
         yield (
             f"{pair.on_masks} Land that is forest in only one of them counts {counts}. "
-            f"{pair.mask_advice}"
+            f"{ONE_MASK} {pair.mask_advice}"
         )
     elif change.left_forest.area_ha or change.became_forest.area_ha:
-        advice = f" {pair.mask_advice[:-1]} to avoid that." if pair.masks else ""
+        advice = f" {pair.mask_advice}" if pair.masks else ""
         yield (
             "Land that is forest in only one map counts as 0 in the other. So errors in the masks "
-            f"appear as change in the pixels.{advice}"
+            f"appear as change in the pixels. {ONE_MASK}{advice}"
         )
     for source in pair.maps:
         yield from (f"{source.path.name}: {note}" for note in source.notes)
@@ -93,5 +96,5 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
         yield (
             f"Visits that were not used: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
         )
-    yield ("The result assumes that cleared plots are in the survey, with the value 0.")
+    yield "The result assumes that cleared plots are in the survey, with the value 0."
     yield from on_the_sample(change, change.inference, visits.survey, visits.held_out is None)

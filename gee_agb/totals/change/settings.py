@@ -5,10 +5,16 @@ from typing import Literal
 
 from gee_agb.errors import SettingError
 from gee_agb.settings import setting
-from gee_agb.totals.settings import CarbonSettings, DesignSettings, MapFileSettings, ZoneSettings
+from gee_agb.totals.settings import (
+    CarbonSettings,
+    DesignSettings,
+    GapSettings,
+    MapFileSettings,
+    ZoneSettings,
+)
 
 # The settings of `totals` that a change has too.
-SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings)
+SUMMING = (DesignSettings, ZoneSettings, CarbonSettings, MapFileSettings, GapSettings)
 
 
 @dataclass(frozen=True)
