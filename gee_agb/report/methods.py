@@ -37,6 +37,7 @@ from gee_agb.report.words import (
 )
 from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import TARGET_NAMES, counted, percent
+from gee_agb.totals.change.result import Change
 from gee_agb.totals.result import Totals
 from gee_agb.totals.summary import DESIGN_NAMES, level
 
@@ -426,9 +427,14 @@ def _zones(totals: Totals) -> Sentences:
             yield "The zones were adjusted to add up to the region's total."
     elif totals.inference:
         yield (
-            f"A zone with at least {totals.settings.min_zone_plots} plots or clusters was "
-            "corrected by its own plots. Any other zone has the value of the map alone."
+            f"A zone with at least {_enough(totals)} was corrected by its own plots. Any other "
+            "zone has the value of the map alone."
         )
+
+
+def _enough(totals: Totals) -> str:
+    least = counted(totals.settings.min_zone_plots, "cluster" if _is_clustered(totals) else "plot")
+    return least + " at each date" * isinstance(totals, Change)
 
 
 def _carbon(totals: Totals) -> Sentences:
