@@ -4,6 +4,7 @@ Nothing here may depend on the folds, the region or the model.
 """
 
 import re
+from collections import Counter
 from collections.abc import Container
 
 import numpy as np
@@ -29,6 +30,8 @@ APART = 2.4
 # With more plots than this, the choice of features and tuning owes next to nothing to any one of
 # them. So `totals` may refit the model to its own folds, and `train` need not run them.
 MANY_PLOTS = 5000
+
+OF_FOOTPRINT = "lidar footprint: "  # starts the reason why one was left out
 
 MOST_COLUMNS = 100
 _A_WEIGHT = re.compile(
@@ -94,6 +97,14 @@ def is_training_only(frame: pd.DataFrame) -> Flags:
 
 def is_footprint(frame: pd.DataFrame) -> Flags:
     return np.asarray(frame.get("kind", pd.Series("", frame.index)) == FOOTPRINT)
+
+
+def count_reasons(reasons: pd.Series, frame: pd.DataFrame) -> Counter[str]:
+    """Why some rows of `frame` were left out. A rejected footprint is not a lost plot."""
+    marks = is_footprint(frame.loc[reasons.index])
+    return Counter(
+        OF_FOOTPRINT * bool(mark) + why for why, mark in zip(reasons, marks, strict=True)
+    )
 
 
 def clusters_of(frame: pd.DataFrame, place: Floats, group: str | None) -> Indices:

@@ -13,7 +13,7 @@ from gee_agb.geo.grid import Indices
 from gee_agb.models import inputs
 from gee_agb.models.arrays import place_of
 from gee_agb.models.data import TrainingData
-from gee_agb.models.design import PlotDesign, clusters_of, is_footprint
+from gee_agb.models.design import PlotDesign, clusters_of, count_reasons, is_footprint
 from gee_agb.models.families.table import DEFAULT_BLEND, FAMILIES
 from gee_agb.models.feature_groups import (
     CHEAP_BLEND,
@@ -108,7 +108,8 @@ def prepare(
         reasons = reasons.mask(usable["lon"].isna(), "no location")
     for reason, rows in list(reasons.groupby(reasons))[:10]:
         log.warning("Left out, %s: %s.", reason, rows_text(rows.index))
-    left_out = Counter([*frame["status"][frame["status"] != OK], *reasons.dropna()])
+    left_out = count_reasons(frame["status"][frame["status"] != OK], frame)
+    left_out += count_reasons(reasons.dropna(), frame)
 
     kept = reasons.isna().to_numpy()
     frame = usable[kept]

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from gee_agb.models.design import OF_FOOTPRINT
 from gee_agb.models.model import Model
+from gee_agb.report.notes import counted_reasons
 from gee_agb.report.words import joined
 from gee_agb.text import counted
 
@@ -24,6 +26,14 @@ def methods(model: Model) -> Iterator[str]:
         return
     footprints = joined([counted(count, NAMES[sensor]) for sensor, count in counts.items()])
     yield f"The model was also trained on {footprints}."
+    rejected = {
+        why.removeprefix(OF_FOOTPRINT): count
+        for why, count in model.left_out.items()
+        if why.startswith(OF_FOOTPRINT)
+    }
+    if rejected:
+        more = counted(sum(rejected.values()), "more footprint")
+        yield f"The analysis left out {more}: {counted_reasons(rejected)}."
     if GEDI in counts:
         yield "The biomass of a GEDI footprint was taken from the Level 4A product."
     if GLAS in counts:

@@ -163,6 +163,8 @@ def zone_map(
     is_uncorrected = (zones["method"] == "map").to_numpy() & ~np.isnan(values)
     if totals.inference and is_uncorrected.any():
         hatched: dict[str, Any] = {"hatch": "///", "facecolor": "none"}
+        halo = _draw_polygons(axes, shapes[is_uncorrected], **hatched)  # to show on dark zones
+        halo.set(edgecolor="white", linewidth=0, hatch_linewidth=1.4)
         _draw_polygons(axes, shapes[is_uncorrected], **hatched).set_hatch_linewidth(0.5)
         keys.append(Patch(label="Too few plots to correct", edgecolor=FRAME, **hatched))
     draw_frame(axes, totals.grid, (left, bottom, right, top))

@@ -6,13 +6,14 @@ import numpy as np
 
 from gee_agb import __version__
 from gee_agb.features.stack import RADAR, Stack
+from gee_agb.models.design import OF_FOOTPRINT
 from gee_agb.models.model import Model
 from gee_agb.plots.design import allometry_of, equation_columns
 from gee_agb.plots.years import YEAR
 from gee_agb.report import credits, lidar
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import during, years_text
-from gee_agb.report.notes import reasons_text, validation_text
+from gee_agb.report.notes import counted_reasons, validation_text
 from gee_agb.report.page import Paragraph, Section
 from gee_agb.report.record import (
     file_name,
@@ -150,15 +151,9 @@ def _plots(model: Model | None, totals: Totals | None) -> Sentences:
 def _left_out(model: Model | None, totals: Totals | None) -> Sentences:
     survey = totals.survey if totals else None
     lost = model.left_out if model else (survey and survey.dropped) or {}
-    if lost:
-        reasons = "; ".join(
-            reasons_text(reason) + f" ({count:,})" * (len(lost) > 1)
-            for reason, count in lost.items()
-        )
+    if lost := {why: count for why, count in lost.items() if not why.startswith(OF_FOOTPRINT)}:
         rows = counted(sum(lost.values()), "more row")
-        has_lidar = model and not model.plots["is_plot"].all()
-        table = "table of plots and lidar footprints" if has_lidar else "plot table"
-        yield f"The analysis left out {rows} of the {table}: {reasons}."
+        yield f"The analysis left out {rows} of the plot table: {counted_reasons(lost)}."
 
 
 def _is_clustered(totals: Totals) -> bool:
@@ -317,7 +312,7 @@ def _model(model: Model, is_refitted: bool) -> Sentences:
 def _validation(model: Model) -> Sentences:
     scores = model.validation
     digits = Digits.of_mean(model.unit, scores.rmse)
-    yield f"Accuracy was assessed by {validation_text(scores.description)}."
+    yield f"Accuracy was assessed by {validation_text(model)}."
     yield "Held-out plots took no part in selecting predictors, tuning or fitting."
     yield from lidar.on_validation(model)
     relative = relative_rmse(model, scores)

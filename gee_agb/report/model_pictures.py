@@ -111,7 +111,7 @@ def residual_plots(model: Model) -> Figure:
     """The four plots that R draws for a linear model."""
     points = {key: np.array(one, float) for key, one in model.diagnostics["residuals"].items()}
     fitted, standardised, leverage = points["fitted"], points["standardised"], points["leverage"]
-    figure, ((trend, normal), (spread, influence)) = new_figure(2, 2, size=(5, 5.4))
+    figure, ((trend, normal), (spread, influence)) = new_figure(2, 2, size=(5, 5.6))
 
     _dots(trend, fitted, points["residual"])
     _running_mean(trend, fitted, points["residual"])
@@ -134,7 +134,7 @@ def residual_plots(model: Model) -> Figure:
     influence.plot(steps, limit, "--", steps, -limit, "--", color=ORANGE, linewidth=1)
     influence.axhline(0, color=GREY, linewidth=0.8)
     influence.locator_params("x", nbins=5)
-    influence.legend(influence.lines[:1], ["Cook's distance 0.5"], loc="lower right", fontsize=8)
+    figure.legend(influence.lines[:1], ["Cook's distance 0.5"], loc="outside lower right")
     influence.set(
         title="Influence",
         xlabel="Leverage",

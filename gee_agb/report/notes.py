@@ -1,7 +1,9 @@
 """Texts that were written for the one who runs the program, as the report's reader gets them."""
 
 import re
+from collections.abc import Mapping
 
+from gee_agb.models.model import Model
 from gee_agb.plots.lidar.glas import SURVEYED
 from gee_agb.report.digits import Digits
 from gee_agb.report.words import SENSOR_NAMES, feature_words
@@ -49,14 +51,24 @@ def reasons_text(text: str) -> str:
         more = f" and {counted(int(found[2]), 'more predictor')}" if found[2] else ""
         return f"no data for {names}{more}"
 
-    text = text.replace(SURVEYED, "a footprint that has a field plot, which was used instead")
+    text = text.replace(SURVEYED, "its field plot was used instead")
     return re.sub(r"masked in (\w+(?:, \w+)*)(?: and (\d+) more)?", in_words, text)
 
 
-def validation_text(description: str) -> str:
+def counted_reasons(counts: Mapping[str, int]) -> str:
+    return "; ".join(
+        reasons_text(why) + f" ({count:,})" * (len(counts) > 1) for why, count in counts.items()
+    )
+
+
+def validation_text(model: Model) -> str:
     """A model's stored description of its folds, as a part of a sentence."""
+    description = model.validation.description
+    rows = "plots" if model.plots["is_plot"].all() else "plots and footprints"
     text = re.sub(
-        r"by cluster \(([\d,]+) of them\)", r"whole groups of nearby plots (\1 groups)", description
+        r"by cluster \(([\d,]+) of them\)",
+        rf"whole groups of nearby {rows} (\1 groups)",
+        description,
     )
     text = text.replace("holding out by", "grouped by")
     text = re.sub(r"^(\d+ splits?) of (\w+)$", r"\1 into training and held-out plots (\2)", text)

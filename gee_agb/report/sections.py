@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gee_agb.models.design import OF_FOOTPRINT
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores
 from gee_agb.models.summary import group_rows
@@ -88,7 +89,7 @@ def on_validation(model: Model) -> str:
     scores = model.validation
     digits = Digits.of_mean(model.unit, scores.rmse)
     text = (
-        f"The model was tested by {validation_text(scores.description)}. Each held-out plot was "
+        f"The model was tested by {validation_text(model)}. Each held-out plot was "
         "predicted by a model that had not seen it. The root mean square error (RMSE) is "
         f"{digits.amount(scores.rmse)}. Using the plots' mean everywhere would give "
         f"{digits.amount(scores.baseline.rmse)}."
@@ -106,7 +107,7 @@ def scatter(pictures: Mapping[str, Figure]) -> Picture:
 def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Section:
     plots = int(model.plots["is_plot"].sum())
     account = {"Rows in the table": len(model.plot_ids) + sum(model.left_out.values())}
-    account |= {f"Left out: {reasons_text(why)}": count for why, count in model.left_out.items()}
+    account |= {_left_out(why): count for why, count in model.left_out.items()}
     if footprints := len(model.plot_ids) - plots:
         account["Lidar footprints, which only train the model"] = footprints
     account["Plots that train the model"] = plots
@@ -114,7 +115,8 @@ def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Sect
     if totals:
         account["Plots on mapped pixels"] = int((totals.on_map & model.plots["is_plot"]).sum())
     if totals and totals.inference:
-        left_out = totals.inference.left_out
+        left_out = dict(totals.inference.left_out)
+        left_out.pop("lidar footprint", None)  # which have their row above
         account |= {f"Not in the interval: {reason}": count for reason, count in left_out.items()}
         account["Plots behind the confidence interval"] = totals.plots or 0
     frame = pd.DataFrame(account.items(), columns=["rows", "count"])
@@ -129,6 +131,11 @@ def plots_section(model: Model, totals: Totals | None, show_plots: bool) -> Sect
             _each_plot(model, show_plots),
         ],
     )
+
+
+def _left_out(why: str) -> str:
+    kind = "Footprints left out" if why.startswith(OF_FOOTPRINT) else "Left out"
+    return f"{kind}: {reasons_text(why.removeprefix(OF_FOOTPRINT))}"
 
 
 def accuracy_section(model: Model, picture: Picture | None, is_refitted: bool) -> Section:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gee_agb.errors import listing
 from gee_agb.features.stack import Stack
+from gee_agb.models.design import is_footprint
 from gee_agb.report import charts, maps
 from gee_agb.report.digits import Digits, area_digits, fixed, hectares, signed_percent
 from gee_agb.report.heading import during, years_text
@@ -409,6 +410,8 @@ def representation_section(totals: Totals, stack: Stack | None) -> Section | Non
         )
     if totals.inference and totals.inference.is_weighted:
         text += " Each plot counts by its weight in the survey."
+    if totals.survey and totals.compared_weights[is_footprint(totals.survey.frame)].any():
+        text += " The lidar footprints count as plots here."
     picture = charts.balance(totals, [label(one.feature) for one in totals.balance])
     caption = "Mean of each predictor, the most important first"
     some = f"The {charts.MOST_BARS} most important predictors. " * (len(frame) > charts.MOST_BARS)

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,14 @@ import shapely
 from gee_agb.errors import PlotError, SettingError, listing
 from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Flags, Floats, place_of
-from gee_agb.models.design import clusters_of, codes_of, is_footprint, is_training_only
+from gee_agb.models.design import (
+    OF_FOOTPRINT,
+    clusters_of,
+    codes_of,
+    count_reasons,
+    is_footprint,
+    is_training_only,
+)
 from gee_agb.models.folds import join_labels
 from gee_agb.models.model import Model
 from gee_agb.plots.design import WEIGHT, equation_columns, is_none, with_design
@@ -30,7 +36,7 @@ from gee_agb.totals.residuals import has_random_folds
 from gee_agb.totals.settings import DesignSettings
 
 # Rows of a table that were never plots of the region's sample.
-_NOT_LOST = re.compile("outside|repeats|duplicate|total or note")
+_NOT_LOST = re.compile(f"outside|repeats|duplicate|total or note|{OF_FOOTPRINT}")
 ANOTHER_VISIT = "a visit in another year"
 
 
@@ -135,7 +141,7 @@ def read_survey(source: TableSource, reading: PlotSettings, settings: DesignSett
     polygons = plots.polygons[is_ok] if plots.polygons is not None else None
     if polygons is not None and shapely.is_missing(polygons).all():
         polygons = None
-    return replace(survey, polygons=polygons, dropped=Counter(status[~is_ok]))
+    return replace(survey, polygons=polygons, dropped=count_reasons(status[~is_ok], plots.frame))
 
 
 def survey_of_model(model: Model, reading: PlotSettings, settings: DesignSettings) -> Survey:

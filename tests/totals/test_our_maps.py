@@ -164,6 +164,7 @@ def test_plots_of_all_land_recover_what_a_poor_mask_misses(study, tmp_path):
 def test_footprints_and_plots_beyond_the_region_take_no_part(study, tmp_path):
     plots = study.plots_in(study.types > 0, 120).assign(kind="plot")
     shots = study.plots_in(study.types > 0, 50, seed=1).assign(kind="footprint")
+    shots.loc[shots.index[:3], "agb_mg_ha"] = np.nan
     model = study.train(plots, shots)
     region = write_zones(tmp_path / "north.geojson", [box(0, 0, 40, SIDE)])
     found = make_totals(
@@ -174,7 +175,9 @@ def test_footprints_and_plots_beyond_the_region_take_no_part(study, tmp_path):
     assert found.plots == used.sum()
     assert found.inference.left_out.keys() == {"lidar footprint", "outside the region"}
     assert found.correction == pytest.approx(found.area_ha * residuals(model)[used].mean())
-    assert any("could not be used" in note for note in found.notes)  # those under the cloud
+    lost = len(plots) - model.plots["is_plot"].sum()  # under the cloud
+    assert sum(model.left_out.values()) > lost == sum(found.survey.lost.values())
+    assert any("could not be used" in note for note in found.notes)
     first = found.balance[0]
     assert first.plots_mean == pytest.approx(
         model.training[first.feature][used & found.on_map].mean()
