@@ -128,6 +128,8 @@ def estimate(
     is_of_map = settings.growth is not None or is_of_other_years(source, model)
     mapped = np.full(len(at_plots.values), np.nan)
     mapped[rows] = compared.mapped
+    row_weights = np.zeros(len(mapped))
+    row_weights[rows] = weights
     stocked_ha = accounting.stocked_ha(sums.region) * factor
     totals = Totals(
         **vars(figures),
@@ -156,7 +158,7 @@ def estimate(
         on_map=at_plots.is_mapped,
         survey=survey,
         at_plots=mapped,
-        sample_weights=np.bincount(rows, weights, len(mapped)) if inference else None,
+        sample_weights=row_weights if inference else None,
         zone_shapes=None if zones is None or zones.shapes is None else zones.shapes[[*of_zones]],
     )
     if survey and plain_model and region and region.usable.sum() >= FEWEST_PIXELS:

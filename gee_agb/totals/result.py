@@ -241,7 +241,7 @@ class Totals(Figures):
         Only rows on the map count, unless too few are. A sample has the weights of its design.
         """
         weights = self.on_map * (1.0 if self.sample_weights is None else self.sample_weights)
-        return weights if np.count_nonzero(weights) >= FEWEST_ON_MAP else np.ones(len(weights))
+        return np.where(np.count_nonzero(weights) >= FEWEST_ON_MAP, weights, 1.0)
 
     @property
     def table(self) -> pd.DataFrame:
