@@ -12,6 +12,8 @@ from rich import progress as bars
 from rich.console import Console
 from rich.prompt import Confirm
 
+from gee_agb import notebook_status
+
 log = logging.getLogger(__name__)
 
 LOG_EVERY_S = 10
@@ -24,11 +26,15 @@ MAY_ASK = ContextVar("may ask", default=False)
 def progress(label: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each amount of work finished.
 
-    A terminal or notebook gets a bar; a log file gets a line every few seconds.
+    A terminal gets a bar, a notebook a line that changes, and a log file a line every few seconds.
     `done` is work that an earlier run finished, which does not count towards the speed.
     """
+    if notebook_status.is_shown():
+        with notebook_status.task(label, total, done) as advance:
+            yield advance
+        return
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+    if not console.is_terminal:
         yield _logged(label, total, done)
         return
     with bars.Progress(
@@ -37,17 +43,11 @@ def progress(label: str, total: float, done: float = 0) -> Iterator[Callable[[fl
         bars.TaskProgressColumn(),
         bars.TimeRemainingColumn(),
         console=console,
-        # A notebook would close the bar's widget, and show an error there when next opened.
-        transient=not console.is_jupyter,
+        transient=True,
         redirect_stdout=False,
     ) as bar:
         task = bar.add_task(label, total=total, completed=int(done))
-        try:
-            yield lambda amount: bar.advance(task, amount)
-        finally:
-            bar.stop()
-            if bar.live.ipy_widget:
-                bar.live.ipy_widget.clear_output()
+        yield lambda amount: bar.advance(task, amount)
 
 
 def confirm(question: str, unattended: bool = False) -> bool:

@@ -7,6 +7,7 @@ from gee_agb.api import arguments, signatures
 from gee_agb.api.results import for_caller
 from gee_agb.api.wording import speaking_python
 from gee_agb.files import library_call, scratch_folder
+from gee_agb.notebook_status import showing
 from gee_agb.settings import fields_by_key
 
 # With these settings, and in a study, work goes on after the call or on other machines.
@@ -20,7 +21,7 @@ def public(step: signatures.Step) -> signatures.Step:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = arguments.bind(step, args, kwargs)
         lasts = step.__name__ == "run" or any(given.get(key) is not None for key in LASTING)
-        with speaking_python(fields), library_call(lasts):
+        with speaking_python(fields), library_call(lasts), showing(step.__name__):
             taken = arguments.for_step(step, given)
             if _is_raster_to_look_at(step, taken):
                 taken["out"] = scratch_folder() / f"{step.__name__.removeprefix('make_')}.tif"

@@ -270,6 +270,11 @@ class Grid(Frozen):
         _, _, (across, down) = WGS84_ELLIPSOID.inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])
         return float(across), float(down)
 
+    def nominal_size_m(self) -> tuple[float, float]:
+        """The size to tell the user. A 30 m raster is not said to have pixels of 29.9 m."""
+        own, ground = (abs(self.pixel_width), abs(self.pixel_height)), self.ground_size_m()
+        return own if np.allclose(own, ground, 0.02, 0) else ground
+
 
 @cache
 def transformer(source: str, target: str) -> pyproj.Transformer:

@@ -20,7 +20,7 @@ from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import Indices, Pixels, Window
 from gee_agb.geo.rasters import refuse_changed
 from gee_agb.geo.regions import RegionMask
-from gee_agb.mapping.manifest import SAMPLE_PIXELS, Manifest, Status
+from gee_agb.mapping.manifest import SAMPLE_PIXELS, UNLIKE_PLOTS, Manifest, Status
 from gee_agb.mapping.masks import OwnMask, mask_classes, with_mask
 from gee_agb.sources.checks import Inputs
 from gee_agb.sources.masks import forest_layers
@@ -178,6 +178,11 @@ class RasterJob:
             columns[f"in_forest by {second.name}"] = found[0]
         if self._own_mask:
             columns["in_forest"] = self._own_mask.read_pixels(rows, cols).astype(np.float32)
+        if self.manifest.map.is_mask_unsaid:
+            is_whole = np.isfinite(values).all(axis=0)
+            columns[UNLIKE_PLOTS] = unlike = np.zeros(len(rows), np.float32)
+            area = self._applicability
+            unlike[is_whole] = area.index(values[:, is_whole]) > area.threshold
         import pandas as pd
 
         from gee_agb.sampling.gaps import refuse_wide_gaps

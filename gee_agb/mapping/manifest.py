@@ -19,6 +19,7 @@ from gee_agb.stored import Frozen, added
 from gee_agb.web import beside, is_url
 
 SAMPLE_PIXELS = 2000  # in the .sample.csv beside a map
+UNLIKE_PLOTS = "is_unlike_plots"  # its column, if nobody has said which land is forest
 
 # What a map keeps of its manifest as an array, in attributes that become tags of a file.
 FILE_TAG, STRETCHED_TAG = "map_file", "stretched"
@@ -56,6 +57,7 @@ class MapFacts(Frozen):
     survey_held_out: tuple[float | None, ...] | None = added(None)
     other_sensors: str = added("")  # a sentence, if the model never saw some of the map's sensors
     plot_marks: str = added("")  # see plot_marks.py
+    is_mask_unsaid: bool = added(False)  # there is none, and the user did not ask for none
 
     def tags(self) -> dict[str, str]:
         """What a total must know of any raster that is made from this map."""
@@ -100,7 +102,7 @@ class Manifest(Frozen):
         """The same for two rasters only if their pixels are."""
         # A newer version must know an export that an older one started, so the version is fixed.
         anyones = self.model_copy(update={"made_by": "gee-agb 0.1.0"})
-        of_plots = {"validation", "held_out", "survey_held_out", "plot_marks"}
+        of_plots = {"validation", "held_out", "survey_held_out", "plot_marks", "is_mask_unsaid"}
         return digest(anyones.model_dump_json(exclude={"pixels": True, "map": of_plots}))
 
     def save_beside(self, raster: PathLike) -> None:

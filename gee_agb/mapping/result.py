@@ -43,7 +43,7 @@ class Plan:
             region=stack.region.name if stack.region else None,
             area_ha=outline.area_ha(),
             crs=grid.crs,
-            pixel_m=round(grid.ground_size_m()[1], 1),
+            pixel_m=round(grid.nominal_size_m()[1], 1),
             width=grid.width,
             height=grid.height,
             pixels=grid.window.size,

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gee_agb.geo.bands import BandFile
 from gee_agb.mapping.manifest import manifest_beside
 from gee_agb.models.model import Model
 from gee_agb.report import change_pictures, methods, sections, totals_sections
@@ -115,7 +116,12 @@ def _verdict(change: Change) -> str:
 
 
 def _estimator(change: Change) -> Iterator[str]:
-    before, after = map_name(change.before.map), map_name(change.after.map)
+    assert change.manifest
+    bands = [one for one in change.manifest.stack.rasters.values() if isinstance(one, BandFile)]
+    before, after = (
+        map_name(stock.map, 1 + len(band.more_tiles))
+        for stock, band in zip((change.before, change.after), bands, strict=True)
+    )
     yield f"The first map ({before}) was subtracted from the second ({after})."
     yield "Each pixel was weighted by its area on the WGS84 ellipsoid."
     if change.mask:

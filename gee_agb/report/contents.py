@@ -160,7 +160,7 @@ def _sources(model: Model | None, totals: Totals | None) -> str:
         family = REFITTED if is_refitted(totals) else model.family
         parts.append(f"{family_name(family)}, {counted(len(model.features), 'predictor')}")
     elif totals:
-        parts.append(f"From the map {map_name(totals.map)}")
+        parts.append(f"From the map {map_name(totals.map, totals.map_tiles)}")
         parts += [counted(totals.bias.plots, "field plot")] if totals.bias else []
     if stack := stack_of(model, totals):
         parts += dict.fromkeys(sensor_name(one.sensor) for one in stack.series.values())

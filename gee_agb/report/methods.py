@@ -335,7 +335,7 @@ def _map(totals: Totals) -> Sentences:
         method = f"The map's method of prediction was {family_name(family_of_map(facts))}."
         yield ROUTES[facts.route] if totals.model else method
     else:
-        yield f"An existing map, {map_name(totals.map)}, was used."
+        yield f"An existing map, {map_name(totals.map, totals.map_tiles)}, was used."
         yield f"Its pixels measure {pixel_size(totals.grid)}, in {system_name(totals.grid)}."
     if totals.mask:
         yield f"Forest was defined by {mask_name(totals.mask)}."

@@ -22,10 +22,18 @@ from gee_agb.report.style import (
     CHANGE_COLOURS,
     GREY,
     ORANGE,
+    ZONE_COLOURS,
     new_figure,
     save_figure,
+    wrapped,
 )
-from gee_agb.report.words import is_change_target, sensor_name, unit_name
+from gee_agb.report.words import (
+    capitalised,
+    feature_words,
+    is_change_target,
+    sensor_name,
+    unit_name,
+)
 from gee_agb.text import region_name, target_name
 
 if TYPE_CHECKING:
@@ -91,8 +99,15 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
             axes.remove()
         for axes, (name, values) in zip(panels.flat, bands.items(), strict=False):
             low, high = value_range(values)
-            figure.colorbar(show(axes, grid, values, vmin=low, vmax=high), shrink=0.7)
-            axes.set_title(name)
+            image = show(axes, grid, values, vmin=low, vmax=high)
+            unit = manifest.bands[manifest.band_names.index(name)].unit
+            figure.colorbar(image, shrink=0.7, label=unit_name(unit))
+            words = feature_words(name, manifest.stack) or name
+            label = name if words == name else capitalised(words)
+            # The band's name is what the user must type to choose this feature.
+            axes.set_title(wrapped(label, 36) + f"\n({name})" * (words.lower() != name))
+        if (more := len(manifest.bands) - len(bands)) > 0:
+            figure.suptitle(f"The first {len(bands)} of {len(bands) + more} bands")
     save_figure(figure, picture, dpi=120)
 
 
@@ -127,8 +142,12 @@ def colour_scale(
     values: np.ndarray, is_change: bool, clips: bool = True
 ) -> tuple[str | Colormap, Normalize]:
     """A change has 0 in the middle. With `clips`, a few extreme values lie beyond the ends."""
+    if not is_change and clips:
+        return BIOMASS_COLOURS, Normalize(*value_range(values))
     if not is_change:
-        return BIOMASS_COLOURS, Normalize(*value_range(values)) if clips else Normalize()
+        # Zones that are nearly alike must not get the colours of bare land and of dense forest.
+        known = values[np.isfinite(values)] if np.isfinite(values).any() else np.ones(1)
+        return ZONE_COLOURS, Normalize(min(known.min(), 0.7 * known.max()), known.max())
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     reach = float(np.percentile(sizes, 97 if clips else 100)) if len(sizes) else 1.0
     return CHANGE_COLOURS, Normalize(-reach, reach)

@@ -44,7 +44,7 @@ def record_section(model: Model | None, totals: Totals | None) -> Section:
         about = {"Quantity": target_name(model.target), "Model": model_label(model.family)}
         about["Model's SHA-256"] = model.digest()
     if totals:
-        about["Map"] = map_name(totals.map)
+        about["Map"] = map_name(totals.map, totals.map_tiles)
         about["Mapped with"] = model_label(REFITTED) if is_refitted(totals) else None
         about["Forest mask"] = mask_name(totals.mask or "none")
         about["Its forest classes"] = facts and facts.mask and _text(facts.mask.values)
@@ -134,7 +134,9 @@ def layer_names(stack: Stack) -> list[str]:
     names = [
         known.name
         if (known := dataset_in(stack, name))
-        else file_name(band.path if isinstance(band, BandFile) else band.asset)
+        else with_tiles(file_name(band.path), 1 + len(band.more_tiles))
+        if isinstance(band, BandFile)
+        else file_name(band.asset)
         for name, band in stack.rasters.items()
     ]
     names = list(dict.fromkeys(names))
@@ -148,8 +150,7 @@ def system_name(grid: Grid) -> str:
 
 
 def pixel_size(grid: Grid) -> str:
-    """On the ground, at the middle of the map."""
-    sides = [f"{side:,.0f}" if side >= 9.5 else f"{side:.2g}" for side in grid.ground_size_m()]
+    sides = [f"{side:,.0f}" if side >= 9.5 else f"{side:.2g}" for side in grid.nominal_size_m()]
     return " × ".join(dict.fromkeys(sides)) + " m"
 
 
@@ -158,9 +159,16 @@ def file_name(path: str) -> str:
     return PureWindowsPath(web.file_name(path)).name
 
 
-def map_name(path: Path) -> str:
+def with_tiles(name: str, tiles: int) -> str:
+    """`name` is that of a raster's folder, or of its first file."""
+    if tiles == 1:
+        return name
+    return f"{name} ({'the first of ' * bool(Path(name).suffix)}{tiles:,} tiles)"
+
+
+def map_name(path: Path, tiles: int = 1) -> str:
     """For a map at a URL, without the query, which may hold a key."""
-    return path.name.partition("?")[0]
+    return with_tiles(path.name.partition("?")[0], tiles)
 
 
 def _text(value: Any) -> str | None:

@@ -20,6 +20,10 @@ from gee_agb.files import SIGNATURE, PathLike, staged
 GREEN, GREY, ORANGE, BLUE = "#2e7d4f", "#8a8f94", "#d55e00", "#0072b2"
 PALE_GREEN = "#a9cdb4"
 BIOMASS_COLOURS = "YlGn"
+# Without its ends: white looks like a zone with no value, and near black hides borders and names.
+ZONE_COLOURS = LinearSegmentedColormap.from_list(
+    "zones", ["#f3f9b0", "#b5e08f", "#62bb6e", "#1d7f41"]
+)
 # Brown and teal stay apart for readers who confuse red and green.
 CHANGE_COLOURS = LinearSegmentedColormap.from_list(
     "change", ["#8c510a", "#d8a85a", "#fbf8ee", "#5ab4ac", "#01665e"]

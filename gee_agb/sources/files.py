@@ -238,7 +238,7 @@ def _grid(request: Request, files: list[Grid], region: Region | None) -> Grid:
         key=lambda own: round(own.pixel_width, 9),
     )
     crs = named_crs(settings.grid_crs) if settings.grid_crs else usual_crs
-    check_scale(settings, pixels.ground_size_m()[1])
+    check_scale(settings, pixels.nominal_size_m()[1])
     if settings.scale and not settings.grid_crs and is_in_degrees(crs):
         crs = utm_crs(pixels.bounds(), crs)
     boxes = [

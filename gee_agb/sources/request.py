@@ -321,7 +321,7 @@ def pixel_size(request: Request, crs: str, bounds: Bounds, metres: float) -> tup
 def check_pixel_size(request: Request, grid: Grid) -> None:
     if (trained := request.trained_grid) is None:
         return
-    metres, scale = trained.ground_size_m()[1], request.settings.scale
+    metres, scale = trained.nominal_size_m()[1], request.settings.scale
     if (scale and abs(scale / metres - 1) > 0.02) or not same_pixel_size(trained, grid):
         raise SettingError(
             f"The model was trained on {metres:.3g} m pixels. Its map must have the same size, "

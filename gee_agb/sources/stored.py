@@ -63,7 +63,7 @@ class StoredAsset(NamedTuple):
             == (grid.pixel_width, grid.pixel_height)
             and all(abs(edge - round(float(edge))) < EDGE_TOLERANCE for edge in corner)
         ):
-            return f"lies on a grid of {own.grid.ground_size_m()[1]:.3g} m in {own.grid.crs[:30]}"
+            return f"lies on a grid of {own.grid.nominal_size_m()[1]:.3g} m in {own.grid.crs[:30]}"
         for name, series in own.series.items():
             asked = whole.series.get(name)
             if not asked or (asked.sensor, asked.periods) != (series.sensor, series.periods):

@@ -81,13 +81,15 @@ def map_manifest(
         _check_stack(model, given)
     stack = stack_to_map(given or model.stack, typical, model.classes, source, access, near)
     route = _route(model, stack, how)
+    mask = source_of(stack, access).forest_mask(how, stack, _trained_years(model))
     facts = MapFacts(
         model=model.digest(),
         family=model.family,
         target=model.target,
         unit=model.unit,
         route=route,
-        mask=source_of(stack, access).forest_mask(how, stack, _trained_years(model)),
+        mask=mask,
+        is_mask_unsaid=not (mask or how.mask_name),
         is_stretched=route != "smile" and model.fitted.matching is not None,
         other_sensors=other_sensors(model.stack, stack),
         plot_marks=marks_of(model),
@@ -112,7 +114,7 @@ def _trained_years(model: Model) -> list[int]:
 
 def _check_stack(model: Model, stack: Stack) -> None:
     check_recipe(model, stack, "The Stack")
-    ours, theirs = ((one or stack).grid.ground_size_m()[1] for one in (model.stack, stack))
+    ours, theirs = ((one or stack).grid.nominal_size_m()[1] for one in (model.stack, stack))
     if abs(theirs / ours - 1) > SAME_PIXEL:
         raise ModelError(
             f"The model was trained on pixels of {ours:.3g} m, and the Stack has {theirs:.3g} m. "

@@ -88,6 +88,8 @@ def estimate(
         region = PixelSample(pixels, sums.at_points[of_pixels], areas, plain_model)
     if model and not source.is_refitted:
         check_values(source, model, region, at_plots)
+    if region and settings.design == "purposive" and not (source.mask or source.is_all_forest):
+        region.refuse_unmasked()  # a probability sample is asked about its population instead
 
     accounting, imagery = _accounting(source, sums, region, settings), _imagery(source, settings)
     area = _forest_area(evidence.area_points, sums.at_points[of_area], sums, accounting)
@@ -151,6 +153,7 @@ def estimate(
         zones=tuple(zone_rows),
         settings=settings,
         map=source.path,
+        map_tiles=1 + len(source.band.more_tiles),
         model=model.digest() if model else None,
         manifest=source.manifest,
         preview=north_up(sums.preview, source),

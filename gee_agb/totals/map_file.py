@@ -163,6 +163,7 @@ class MapFile:
         # Whether a pixel with no value is known to be forest, or known not to be.
         self.knows_blanks = self.has_status or bool(self.facts and not self.mask)
         self.region = manifest.stack.region if manifest else None
+        self.is_all_forest = False  # as the user says with --mask none
         self.is_clipped = False  # by --region or --mask, after the map was made
         self.notes: list[str] = []  # on its values, for the reader of the total
         self.unstretch: Lookup | None = None  # for values that were matched to the plots' spread
@@ -199,6 +200,7 @@ class MapFile:
                 )
             self.mask = own_mask(asked, self.grid, self._area or whole)
             self._own_mask, self.has_status = OwnMask(self.mask, self.grid), True
+        self.is_all_forest = asked.mask_name == "none"
         self.is_clipped = bool(region or self._own_mask)
         self._settle_grid()
 

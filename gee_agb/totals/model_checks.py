@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from gee_agb.errors import OutputError
+from gee_agb.errors import OutputError, SettingError
 from gee_agb.geo.grid import Indices, Pixels
-from gee_agb.mapping.manifest import SAMPLE_PIXELS, sample_path, to_read
+from gee_agb.mapping.manifest import SAMPLE_PIXELS, UNLIKE_PLOTS, sample_path, to_read
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.fitted import Submodel
 from gee_agb.models.model import Model
@@ -25,6 +25,7 @@ from gee_agb.totals.result import FeatureBalance, Figures, OtherMask, Outside
 from gee_agb.totals.sums import MapValues
 
 OTHER_MASK = "in_forest by "
+MOST_UNLIKE = 0.15  # of an unmasked map's sum; a random sample of plots leaves a few per cent
 FEWEST_PIXELS = 20
 
 DRAWS, FEWER_DRAWS, MANY_ROWS = 200, 50, 2000
@@ -87,6 +88,20 @@ class PixelSample:
         blank = self.pixels.is_non_forest
         forest = self._inside("in_forest")
         return float(np.average(forest[blank], weights=self.weights[blank])) if blank.any() else 0.0
+
+    def refuse_unmasked(self) -> None:
+        """A model of forest plots gives fields and towns a forest's stock."""
+        mapped = self.pixels.is_mapped
+        if UNLIKE_PLOTS not in self.frame or mapped.sum() < FEWEST_PIXELS:
+            return
+        amounts = np.abs(self.weights * self.pixels.values)[mapped]
+        unlike = amounts[self._inside(UNLIKE_PLOTS)[mapped]].sum()
+        if unlike > MOST_UNLIKE * amounts.sum():
+            raise SettingError(
+                f"This map has no forest mask, and {unlike / amounts.sum():.0%} of its sum lies on "
+                "land that is unlike any plot. If that land is not forest, the total would be too "
+                "high. Give a forest mask with --mask FILE. To sum all the land, give --mask none."
+            )
 
     def other_masks(
         self, sums: Floats, of_map: Figures, accounting: Accounting

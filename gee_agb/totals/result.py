@@ -228,6 +228,7 @@ class Totals(Figures):
     sample_weights: Floats | None = field(default=None, repr=False, compare=False)
     # `lon`, `lat` and `is_outside` of the random pixels that `outside` was found from.
     sampled_pixels: pd.DataFrame | None = field(default=None, repr=False, compare=False)
+    map_tiles: int = field(default=1, repr=False)
 
     @property
     def is_masked(self) -> bool:

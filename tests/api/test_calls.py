@@ -5,9 +5,11 @@ import inspect
 import logging
 import pickle
 import pydoc
+import queue
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import geopandas
 import numpy as np
@@ -16,7 +18,7 @@ import pydantic
 import pytest
 
 import gee_agb
-from gee_agb import progress
+from gee_agb import notebook_status, progress
 from gee_agb.api.wording import in_python
 from gee_agb.errors import AgbError
 from tests import rasters
@@ -99,7 +101,7 @@ def test_errors_warnings_and_notes_speak_as_the_caller_does(table, model, world,
     with caplog.at_level(logging.WARNING):
         gee_agb.sample(world.plots[["lon", "lat"]], stack=table)
     assert "choose a column with target=." in caplog.text
-    totals = gee_agb.make_totals(gee_agb.make_map(model))
+    totals = gee_agb.make_totals(gee_agb.make_map(model, mask="none"))
     assert "model=" in str(totals) and " --" not in str(totals) + totals._repr_html_()
 
 
@@ -154,7 +156,8 @@ def test_steps_chain_and_write_only_what_is_asked(model, world, here, own_home):
     made = gee_agb.make_map(model, mask=forest)
     totals = gee_agb.make_totals(made, design="random", bootstrap=0)
     assert totals.model == model.digest() and totals.lower < totals.total < totals.upper
-    assert gee_agb.composite(**world.server).picture.exists()
+    looked_at = gee_agb.composite(**world.server)
+    assert looked_at.picture.exists() and "The composite was not made." in repr(looked_at)
     assert not list(here.iterdir()) and not list(own_home.glob("[!.]*/**/*.gpkg"))
     assert not Path(own_home, "sampling").exists()
 
@@ -167,3 +170,18 @@ def test_a_library_call_asks_nothing_even_at_a_terminal(monkeypatch):
     token = progress.MAY_ASK.set(True)
     assert progress.confirm("Go on?") == "asked"
     progress.MAY_ASK.reset(token)
+
+
+def test_a_notebook_sees_a_long_call_between_its_tasks_too(monkeypatch):
+    shown = queue.Queue()
+    line = SimpleNamespace(update=lambda data, raw: shown.put(data.get("text/plain")))
+    monkeypatch.setattr("IPython.get_ipython", lambda: SimpleNamespace(kernel=None))
+    monkeypatch.setattr("IPython.display.display", lambda *_, **__: line)
+    monkeypatch.setattr(notebook_status, "EVERY_S", 0.01)
+    with notebook_status.showing("train"):
+        assert shown.get(timeout=5).startswith("train has run for 0:00:0")
+        with progress.progress("Training", 4) as advance:
+            advance(1)
+            while not shown.get(timeout=5).endswith(". Training: 25%"):
+                pass
+    assert shown.queue[-1] is None and not notebook_status.is_shown()

@@ -318,3 +318,15 @@ def test_a_map_that_has_changed_under_its_manifest_is_refused(study, tmp_path, c
 def test_settings_that_lack_their_partner(study, settings, message):
     with pytest.raises(AgbError, match=message):
         make_totals(study.map, **settings)
+
+
+def test_forest_plots_are_not_spread_over_other_land_unasked(study, here):
+    bare = np.where(study.types > 0, np.sqrt(study.agb), 20 + study.land.elevation / 100)
+    layer = rasters.write("signal.tif", {"signal": np.float32(bare)})
+    model = train(sample(study.plots_in(study.types > 0, 60), raster=layer), model="linear")
+    make_map(model, out="map.tif", picture=False)
+    with pytest.raises(SettingError, match=r"no forest mask, and .* unlike any plot"):
+        make_totals("map.tif")
+    masked = make_totals("map.tif", mask=study.mask, mask_values=[1, 2, 3]).total
+    assert masked == pytest.approx(study.land.total_mg, 0.05)
+    assert make_totals("map.tif", mask="none").total > 1.3 * masked
