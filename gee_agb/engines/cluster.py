@@ -21,6 +21,7 @@ from gee_agb.errors import AgbError, OutputError, ServiceError, SettingError, So
 from gee_agb.geo.bands import BandFile
 from gee_agb.geo.rasters import stamp
 from gee_agb.settings import CLIENTS
+from gee_agb.web import was_signed
 
 try:
     import distributed
@@ -125,6 +126,11 @@ class Cluster:
     ) -> Callable[[Task], Result]:
         """A function that runs `work` on a worker and waits for it. `files` are its inputs."""
         stamps = {tile.path: tile.stamp for band in files for tile in band.tiles()}
+        if signed := [path for path in stamps if was_signed(path)]:
+            raise SettingError(
+                f"{signed[0]} needs its signature, and signatures are not sent to a cluster. "
+                "Download the file to a folder that the workers share, or leave out --scheduler."
+            )
         payload = pickle.dumps((__version__, stamps, pickle.dumps(work)))
         self._on_every_worker(_check, __version__, stamps)
         # As a task's result, and not scattered data, it survives the loss of any worker.

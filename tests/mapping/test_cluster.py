@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import gee_agb
+from gee_agb import web
 from gee_agb import AgbError, throttle
 from gee_agb.engines.access import Access
 from gee_agb.engines.cluster import Cluster, Store
@@ -126,6 +127,9 @@ def test_everything_on_a_cluster(client, clean, cli, monkeypatch):
         cluster.store("job")
     with pytest.raises(AgbError, match=r"A worker does not have .*in\.tif"):
         cluster.caller(abs, [band.model_copy(update={"stamp": "1@1"})])
+    signed = web.address("http://127.0.0.1:1/in.tif?sig=secret")
+    with pytest.raises(AgbError, match=r"in\.tif needs its signature"):
+        cluster.caller(abs, [band.model_copy(update={"path": signed})])
     with pytest.raises(AgbError, match="store s3://absent"):
         Cluster(address, "s3://absent").store("job")
     monkeypatch.setattr("gee_agb.engines.cluster.__version__", "0.0.1")
