@@ -1,6 +1,5 @@
 """Make a virtual environment in the checkout, for the scripts beside this one."""
 
-import compileall
 import hashlib
 import os
 import subprocess
@@ -23,10 +22,10 @@ def prepare(extras: str = "") -> Path:
         print(f"Installing gee-agb into {FOLDER}. This takes a minute or two.", file=sys.stderr)
         if not PYTHON.exists():
             venv.create(FOLDER, with_pip=True, symlinks=os.name != "nt")
-        install = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"]
+        # Half of pip's time would go to compiling modules that are never imported.
+        install = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "-e", f".{extras}"]
         if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
             sys.exit("The install failed; pip's reason is above.")
         mark.write_text(wanted)
-    # An editable install has no bytecode, and without it each start takes half a second longer.
-    compileall.compile_dir(ROOT / "gee_agb", quiet=1)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # else every start would compile them again
     return PYTHON

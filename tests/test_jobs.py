@@ -81,7 +81,7 @@ def test_a_paper(_world, here, cli):
     assert overall.query("source == 'radar' and not stratified").r2.max() < 0.2
     assert overall.query("source == 'optical'").r2.min() > 0.5
     assert set(scores.query("by == 'forest_type'").group) == set(_world.plots.type)
-    assert "forest_type conifer" in (here / "scores.svg").read_text(encoding="utf-8")
+    assert "Forest type conifer" in (here / "scores.svg").read_text(encoding="utf-8")
     assert (here / "scores.png").exists()
     assert (here / "figures" / "observed-predicted.png").exists()
 

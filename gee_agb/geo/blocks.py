@@ -17,7 +17,7 @@ from itertools import product
 from typing import IO, Any
 
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import igzip_lib
 from numpy.typing import NDArray
 
 from gee_agb.geo.grid import Window
@@ -129,7 +129,7 @@ class DeflatedTiff:
         if number not in blocks and number < len(self._spans):
             file.seek(self._spans[number][0])
             stream = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
-            with suppress(isal_zlib.error):
+            with suppress(igzip_lib.IsalError):  # type: ignore[arg-type]
                 content = stream.decompress(file.read(self._spans[number][1]), size + 1)
                 if stream.eof and len(content) == size:  # and so its checksum was right
                     blocks[number] = np.frombuffer(content, np.uint8).reshape(-1, self._row_bytes)

@@ -235,7 +235,7 @@ class _Study:
             compare(self._table, out=scores[0], threads=threads, **settings, **sources)
 
         self._steps.run("train", fit, settings=settings, given=table, makes=[self._model])
-        if sources:
+        if any(sources.values()):
             self._steps.run(
                 "compare", score, settings=settings | sources, given=table, makes=scores
             )

@@ -56,7 +56,7 @@ def test_the_users_own_exports_set_the_rate(world, service):
     half = world.write_region("half.gpkg", world.outline.buffer(-250, join_style="mitre"))
     planned = gee_agb.make_features(**job | {"region": half}, dry_run=True).plan.cost
     assert planned.hours == pytest.approx(made.eecu_hours / 4, rel=0.01)
-    assert "your exports of s2-l2a" in planned.basis
+    assert "your earlier exports of s2-l2a" in planned.basis
     other = job | {"sensor": "landsat8", "cloud_mask": None}
     assert "one user's" in gee_agb.make_features(**other, dry_run=True).plan.cost.basis
 

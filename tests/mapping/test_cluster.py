@@ -11,8 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import gee_agb
-from gee_agb import web
-from gee_agb import AgbError, throttle
+from gee_agb import AgbError, throttle, web
 from gee_agb.engines.access import Access
 from gee_agb.engines.cluster import Cluster, Store
 from gee_agb.engines.settings import RunSettings

@@ -165,7 +165,7 @@ def test_a_table_from_elsewhere_maps_by_name_but_not_at_another_scale_or_with_te
         (["model.agb", "--mask", "worldcover"], "--mask worldcover=FILE"),
         (["model.agb", "--via", "trees"], "runs on Earth Engine"),
         (["model.agb", "--out", "bands.tif"], "is an input"),
-        (["model.agb", "--out", "model.agb"], "ending .tif"),
+        (["model.agb", "--out", "model.agb"], "must end in .tif"),
         (["model.agb", "--out", "table.csv/map.tif"], "Cannot write"),
     ],
 )
