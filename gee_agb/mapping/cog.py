@@ -96,6 +96,7 @@ class CogLayout:
     grid: Grid
     bands: tuple[Band, ...]
     background: tuple[float, ...]  # each band's value where no tile is made
+    tags: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -198,13 +199,14 @@ class CogLayout:
         return header
 
     def _geotiff_tags(self) -> list[Any]:
-        """The place, band names, units and nodata, as GDAL writes them for one pixel."""
+        """The place, band names, units, tags and nodata, as GDAL writes them for one pixel."""
         size = {"width": 1, "height": 1, "count": len(self.bands), "dtype": "float32"}
         place = {"crs": self.grid.crs, "transform": self.grid.affine, "endianness": "little"}
         with rasterio.MemoryFile() as memory:
             with memory.open(driver="GTiff", nodata=NODATA, **size, **place) as file:
                 file.descriptions = [band.name for band in self.bands]
                 file.units = [band.unit for band in self.bands]
+                file.update_tags(**dict(self.tags))
             with tifffile.TiffFile(io.BytesIO(memory.read())) as tiff:
                 tags = [tag.astuple() for tag in tiff.pages.first.tags if tag.code >= PRIVATE_TAGS]
         # GDAL may end a text with a spare null, and warns of that when it reads it.

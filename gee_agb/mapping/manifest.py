@@ -21,7 +21,7 @@ from gee_agb.web import beside, is_url
 SAMPLE_PIXELS = 2000  # in the .sample.csv beside a map
 UNLIKE_PLOTS = "is_unlike_plots"  # its column, if nobody has said which land is forest
 
-# What a map keeps of its manifest as an array, in attributes that become tags of a file.
+# What a map keeps without its manifest: tags of its file, which are also attributes of an array.
 FILE_TAG, STRETCHED_TAG = "map_file", "stretched"
 # With the model's digest after it, so that the mean of two maps keeps the marks of both.
 MARKS_TAG = "plot_marks_"

@@ -55,7 +55,8 @@ class RasterWriter:
         background = [NODATA] * len(manifest.bands)
         if manifest.status_index is not None:
             background[manifest.status_index] = Status.OUTSIDE
-        self._layout = CogLayout(manifest.stack.grid, manifest.bands, tuple(background))
+        tags = tuple(manifest.map.tags().items()) if manifest.map else ()
+        self._layout = CogLayout(manifest.stack.grid, manifest.bands, tuple(background), tags)
         self._parts: dict[Window, Part] = {}
         self._store: Store | None = None
 

@@ -265,7 +265,7 @@ def check_request(
             f"{source.path} was not made with this model. Give the model that made it, or make a "
             "new map with this model."
         )
-    if model is None and source.facts and source.facts.is_stretched:
+    if model is None and source.is_stretched:
         raise ModelError(
             f"{source.path} was stretched to match the spread of the plots, which would bias its "
             "total. Give its --model, so that the stretch can be removed."

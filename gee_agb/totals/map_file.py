@@ -117,19 +117,20 @@ class MapFile:
         if is_change:  # a raster of change is read as any other raster is
             self.manifest = manifest = None
         self.facts = manifest.map if manifest else None
-        # A map in tiles, or one that was an array, has no manifest as a whole.
+        # A copy, an array or a map in tiles has no manifest as a whole.
         tags = (
             [self.facts.tags()]
             if self.facts
-            else [one.tags | ({} if is_one_file else _own_tags(one)) for one in headers]
+            else [_tags(one, reads_manifest=not is_one_file) for one in headers]
         )
         # By the digest of each model that made the map, or the maps that it was made from.
         self.plot_marks = {
-            key.lower().removeprefix(MARKS_TAG): marks
+            key.removeprefix(MARKS_TAG): marks
             for own in tags
             for key, marks in own.items()
-            if key.lower().startswith(MARKS_TAG)
+            if key.startswith(MARKS_TAG)
         }
+        self.is_stretched = any(STRETCHED_TAG in own for own in tags)
         self.grid = first.grid
         self._check_manifest(first.descriptions)
         # One of our maps is known by its bands, even when copied without its manifest.
@@ -447,9 +448,10 @@ def _refuse_mixed_layers(headers: Sequence[Header], index: int) -> None:
         )
 
 
-def _own_tags(header: Header) -> dict[str, str]:
-    manifest = manifest_beside(header.path)
-    return manifest.map.tags() if manifest and manifest.map else {}
+def _tags(header: Header, reads_manifest: bool) -> dict[str, str]:
+    manifest = manifest_beside(header.path) if reads_manifest else None
+    in_file = {key.lower(): value for key, value in header.tags.items()}
+    return in_file | (manifest.map.tags() if manifest and manifest.map else {})
 
 
 def _refuse_stretched_tiles(headers: Sequence[Header], tags: list[dict[str, str]]) -> None:

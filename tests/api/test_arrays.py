@@ -1,5 +1,7 @@
 """An xarray object or an open dataset gives what its file gives."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,11 +122,14 @@ def test_a_map_comes_back_with_its_units_and_sums_the_same(world):
     assert html.count("L.circleMarker") == 80 and "`</script>" not in html
 
 
-def test_a_stretched_map_is_not_summed_as_a_changed_array(_world):
+def test_a_stretched_map_is_not_summed_as_a_changed_array_or_a_copy(_world, tmp_path):
     table = gee_agb.sample(_world.plots, raster=_world.folder / "layers/hh_dn.tif")
     model = gee_agb.train(table, model="linear", folds=2, match_distribution=True)
-    stretched = gee_agb.make_map(model).to_xarray()["prediction"]
-    with pytest.raises(gee_agb.ModelError, match="stretched"):
-        gee_agb.make_totals(stretched)
+    stretched = (made := gee_agb.make_map(model)).to_xarray()["prediction"]
+    for one in (stretched, copy := shutil.copy(made, tmp_path / "copy.tif")):
+        with pytest.raises(gee_agb.ModelError, match="stretched"):
+            gee_agb.make_totals(one)
+    whole = gee_agb.make_totals(made, model=model)
+    assert gee_agb.make_totals(copy, model=model).total == whole.total
     with pytest.raises(gee_agb.SettingError, match="stretched"):
         gee_agb.make_totals(stretched[1:], model=model)

@@ -1,5 +1,7 @@
 """A map that is corrected by plots which it has not seen, and the budget of its errors."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,8 +83,9 @@ def test_plots_of_forest_cannot_vouch_for_a_map_of_all_land(study, plots, here):
 def test_plots_that_trained_the_map_are_not_taken_as_unseen(study, tmp_path):
     plots = study.land.survey(80)
     path = study.map_of(study.train(plots, model="knn"), tmp_path / "map.tif")
-    with pytest.raises(SettingError, match="seem to have trained it"):
-        make_totals(path, plots=plots, design="random")
+    for one in (path, shutil.copy(path, tmp_path / "without-manifest.tif")):
+        with pytest.raises(SettingError, match="seem to have trained it"):
+            make_totals(one, plots=plots, design="random")
     assert make_totals(path, plots=study.land.survey(80, seed=9), design="random").lower
 
 
