@@ -129,7 +129,9 @@ def test_a_stretched_map_is_not_summed_as_a_changed_array_or_a_copy(_world, tmp_
     for one in (stretched, copy := shutil.copy(made, tmp_path / "copy.tif")):
         with pytest.raises(gee_agb.ModelError, match="stretched"):
             gee_agb.make_totals(one)
-    whole = gee_agb.make_totals(made, model=model)
-    assert gee_agb.make_totals(copy, model=model).total == whole.total
+    # The copy has no sample of pixels, so the ends of the curve are undone less exactly.
+    lone, whole = (gee_agb.make_totals(one, model=model) for one in (copy, made))
+    assert lone.total == pytest.approx(whole.total, rel=1e-3)
+    assert any("stretch" in note for note in lone.notes)
     with pytest.raises(gee_agb.SettingError, match="stretched"):
         gee_agb.make_totals(stretched[1:], model=model)
