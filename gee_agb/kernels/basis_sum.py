@@ -1,19 +1,20 @@
 """Weighted sums of basis functions: SVR, Gaussian processes, networks and additive models.
 
 `basis_sum` takes pixels in blocks of one size, so each meets the same instructions whatever its
-batch. The loops run across a block, four terms at a time, so that they vectorise and each
-column is loaded once for four multiplications. `math.exp` would not vectorise: `exp_negative`
-is a short polynomial, squared repeatedly.
+batch. The loops run across a block, four terms at a time, so that each column is loaded once for
+four multiplications and their sums stay in registers. `math.exp` would not vectorise:
+`exp_negative` is a short polynomial, squared repeatedly.
 """
 
 import numpy as np
 
 from gee_agb.kernels.compile import kernel
+from gee_agb.kernels.vectors import add_times, load, store
 
 BASES = ("gaussian", "cubic", "tanh", "relu")
 _GAUSSIAN, _CUBIC, _TANH, _RELU = range(4)
 _BLOCK = 128
-_TOGETHER = 4
+_TOGETHER, _LANES = 4, 8
 
 
 @kernel(fastmath={"contract"}, inline="always")
@@ -44,7 +45,7 @@ def basis_sum(
     width, pixels = values.shape
     last = len(weights) - 1
     result = np.empty(pixels)
-    z = np.zeros((width + width % 2, _BLOCK))
+    z = np.zeros((width, _BLOCK))
     forms = np.empty((_TOGETHER, _BLOCK))
     base, total = np.empty(_BLOCK), np.empty(_BLOCK)
     for start in range(0, pixels, _BLOCK):
@@ -65,15 +66,17 @@ def basis_sum(
                 offset = offsets[min(first + row, last)]
                 for i in range(_BLOCK):
                     forms[row, i] = base[i] + offset
-            for j in range(0, width, 2):
-                k = min(j + 1, width - 1)  # past an odd width, z is 0
-                aj, bj, cj, dj, ak, bk, ck, dk = a[j], b[j], c[j], d[j], a[k], b[k], c[k], d[k]
-                for i in range(_BLOCK):
-                    u, v = z[j, i], z[j + 1, i]
-                    forms[0, i] = forms[0, i] + aj * u + ak * v
-                    forms[1, i] = forms[1, i] + bj * u + bk * v
-                    forms[2, i] = forms[2, i] + cj * u + ck * v
-                    forms[3, i] = forms[3, i] + dj * u + dk * v
+            for i in range(0, _BLOCK, _LANES):
+                fa, fb = load(forms, i, _LANES), load(forms, i + _BLOCK, _LANES)
+                fc, fd = load(forms, i + 2 * _BLOCK, _LANES), load(forms, i + 3 * _BLOCK, _LANES)
+                for j in range(width):
+                    column = load(z, j * _BLOCK + i, _LANES)
+                    fa, fb = add_times(fa, a[j], column), add_times(fb, b[j], column)
+                    fc, fd = add_times(fc, c[j], column), add_times(fd, d[j], column)
+                store(forms, i, fa)
+                store(forms, i + _BLOCK, fb)
+                store(forms, i + 2 * _BLOCK, fc)
+                store(forms, i + 3 * _BLOCK, fd)
 
             for row in range(min(_TOGETHER, last + 1 - first)):
                 weight = weights[first + row]

@@ -98,6 +98,21 @@ def prefetch(_: Any, array: Any, position: Any) -> Typed:
 
 
 @primitive
+def add_times(_: Any, total: Any, factor: Any, vector: Any) -> Typed:
+    """`total + factor * vector` for floats, in one instruction where the processor has one."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        so_far, number, values = arguments
+        first = builder.insert_element(values.type(None), number, cgutils.int32_t(0))
+        everywhere = ir.VectorType(cgutils.int32_t, vector.lanes)(None)
+        factors = builder.shuffle_vector(first, first, everywhere)
+        product = builder.fmul(factors, values, flags=["contract"])
+        return builder.fadd(so_far, product, flags=["contract"])
+
+    return vector(vector, vector.dtype, vector), emit
+
+
+@primitive
 def in_order(_: Any, first: Any, second: Any) -> Typed:
     """The lesser and the greater of two float vectors, lane by lane."""
 
