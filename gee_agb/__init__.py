@@ -10,7 +10,7 @@ Each command is one function here, whose keywords are the command's settings:
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Imported on first use, so that `import gee_agb` and `gee-agb --help` stay quick.
 # Editors read __init__.pyi instead, which scripts/api_stub.py writes.
