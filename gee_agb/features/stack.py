@@ -202,6 +202,21 @@ class Stack(Frozen):
     def each_year(self) -> list["Stack"]:
         return [self.in_year(year) for year in dict.fromkeys([self.year, *self.matched_years])]
 
+    def has_data_of(self, other: "Stack") -> bool:
+        """Whether its imagery and layers are the other's, though perhaps for another region."""
+
+        def sources(stack: Stack) -> dict[str, object]:
+            # A catalogue lists other tiles of a layer for another region.
+            layers = {
+                name: stack.catalog if isinstance(one, BandFile) and one.is_listed else one
+                for name, one in stack.rasters.items()
+            }
+            return layers | {name: (one.sensor, one.periods) for name, one in stack.series.items()}
+
+        theirs = sources(other)
+        is_same_year = self.year == other.year and len(other.matched_years) < 2
+        return is_same_year and all(theirs.get(name) == one for name, one in sources(self).items())
+
     def files(self) -> list[BandFile]:
         """Every band that is read from a file."""
         scenes = (scene for series in self.series.values() for scene in series.scenes or ())

@@ -58,6 +58,7 @@ class MapFacts(Frozen):
     other_sensors: str = added("")  # a sentence, if the model never saw some of the map's sensors
     plot_marks: str = added("")  # see plot_marks.py
     is_mask_unsaid: bool = added(False)  # there is none, and the user did not ask for none
+    has_plots_imagery: bool = added(False)  # it is made from the data that the plots were read from
 
     def tags(self) -> dict[str, str]:
         """What a total must know of any raster that is made from this map."""
@@ -102,7 +103,8 @@ class Manifest(Frozen):
         """The same for two rasters only if their pixels are."""
         # A newer version must know an export that an older one started, so the version is fixed.
         anyones = self.model_copy(update={"made_by": "gee-agb 0.1.0"})
-        of_plots = {"validation", "held_out", "survey_held_out", "plot_marks", "is_mask_unsaid"}
+        of_plots = {"validation", "held_out", "survey_held_out", "plot_marks"}
+        of_plots |= {"is_mask_unsaid", "has_plots_imagery"}
         return digest(anyones.model_dump_json(exclude={"pixels": True, "map": of_plots}))
 
     def save_beside(self, raster: PathLike) -> None:

@@ -93,6 +93,7 @@ def map_manifest(
         is_stretched=route != "smile" and model.fitted.matching is not None,
         other_sensors=other_sensors(model.stack, stack),
         plot_marks=marks_of(model),
+        has_plots_imagery=bool(model.stack and stack.has_data_of(model.stack)),
         validation=model.validation.model_dump(include={"scheme", "r2", "rmse", "bias"}),
     )
     if facts.other_sensors:

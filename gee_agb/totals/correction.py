@@ -21,6 +21,7 @@ from gee_agb.totals.estimator import Assisted, Mean, SurveyDesign
 from gee_agb.totals.forest_area import ForestArea
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.plot_sample import PlotSample
+from gee_agb.totals.plot_size import pixel_excess
 from gee_agb.totals.residuals import HeldOut, scored_predictions, survey_predictions
 from gee_agb.totals.result import Figures, Inference, MapBias, Method
 from gee_agb.totals.sums import MapValues, Sums, ZoneSums
@@ -40,7 +41,13 @@ class Pairs:
 
 
 def own_pairs(
-    model: Model, survey: Survey, source: MapFile, sums: Sums, filling: Floats | None, threads: int
+    model: Model,
+    survey: Survey,
+    source: MapFile,
+    sums: Sums,
+    filling: Floats | None,
+    threads: int,
+    is_of_land: bool = False,
 ) -> Pairs:
     """Held-out predictions stand in for the map, since its model has seen these plots.
 
@@ -51,10 +58,13 @@ def own_pairs(
         found = survey_predictions(model, source.manifest, survey.cluster, threads)
     mapped = source.unstretch(found.predicted) if source.unstretch else found.predicted
     under, factor = sums.at_points[: len(mapped)], source.quantity.factor
-    mapped = np.where(under.is_non_forest, 0, mapped * factor)
+    observed, mapped = survey.observed * factor, mapped * factor
+    as_zero = under.is_non_forest if is_of_land else None
+    excess = pixel_excess(model, source, observed - mapped, as_zero, threads)
+    mapped = np.where(under.is_non_forest, 0, mapped) + excess
     if filling is not None:
         mapped = np.where(in_gap(under), filling, mapped)
-    return Pairs(survey.observed * factor, mapped, found.caveat)
+    return Pairs(observed, mapped, found.caveat)
 
 
 def in_gap(under: MapValues) -> Flags:

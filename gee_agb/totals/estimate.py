@@ -204,8 +204,8 @@ def _compare(
         sample = plot_sample(survey, sums, strata, accounting, map_year(imagery))
     filling = correction.gap_filling(len(survey.observed), strata, accounting)
     if model:
-        own_filling = filling if sample else None
-        pairs = correction.own_pairs(model, survey, source, sums, own_filling, threads)
+        own_filling, is_of_land = filling if sample else None, settings.population == "land"
+        pairs = correction.own_pairs(model, survey, source, sums, own_filling, threads, is_of_land)
     else:
         pairs = correction.other_pairs(survey, source, filling, accounting, threads)
     if sample:
