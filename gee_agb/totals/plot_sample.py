@@ -1,6 +1,6 @@
 """A survey as a probability sample of one map: which plots count, and whether it can be one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class PlotSample:
     # Neither the map nor the plot has any stock. Its residual of 0 says nothing of the forest's.
     is_treeless: Flags
     left_out: dict[str, int]
+    # The survey's rows that each reason leaves out. A row's first reason applies.
+    reasons: dict[str, Flags] = field(default_factory=dict)
 
     def in_zone(self, by_zone: ZoneSums, key: int) -> Indices:
         """The places in this sample of the plots that lie in a zone."""
@@ -66,7 +68,8 @@ def plot_sample(
     stratum, areas = (
         _strata(strata, count, accounting, sums) if strata else (np.zeros(count, int), {})
     )
-    rows, left_out = kept_rows(reasons | {"in no stratum": stratum < 0})
+    reasons["in no stratum"] = stratum < 0
+    rows, left_out = kept_rows(reasons)
 
     is_non_forest = under.is_non_forest[rows]
     is_treeless = is_non_forest & (survey.observed[rows] == 0)
@@ -82,7 +85,7 @@ def plot_sample(
             "--group and --design-strata."
         )
     check_plausible(design, rows, sums, accounting.counts_non_forest)
-    return PlotSample(rows, design, is_non_forest, is_treeless, left_out)
+    return PlotSample(rows, design, is_non_forest, is_treeless, left_out, reasons)
 
 
 def _check_enough(is_treeless: Flags, left_out: dict[str, int]) -> None:

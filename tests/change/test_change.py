@@ -1,5 +1,9 @@
 """The change between two maps, alone and corrected by plots."""
 
+import json
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +14,7 @@ from gee_agb import make_change, make_totals
 from gee_agb.errors import AgbError
 from gee_agb.mapping.writer import RasterWriter
 from gee_agb.report.change_page import field_plots
+from gee_agb.report.notes import for_reader
 from tests import rasters
 from tests.report.pages import codes_in
 from tests.totals.study import CLOUD, box, write_zones
@@ -63,6 +68,15 @@ def test_remeasured_plots(two):
     assert lost.table["total"][1:].sum() == pytest.approx(lost.total)
     for zone in lost.zones:  # each has many plots, so it needs no model
         assert zone.standard_error == pytest.approx(zone.design_standard_error, rel=0.01)
+
+
+def test_a_plot_that_is_left_out_at_both_dates_counts_once(two, here):
+    (rows, _), plots = remeasured(two)
+    mask = rasters.write("mask.tif", np.uint8(two.forest & (np.arange(80)[:, None] % 4 > 0)))
+    found = make_change(*two.maps, plots=plots, design="random", mask=mask)
+    outside = (rows % 4 == 0).sum()
+    assert found.inference.left_out == {"outside the forest mask": outside}
+    assert f"Note: {outside} plots outside the mask" in str(found) and found.plots == 150 - outside
 
 
 def test_every_form_of_plot_file_gives_the_same_change(two, here):
@@ -188,6 +202,23 @@ def test_cleared_land_does_not_vanish_with_the_mask(study, here):
     assert found.area_ha == pytest.approx(make_totals(study.map).area_ha)
     assert np.isnan(rasters.read("change.tif")["change"][CLOUD]).all()
     assert not any("different" in note for note in found.notes)
+    assert "Of which is no longer forest" in str(found) and found.mask_years is None
+
+    # The same maps, as if their masks were two years of a built-in product.
+    for path, name, year in ((study.map, "old", 2019), (after, "new", 2020)):
+        shutil.copy(path, f"{name}.tif")
+        manifest = json.loads(Path(path).with_suffix(".manifest.json").read_text("utf-8"))
+        manifest["map"]["mask"]["name"] = f"fnf4 {year}"
+        Path(f"{name}.manifest.json").write_text(json.dumps(manifest), "utf-8")
+    longer = make_change("old.tif", "new.tif", years="2019,2023")
+    assert "forest only in the mask of 2019" in str(longer) and "no longer" not in str(longer)
+    assert "Forest that appeared after 2020 is not counted. To" in for_reader(longer.notes[0])
+    assert "does not measure the deforestation" in longer.notes[1]
+    assert (
+        "was cleared before 2019" in make_change("old.tif", "old.tif", years="2015,2019").notes[0]
+    )
+    assert "not counted" not in str(make_change("old.tif", "new.tif", years="2019,2020"))
+
     with pytest.raises(AgbError, match="--match-years"):
         make_change(study.map, after, model=study.model, design="random")
     with pytest.raises(AgbError, match="is a map raster"):

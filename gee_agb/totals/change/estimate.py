@@ -183,6 +183,7 @@ def estimate_change(
         loss=parts[two_dates.LOSS],
         left_forest=parts[two_dates.LEFT],
         became_forest=parts[two_dates.ENTERED],
+        mask_years=pair.mask_years,
         visits=counts,
         plot_changes=changes,
         visit_rows=compared.rows if compared else (),
@@ -291,14 +292,15 @@ def _compare_visits(
 
 
 def _left_out(compared: _Compared) -> dict[str, int]:
-    """Visits, by reason. Each date's sample also counts the other's rows, which are no loss."""
+    """Plots, by reason. A plot counts once, though it is left out at both dates."""
     assert compared.samples
-    visits, counts = compared.visits, Counter[str]()
-    for sample in compared.samples:
-        counts.update(sample.left_out)
-    outside = visits.survey.outside_sample()
-    counts.subtract({reason: counts[reason] // 2 for reason in outside})
-    counts[ANOTHER_VISIT] -= int((~np.any(list(outside.values()), axis=0)).sum())
+    visits = compared.visits
+    old, new = (
+        np.select(list(one.reasons.values()), list(one.reasons), "") for one in compared.samples
+    )
+    why = np.where(visits.is_later, new, old)
+    by_plot = dict(zip(visits.plot[why != ""].tolist(), why[why != ""].tolist(), strict=True))
+    counts = Counter(by_plot.values())
     counts.update({ANOTHER_VISIT: -compared.unpaired, UNPAIRED: compared.unpaired})
     return dict(+counts)
 

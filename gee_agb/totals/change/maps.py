@@ -42,6 +42,8 @@ class MapPair:
         _check_comparable(before, after)
         _check_layers(self.maps)
         self.masks = [one.facts.mask for one in self.maps if one.facts and one.facts.mask]
+        own = [found[1] for found in map(_edition, self.masks) if found]
+        self.mask_years = (own[0], own[1]) if len(own) == 2 else None
         self.masks_differ = len(set(map(_mask_method, self.masks))) > 1
         if self.blank and before.knows_blanks and after.knows_blanks and not self.masks_differ:
             raise SettingError("Both maps say which pixels are forest, so leave --blank out.")
@@ -148,12 +150,17 @@ class MapPair:
         return two_dates.BLANK_FOREST if has_mask and source.has_status else two_dates.BLANK_UNKNOWN
 
 
+def _edition(mask: ForestMask) -> tuple[str, int] | None:
+    """A built-in mask's product and year. None for the user's own."""
+    found = re.fullmatch(r"(\w+) (\d{4})", mask.name)
+    return (found[1], int(found[2])) if found and found[1] in FOREST_MAPS else None
+
+
 def _mask_method(mask: ForestMask) -> str | None:
     """What two built-in masks share if they can be compared. None for the user's own."""
-    found = re.fullmatch(r"(\w+) \d{4}", mask.name)
-    if not (found and found[1] in FOREST_MAPS):
+    if not (found := _edition(mask)):
         return None
-    return found[1] if FOREST_MAPS[found[1]].has_one_method else mask.name
+    return found[0] if FOREST_MAPS[found[0]].has_one_method else mask.name
 
 
 def _check_comparable(before: MapFile, after: MapFile) -> None:

@@ -1,5 +1,6 @@
 """What a reader must know before quoting a change."""
 
+import math
 from collections.abc import Iterator
 
 from gee_agb.errors import listing
@@ -9,6 +10,7 @@ from gee_agb.totals.change.maps import MapPair
 from gee_agb.totals.change.result import Change
 from gee_agb.totals.change.visits import FARTHEST_M, Visits
 from gee_agb.totals.notes import on_the_sample, on_the_zones
+from gee_agb.totals.survey import ANOTHER_VISIT
 from gee_agb.totals.zones import Zones
 
 ONE_MASK = "To avoid that, both years can be mapped with the mask of the first year."
@@ -21,7 +23,39 @@ def notes_on(
     return tuple(dict.fromkeys([*notes, *(on_the_zones(change, zones) if zones else ())]))
 
 
+def _on_the_masks_years(change: Change, pair: MapPair) -> Iterator[str]:
+    """A built-in mask has only some years, and knows nothing of the forest before or after them."""
+    if not (pair.mask_years and pair.years):
+        return
+    first, last = sorted(pair.mask_years)
+    start, end = math.ceil(pair.years[0]), math.floor(pair.years[1])
+    masks = f"mask is of {first}" if first == last else f"masks are of {first} and {last}"
+    shown = "{:g} and {:g}".format(*pair.years)
+    unseen = [f"appeared after {last}"] * (last < end)
+    unseen += [f"was cleared before {first}"] * (first > start)
+    if unseen:
+        fact = (
+            f"The forest {masks}, but the maps show {shown}. Forest that {' or '.join(unseen)} is "
+            "not counted"
+        )
+        if change.inference and change.covers == "land":
+            yield f"{fact} in the maps. Only the plots outside the mask add it to the net change."
+        else:
+            yield (
+                f"{fact}. To count it, each map needs a forest mask of its own year, or the plots "
+                "must be a probability sample of all land. Make each map with --mask FILE, or give "
+                "such plots with --design and --population land."
+            )
+    has_parts = change.left_forest.area_ha or change.became_forest.area_ha
+    if has_parts and (unseen or first < int(pair.years[0]) or last > math.ceil(pair.years[1])):
+        yield (
+            "The land that is forest in only one mask does not measure the deforestation or the "
+            f"new forest between {shown}, because the {masks}."
+        )
+
+
 def _on_the_maps(change: Change, pair: MapPair) -> Iterator[str]:
+    yield from _on_the_masks_years(change, pair)
     yield from pair.differences()
     if change.unit is None:
         yield (
@@ -92,9 +126,13 @@ def _on_the_plots(change: Change, visits: Visits) -> Iterator[str]:
             "many plots were cleared. In simulated surveys with about three cleared plots, the 95% "
             "interval held the truth 92% of the time."
         )
-    if left_out := change.inference.left_out:
+    left_out = dict(change.inference.left_out)
+    if spare := left_out.pop(ANOTHER_VISIT, 0):
         yield (
-            f"Visits that were not used: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
+            "Each plot counts once at each date, with its nearest visit. That leaves out "
+            f"{counted(spare, 'other visit')}."
         )
+    if left_out:
+        yield f"Plots that were not used: {listing(f'{n:,} {why}' for why, n in left_out.items())}."
     yield "The result assumes that cleared plots are in the survey, with the value 0."
     yield from on_the_sample(change, change.inference, visits.survey, visits.held_out is None)

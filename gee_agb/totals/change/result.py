@@ -48,6 +48,7 @@ class Change(Totals):
     loss: Part
     left_forest: Part  # a part of the loss
     became_forest: Part  # a part of the gain
+    mask_years: tuple[int, int] | None  # of built-in masks, which those two parts compare
     visits: PlotCounts | None
     path: Path | None = None  # of the raster
     picture: Path | None = None

@@ -45,11 +45,14 @@ def period(change: Change) -> str:
 
 
 def map_parts(change: Change) -> dict[str, Part]:
+    entered, left = "became forest", "is no longer forest"
+    if (years := change.mask_years) and years[0] != years[1]:  # they may not be those of the change
+        left, entered = (f"is forest only in the mask of {year}" for year in years)
     parts = {
         "Gains": change.gain,
-        "Of which became forest": change.became_forest,
+        f"Of which {entered}": change.became_forest,
         "Losses": change.loss,
-        "Of which is no longer forest": change.left_forest,
+        f"Of which {left}": change.left_forest,
     }
     return {name: one for name, one in parts.items() if one.area_ha or not name.startswith("Of")}
 
