@@ -196,6 +196,13 @@ def _compare(
         if (model or source.manifest) and not (
             accounting.is_masked or settings.population == "land"
         ):
+            if not source.manifest:  # with a mask, each blank inside it would count as a gap
+                raise SettingError(
+                    f"{source.path} is a copy or a changed array, and has no forest mask. It does "
+                    "not say whether its blank pixels are forest, or lie outside the region. Sum "
+                    "the original map instead, and choose the forest with --mask. If the plots "
+                    "sample every pixel that has a value, give --population land."
+                )
             raise SettingError(
                 "This map has no forest mask, so it includes non-forest land. If the plots are "
                 "only in forest, give a --mask. If they sample all the land, give --population "

@@ -91,7 +91,7 @@ def test_dated_images_are_scenes(files):
 def test_a_map_comes_back_with_its_units_and_sums_the_same(world):
     table = gee_agb.sample(world.plots, raster=world.folder / "layers/hh_dn.tif", features="hh_dn")
     forest = rioxarray.open_rasterio(world.folder / "layers/landcover.tif") == 10
-    made = gee_agb.make_map(gee_agb.train(table, model="linear", folds=2), mask=forest)
+    made = gee_agb.make_map(model := gee_agb.train(table, model="linear", folds=2), mask=forest)
     data = made.to_xarray()
     rasters.same({name: one.to_numpy() for name, one in data.items()}, rasters.read(made))
     xarray.testing.assert_identical(
@@ -109,6 +109,15 @@ def test_a_map_comes_back_with_its_units_and_sums_the_same(world):
     for given in (data["prediction"], halved, opened[0, 1:]):
         with pytest.raises(gee_agb.SettingError, match="seem to have trained it"):
             gee_agb.make_totals(given, plots=world.plots, design="random")
+    # Its blanks may be anything, so the advice is to give the map itself with a mask.
+    blanked = data["prediction"].where(np.indices(halved.shape)[1] % 4 > 0)
+    with pytest.raises(gee_agb.SettingError, match=r"original map instead, .* with mask="):
+        gee_agb.make_totals(blanked, model=model, design="random")
+    land = gee_agb.make_totals(blanked, model=model, design="random", population="land")
+    assert land.area_ha == pytest.approx(0.75 * total.area_ha, rel=0.05)
+    stripes = forest & (xarray.DataArray(np.arange(forest.sizes["x"]), dims="x") % 4 > 0)
+    part = gee_agb.make_totals(made, model=model, design="random", mask=stripes)
+    assert part.lower < part.total and part.area_ha == pytest.approx(0.75 * total.area_ha, rel=0.05)
     with pytest.raises(gee_agb.SettingError, match=r"independent of maps \(array 1\)\."):
         gee_agb.validate([halved], world.plots)
 
