@@ -93,6 +93,8 @@ def _glas_data(fit: "GlasFit") -> dict[str, Any]:
 
 
 def _glas(fit: "GlasFit", unit: str) -> str:
+    from gee_agb.text import counted
+
     pooled = {True: "; too few plots, so all plots were used", False: ""}
     lines = [f"GLAS was fitted on {len(fit.surveyed)} surveyed footprints."]
     lines += [
@@ -109,8 +111,8 @@ def _glas(fit: "GlasFit", unit: str) -> str:
     lines += [
         f"  Held-out RMSE: height {fit.height_rmse_m:.2f} m "
         f"({fit.extent_rmse_m:.2f} m uncorrected), {fit.biomass_rmse:.1f} {unit}.",
-        f"  {fit.held_at_limit:,} footprints were outside their curve's range, and got the value "
-        "at its limit.",
+        f"  {counted(fit.held_at_limit, 'footprint')} lay outside the range of the curve, and got "
+        "the value at its limit.",
     ]
     if check := fit.geolocation:
         lines.append(

@@ -23,6 +23,7 @@ from gee_agb.mapping.export import Destination, Export, has_smaller_blocks
 from gee_agb.mapping.job import Graph
 from gee_agb.parallel import run_tasks
 from gee_agb.progress import progress
+from gee_agb.text import counted
 from gee_agb.throttle import TransientError
 
 log = logging.getLogger(__name__)
@@ -118,7 +119,9 @@ class Exporter:
         status = self.status(within, files)
         idle = {b: t for b, t in status.blocks.items() if not t.is_active and t.state != "done"}
         if len(idle) < len(status.blocks):
-            log.info("%d blocks are already done or under way.", len(status.blocks) - len(idle))
+            log.info(
+                "Already done or under way: %s.", counted(len(status.blocks) - len(idle), "block")
+            )
         self._start(idle)
         return ExportStatus(self._export, status.blocks | dict.fromkeys(idle, Task("queued")))
 

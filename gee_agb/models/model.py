@@ -30,6 +30,7 @@ from gee_agb.models.predictors import Gwr, Unconverted, cannot_save
 from gee_agb.models.scores import Compared, Validation
 from gee_agb.stored import Frozen, added
 from gee_agb.tables.units import quantity_in
+from gee_agb.text import counted
 
 BATCH_VALUES = 2**21  # pixels times columns at once, which bounds the memory used
 
@@ -84,7 +85,7 @@ class Model(Frozen):
         return self
 
     def __repr__(self) -> str:
-        about = f"{len(self.features)} features, RMSE {self.validation.rmse:.4g}"
+        about = f"{counted(len(self.features), 'feature')}, RMSE {self.validation.rmse:.4g}"
         return f"<Model: {self.family} of {self.target}, {about}>"
 
     __str__ = __repr__

@@ -10,6 +10,7 @@ from gee_agb.tables import cells
 
 FEW_VALUES = 8
 _MOST_SHOWN = 40  # columns that were not used; a national inventory has 200
+_SHOWN_BRIEFLY = 6
 _LONGEST_VALUE = 24
 
 Unused = dict[str, tuple[str, ...]]
@@ -33,7 +34,14 @@ class Reading:
         unused = {name: values for name, values in self.unused.items() if name not in used}
         return replace(self, unused=unused)
 
+    def briefly(self) -> str:
+        """For the steps after `plots`, which need not repeat a long list."""
+        return self._text(_SHOWN_BRIEFLY, "`gee-agb plots` lists them.")
+
     def __str__(self) -> str:
+        return self._text(_MOST_SHOWN, "`gee-agb plots --json` lists them all.")
+
+    def _text(self, most: int, on_the_rest: str) -> str:
         roles = []
         for role in dict.fromkeys([*self.columns, *self.notes]):
             names, note = ", ".join(self.columns.get(role, ())), self.notes.get(role)
@@ -45,7 +53,8 @@ class Reading:
                 f"{name} [{', '.join(values)}]" if values else name
                 for name, values in self.unused.items()
             )
-            lines.append(f"Not used: {listing(shown, _MOST_SHOWN)}.")
+            rest = f" {on_the_rest}" * (len(self.unused) > most)
+            lines.append(f"Not used: {listing(shown, most)}.{rest}")
         return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
 
 

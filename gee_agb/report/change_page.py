@@ -34,6 +34,7 @@ SHARED_ERRORS = (
 
 
 def change_page(change: Change, models: Sequence[Model], settings: ReportSettings) -> Page:
+    change = replace(change, name=settings.place or change.name)
     subject = TARGET_NAMES.get(quantity_in(change.unit).target or "", "the maps' values")
     model = models[0] if len(models) == 1 else None
     maps = [one.map for one in (change.before, change.after)]

@@ -1,5 +1,7 @@
 """What goes on a report's page, with the answer first."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gee_agb.models.fitted import Interval
@@ -29,6 +31,7 @@ def page_of(model: Model | None, totals: Totals | None, settings: ReportSettings
     record = record_section(model, totals)
     with styled():
         if totals:
+            totals = replace(totals, name=settings.place or totals.name)
             return _page_of_map(model, totals, settings, record)
         assert model
         return _page_of_model(model, settings, record)

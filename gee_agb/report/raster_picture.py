@@ -12,10 +12,12 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import offset_copy
 
 from gee_agb.features import dates
+from gee_agb.features.stack import Stack
 from gee_agb.files import PathLike
 from gee_agb.geo.grid import Grid
 from gee_agb.geo.rasters import open_raster
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
+from gee_agb.report.heading import place_name, years_text
 from gee_agb.report.map_frame import draw_frame, in_km, size_km
 from gee_agb.report.style import (
     BIOMASS_COLOURS,
@@ -34,7 +36,7 @@ from gee_agb.report.words import (
     sensor_name,
     unit_name,
 )
-from gee_agb.text import region_name, target_name
+from gee_agb.text import counted, region_name, target_name
 
 if TYPE_CHECKING:
     from gee_agb.models.model import Model
@@ -79,8 +81,7 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
     if facts := manifest.map:
         figure, axes = new_figure(size=(7.5, 6.5))
         draw_map(axes, grid, bands, facts.unit, bool(facts.mask), is_change_target(facts.target))
-        title = [target_name(facts.target), region_name(manifest.stack.region)]
-        axes.set_title(", ".join(filter(None, title)))
+        axes.set_title(map_title(facts.target, manifest.stack))
     elif len(bands) == 4 and "n_clear" in bands and manifest.kind == "composite":
         figure, (left, right) = new_figure(1, 2, size=(11, 5.5))
         *colours, _ = bands
@@ -109,6 +110,12 @@ def draw_pixels(manifest: Manifest, bands: dict[str, np.ndarray], picture: PathL
         if (more := len(manifest.bands) - len(bands)) > 0:
             figure.suptitle(f"The first {len(bands)} of {len(bands) + more} bands")
     save_figure(figure, picture, dpi=120)
+
+
+def map_title(target: str, stack: Stack) -> str:
+    years = stack.imagery_years
+    parts = target_name(target), place_name(region_name(stack.region)), years and years_text(*years)
+    return ", ".join(part for part in parts if part)
 
 
 def draw_map(
@@ -206,7 +213,7 @@ def draw_demo(first: Path, folder: Path, model: "Model", truth: np.ndarray, pict
     scene.set_title("One of the scenes")
     show(composite, grid, as_rgba(clear))
     mark_plots(composite, grid, model.plots["lon"], model.plots["lat"])
-    composite.set_title(f"Composite and {len(model.plot_ids)} plots")
+    composite.set_title(f"Composite and {counted(len(model.plot_ids), 'plot')}")
     bands = overview(folder / "map.tif", ["prediction", "status"])
     draw_map(mapped, grid, bands, model.unit, is_masked=True)
     mapped.set_title(f"Mapped biomass, held-out R² {model.validation.r2:.2f}")

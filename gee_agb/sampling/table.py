@@ -22,6 +22,7 @@ from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.years import YEAR
 from gee_agb.tables.read import making_room, matching_columns, read_table
 from gee_agb.tables.write import write_table
+from gee_agb.text import counted
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -46,7 +47,7 @@ class SampleTable:
         self.frame.attrs[_STACK_ATTRIBUTE] = self.stack.model_dump_json()
 
     def __repr__(self) -> str:
-        return f"<SampleTable: {len(self.frame):,} plots, {listing(self.stack.features)}>"
+        return f"<SampleTable: {counted(len(self.frame), 'plot')}, {listing(self.stack.features)}>"
 
     def _repr_html_(self) -> str:
         return str(self.frame.to_html(max_rows=10, max_cols=20, notebook=True))

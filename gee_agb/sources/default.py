@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from gee_agb.errors import ModelError, NoLayer, listing
@@ -63,15 +63,14 @@ def needing_default_layers(whole: Stack, names: Sequence[str]) -> Iterator[None]
         ) from None
 
 
-def say_taken(stack: Stack, optional: Collection[str]) -> None:
-    """`optional` are the features that only the default brought."""
-    if not (groups := Counter(group_of(name) for name in stack.features if name in optional)):
+def say_taken(stack: Stack, optional: Collection[str], groups: Mapping[str, str]) -> None:
+    """`optional` are the features that only the default brought. `groups` are those of `train`."""
+    if not (added := [name for name in stack.features if name in optional]):
         return
-    first = "bands, indices and layers" if stack.series else "your own layers"
-    taken = {first: len(stack.features) - groups.total(), **groups}
     log.info(
-        'Features taken: %s. --features "*" leaves out those that are added by default.',
-        listing(f"{group} ({count})" for group, count in taken.items()),
+        'Features taken, by group: %s. The default added %s. --features "*" leaves those out.',
+        listing(f"{group} ({count})" for group, count in Counter(groups.values()).items()),
+        listing(added, 4),
     )
     if stack.is_on_server and stack.year and not {*optional} & {*EMBEDDINGS, *PALSAR}:
         years = listing(stack.matched_years or [stack.year])

@@ -63,7 +63,7 @@ def train(table: TableSource, *, out: PathLike | None = None, **settings: Any) -
     plots, stack = open_plots(table, reading)
     record, is_forest = dict(sorted(given.items())), _forest(training, stack)
     model = train_model(plots, stack, training, record, is_forest)
-    log.info("%s", plots.reading.besides([*model.selected, *_named_by(training)]))
+    log.info("%s", plots.reading.besides([*model.selected, *_named_by(training)]).briefly())
     if out is not None:
         model.save(out)
     return model

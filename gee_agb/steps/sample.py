@@ -35,6 +35,7 @@ from gee_agb.files import (
 from gee_agb.geo.datums import unlinked_datum
 from gee_agb.geo.grid import WGS84, transform_bounds
 from gee_agb.geo.regions import reproject
+from gee_agb.models.feature_groups import feature_groups
 from gee_agb.plots.coordinates import OUTSIDE_REGION
 from gee_agb.plots.design import allometry_of
 from gee_agb.plots.plots import Plots, checked_plots, id_names, within_region
@@ -107,7 +108,7 @@ def sample(
     )
     names = [name for name in names if name in (*stack.features, "forest_type")]
     field = _in_region(field, stack)
-    log.info("%s", field.reading.besides([type_column or ""]))
+    log.info("%s", field.reading.besides([type_column or ""]).briefly())
     has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
     footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
     stack = stack.changed(footprint=footprint)
@@ -157,7 +158,7 @@ def sample(
     stack, values = with_gaps_filled(stack, values, years)
     table = SampleTable(_frame(field, values), stack.changed(plots=_facts(field)), cost=cost)
     _check_any_sampled(table, values)
-    say_taken(stack, optional)
+    say_taken(stack, optional, feature_groups(stack.features))
     _warn_of_dates(table)
     if out is not None:
         table.save(out)

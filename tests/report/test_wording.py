@@ -21,6 +21,7 @@ from gee_agb.report.credits import credits_of, dataset_of
 from gee_agb.report.digits import Digits
 from gee_agb.report.heading import place_name
 from gee_agb.report.notes import for_reader
+from gee_agb.report.raster_picture import map_title
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import wrapped
 from gee_agb.report.table import Table
@@ -88,7 +89,8 @@ def test_a_map_with_many_caveats_has_no_code(study, here):
     page = read(made.path).words
     assert page[0] == "Aboveground biomass in 湘西, 2020"
     assert "Not included. Growth was added to the plots, but its error was not given." in page
-    assert "Carbon with roots (t)" in page
+    assert "Carbon with roots (t)" in page and "湘西" in page  # the row of the whole region
+    assert map_title("agb_mg_ha", model.stack.changed(year=2020)) == "Aboveground biomass, 2020"
     assert any(text.endswith("plots outside the mask did not count.") for text in page)
     assert any(text.endswith("leaves out the error of the root ratio.") for text in page)
     said = Path("report_files/methods.txt").read_text("utf-8")

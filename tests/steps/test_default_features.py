@@ -38,13 +38,13 @@ def test_on_earth_engine_it_is_wide_and_says_so(world, caplog):
     added = (*TERRAIN, *OVER_TIME, *WINDOW_MEANS, *EMBEDDINGS)
     assert table.stack.features == (*narrow.stack.features, *added)
     assert table.frame.status.equals(narrow.frame.status)
-    assert "terrain (4), statistics over time (6), window means (6), satellite" in caplog.text
+    assert "terrain (4), statistics over time (6), window means (6), embeddings (64)" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("year", "taken", "said"),
     [
-        (2010, PALSAR, "PALSAR radar (2)"),
+        (2010, PALSAR, ", radar (2)."),
         (2013, (), "Neither satellite embeddings nor PALSAR"),
         (2018, PALSAR, "there is none for 2018: satellite embeddings"),  # as if not yet published
     ],

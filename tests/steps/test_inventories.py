@@ -427,6 +427,9 @@ def test_the_reading_is_shown():
         "Columns read as id: Placette; dbh: DHPcm [cm, by its name]; height: H [m, assumed]; "
         "stems: Nombre; area: 100 m2, as given.\nNot used: origine [rejet, semis]."
     )
+    wide = clean_plots(trees.assign(**{f"note {n}": "a" for n in range(9)}), **USUAL).plots.reading
+    assert wide.briefly().endswith("note 4 [a] and 4 more. `gee-agb plots` lists them.")
+    assert str(wide).endswith("note 8 [a].")
 
 
 def test_no_usable_plot_names_the_rows_and_the_cause():
