@@ -111,7 +111,8 @@ def _plots(web: Any, count: int = 500, dates: int = 3) -> Iterator[Row]:
                 f"tile{number}-{date}", _classes(TILE // 2, 9 * number + date), 20, corner
             )
             files = {"B04": band, "B08": band, "SCL": classes}
-            _add(web, files, f"2021-{date + 6:02}-15", f"49R{'CD'[across]}{'ML'[down]}")
+            # Not the composite's days, since GDAL remembers what it read at an address.
+            _add(web, files, f"2021-{date + 6:02}-20", f"49R{'CD'[across]}{'ML'[down]}")
     rows, cols = np.random.default_rng(0).integers(0, 2 * TILE, (2, count))
     x, y = WEST + 10 * cols + 5, NORTH - 10 * rows - 5
     lon, lat = Transformer.from_crs(CRS, 4326, always_xy=True).transform(x, y)
