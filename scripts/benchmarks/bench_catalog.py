@@ -96,7 +96,7 @@ def _composite(web: Any, dates: int = 12, side: int = 2048) -> Iterator[Row]:
             return Path("theirs.tif")
 
         work = f"`composite`: {dates} dates x 4 bands, {(side - inset) ** 2:,} pixels {label}"
-        yield _row(web, work, "odc-stac + bottleneck", theirs, ours, 2.5, repeats=2)
+        yield _row(web, work, "odc-stac + bottleneck", theirs, ours, 2.5, repeats=5)
 
 
 def _plots(web: Any, count: int = 500, dates: int = 3) -> Iterator[Row]:
@@ -160,7 +160,7 @@ def _row(
     # The first run of each side pays for its imports.
     our, their = (
         min((measured(one) for _ in range(times)), key=lambda run: run.cpu)
-        for one, times in ((ours, 2), (theirs, repeats))
+        for one, times in ((ours, max(repeats, 2)), (theirs, repeats))
     )
     answers = (
         f"{agree(our.answer, their.answer, 1e-6)}; wall {their.wall:.1f} and {our.wall:.1f} s; "
