@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Floats
@@ -73,6 +72,8 @@ def fit_nested_error(
       (after Li and Lahiri 2010). That fit would trust a zone's few plots too much, so the
       estimates do not use it.
     """
+    from scipy.optimize import minimize_scalar  # slow to load, and few totals need it
+
     line = _line(mapped, observed)
     sizes = np.abs(observed - line[0] - line[1] * mapped)
     scale = Scale(*_line(mapped, sizes / (sizes.mean() or 1)).tolist()) if adjusted else Scale()

@@ -12,6 +12,7 @@ import geopandas as gpd
 import numpy as np
 import rasterio
 import shapely
+from bench_commands import program
 from harness import Row, agree, peer_module, simulated_fields, timed
 
 from gee_agb.geo.bands import NODATA
@@ -56,7 +57,7 @@ def write_zones(path: Path, raster: Path, count: int) -> None:
     )
 
 
-def zone_row(folder: Path, bands: list[str], count: int) -> Row:
+def zone_rows(folder: Path, bands: list[str], count: int) -> Iterator[Row]:
     exactextract = peer_module("exactextract", "pip install exactextract")
     rasterstats = peer_module("rasterstats", "pip install rasterstats")
     raster, zones = folder / f"{len(bands)}.tif", folder / f"{count}.gpkg"
@@ -92,7 +93,10 @@ def zone_row(folder: Path, bands: list[str], count: int) -> Row:
     agreement = agree(ours, np.array(peers["rasterstats"][1]) * PIXEL_M**2 / 1e4, 1e-4)
     fastest = min(peers, key=lambda name: peers[name][0])
     work = f"totals of {count:,} zones, 17M pixels, {len(bands)} band{'s' * (len(bands) > 1)}"
-    return Row(work, fastest, peers[fastest][0], seconds, 3, agreement)
+    yield Row(work, fastest, peers[fastest][0], seconds, 3, agreement)
+    if count == 30 and len(bands) > 1:
+        seconds, _ = timed(lambda: program("totals", raster, "--zones", zones, "--threads", 1))
+        yield Row("the same as a command", fastest, peers[fastest][0], seconds, 3, agreement)
 
 
 def applicability_row(plots: int, features: int) -> Row:
@@ -124,6 +128,6 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         for bands in (["prediction", "lower", "upper", "status"], ["prediction"]):
             for count in (30, 3000):
-                yield zone_row(Path(scratch), bands, count)
+                yield from zone_rows(Path(scratch), bands, count)
     yield applicability_row(321, 8)
     yield applicability_row(3000, 22)
