@@ -23,7 +23,8 @@ UNLIKE_PLOTS = "is_unlike_plots"  # its column, if nobody has said which land is
 
 # What a map keeps without its manifest: tags of its file, which are also attributes of an array.
 FILE_TAG, STRETCHED_TAG = "map_file", "stretched"
-# With the model's digest after it, so that the mean of two maps keeps the marks of both.
+# The digest of the marks follows it, so that the mean of two maps keeps the marks of both. The
+# model's digest would not do: it holds the time of a search, and the same map would differ by it.
 MARKS_TAG = "plot_marks_"
 
 
@@ -63,7 +64,7 @@ class MapFacts(Frozen):
     def tags(self) -> dict[str, str]:
         """What a total must know of any raster that is made from this map."""
         stretched = {STRETCHED_TAG: "yes"} if self.is_stretched else {}
-        return {MARKS_TAG + self.model: self.plot_marks} | stretched
+        return {MARKS_TAG + digest(self.plot_marks): self.plot_marks} | stretched
 
 
 class ChangeFacts(Frozen):

@@ -147,7 +147,7 @@ def _trained(
         is_trained |= trained(model, survey.frame, survey.observed)
     unchecked = [one for one in sources if one.facts and one.facts.model not in models]
     for source in sources:
-        refuse_marked(source, survey, TO_LEAVE_OUT, models)
+        refuse_marked(source, survey, TO_LEAVE_OUT, models.values())
     return is_trained, unchecked
 
 

@@ -1,6 +1,6 @@
 """Whether plots took part in making a map."""
 
-from collections.abc import Container
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from gee_agb.errors import ModelError, SettingError
-from gee_agb.mapping.plot_marks import count_marked
+from gee_agb.mapping.plot_marks import count_marked, marks_of
 from gee_agb.models.arrays import Flags, Floats, place_of
 from gee_agb.models.model import Model, load_model
 from gee_agb.totals.correction import GIVE_MODEL
@@ -52,15 +52,15 @@ def trained(model: Model, frame: pd.DataFrame, observed: Floats) -> Flags:
 
 
 def refuse_marked(
-    source: MapFile, survey: Survey, advice: str | None = None, known: Container[str] = ()
+    source: MapFile, survey: Survey, advice: str | None = None, known: Iterable[Model] = ()
 ) -> None:
     """Stop if the map's marks show that some plots of the survey trained its model.
 
-    `known` are the digests of models whose plots are left out.
+    `known` are models whose plots are left out.
     """
     rows, _ = kept_rows(survey.outside_sample())
     plots = survey.lon[rows], survey.lat[rows], survey.observed[rows]
-    marks = [one for model, one in source.plot_marks.items() if model not in known]
+    marks = source.plot_marks - {marks_of(model) for model in known}
     if count := max((count_marked(one, *plots) for one in marks), default=0):
         advice = advice or (GIVE_MODEL if source.facts else GIVE_OWN_MAP)
         raise SettingError(

@@ -123,12 +123,9 @@ class MapFile:
             if self.facts
             else [_tags(one, reads_manifest=not is_one_file) for one in headers]
         )
-        # By the digest of each model that made the map, or the maps that it was made from.
+        # Of each model that made the map, or the maps that it was made from.
         self.plot_marks = {
-            key.removeprefix(MARKS_TAG): marks
-            for own in tags
-            for key, marks in own.items()
-            if key.startswith(MARKS_TAG)
+            marks for own in tags for key, marks in own.items() if key.startswith(MARKS_TAG)
         }
         self.is_stretched = any(STRETCHED_TAG in own for own in tags)
         self.grid = first.grid

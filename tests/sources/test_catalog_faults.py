@@ -69,6 +69,13 @@ def test_faults_and_expiring_tokens_change_nothing_and_no_token_is_kept(
     assert not [one for one in open_web.secrets() if one.encode() in b"".join(kept)]
 
 
+def test_a_later_search_gives_the_same_file(study, fresh):
+    first, model = study(), gee_agb.load_model("model.agb").digest()
+    fresh(), time.sleep(1)
+    assert study() == first
+    assert gee_agb.load_model("model.agb").digest() != model  # which holds the time of its search
+
+
 def test_a_token_is_renewed_before_it_expires(open_web, here):
     settings = imagery.add_season(open_web)
     open_web.set(token_life=2)
