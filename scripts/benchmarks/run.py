@@ -27,6 +27,7 @@ def main() -> int:
         parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(known)}")
 
     os.environ.update(ONE_THREAD, NO_GCE_CHECK="true")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its bytecode
     from harness import Disagreement, MissingPeer
 
     print("| Work | Peer | Peer, s | Ours, s | Ratio | Target | Answers |")
