@@ -12,14 +12,14 @@ from gee_agb.models.model import Model
 from gee_agb.report import change_pictures, methods, sections, totals_sections
 from gee_agb.report.charts import MOST_BARS, plots_against_map
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import heading, where, years_text
+from gee_agb.report.heading import heading, where
 from gee_agb.report.page import Block, Headline, Page, Picture, Section
 from gee_agb.report.record import map_name, record_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
 from gee_agb.report.table import Table
 from gee_agb.report.totals_sections import estimate_headline, mean_digits, total_unit
-from gee_agb.report.words import family_of_map, joined, mask_name
+from gee_agb.report.words import family_of_map, joined, mask_name, years_text
 from gee_agb.tables.units import quantity_in
 from gee_agb.text import TARGET_NAMES, counted
 from gee_agb.totals.change import summary

@@ -9,7 +9,7 @@ from gee_agb.models.model import Model
 from gee_agb.models.scores import score
 from gee_agb.report import sections, totals_sections
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import heading, when, where, years_text
+from gee_agb.report.heading import heading, when, where
 from gee_agb.report.maps import map_figure
 from gee_agb.report.methods import methods_section, plot_years
 from gee_agb.report.model_pictures import model_pictures, observed_against_predicted
@@ -18,7 +18,7 @@ from gee_agb.report.record import is_refitted, map_name, record_section, stack_o
 from gee_agb.report.reliability import reliability_section
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import styled
-from gee_agb.report.words import REFITTED, family_name, is_change_target, sensor_name
+from gee_agb.report.words import REFITTED, family_name, is_change_target, sensor_name, years_text
 from gee_agb.tables.units import quantity_in
 from gee_agb.text import TARGET_NAMES, counted, target_name
 from gee_agb.totals.notes import MOST_OUTSIDE, NO_SKILL

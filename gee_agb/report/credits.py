@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gee_agb.features.open_data import PROVIDERS, open_layer
 from gee_agb.features.sensors import CLOUD_SCORE_ASSET, DATASETS, DEMS, FOREST_MAPS
 from gee_agb.features.stack import AssetBand, Stack
-from gee_agb.report.heading import years_text
+from gee_agb.report.words import years_text
 
 
 class Dataset(NamedTuple):

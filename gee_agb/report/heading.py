@@ -1,31 +1,13 @@
 """What a report is of, where and when."""
 
-import re
-
 from gee_agb.features.stack import Stack
 from gee_agb.geo.grid import Grid
-from gee_agb.geo.regions import BUILT_IN
 from gee_agb.report.map_frame import degrees_text
 from gee_agb.report.settings import ReportSettings
-from gee_agb.report.words import capitalised
+from gee_agb.report.words import place_name, years_text
 from gee_agb.text import region_name
 from gee_agb.totals.dates import map_year
 from gee_agb.totals.result import Totals
-
-# A region is named after its file, and these names of files say nothing of the place.
-_NO_PLACE = re.compile(
-    r"((the|my|study|project|forest) ?)?(whole map|aoi|roi|area|region|site|boundary|boundaries"
-    r"|border|outline|extent|polygons?|shape|mask|clip|研究区|边界|范围)? ?\d*",
-    re.IGNORECASE,
-)
-
-
-def place_name(name: str | None) -> str | None:
-    """A region's name as a title has it, or None if it does not name a place."""
-    text = (name or "").replace("_", " ")
-    if _NO_PLACE.fullmatch(text):
-        return None
-    return text.replace("-", " ").title() if name in BUILT_IN else capitalised(text)
 
 
 def where(settings: ReportSettings, totals: Totals | None, stack: Stack | None) -> str:
@@ -40,10 +22,6 @@ def where(settings: ReportSettings, totals: Totals | None, stack: Stack | None) 
 def middle_of(grid: Grid) -> str:
     lon, lat = map(float, grid.lonlat(grid.height / 2, grid.width / 2))
     return f"{degrees_text(lat, 'NS', 2)} {degrees_text(lon, 'EW', 2)}"
-
-
-def years_text(first: float, last: float) -> str:
-    return " to ".join(dict.fromkeys(f"{round(year, 1):g}" for year in (first, last)))
 
 
 def during(first: float, last: float) -> str:

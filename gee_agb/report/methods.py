@@ -12,7 +12,7 @@ from gee_agb.plots.design import allometry_of, equation_columns
 from gee_agb.plots.years import YEAR
 from gee_agb.report import credits, lidar
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import during, years_text
+from gee_agb.report.heading import during
 from gee_agb.report.notes import counted_reasons, validation_text
 from gee_agb.report.page import Paragraph, Section
 from gee_agb.report.record import (
@@ -35,6 +35,7 @@ from gee_agb.report.words import (
     mask_name,
     sensor_name,
     variogram_name,
+    years_text,
 )
 from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import TARGET_NAMES, counted, percent

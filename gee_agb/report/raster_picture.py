@@ -17,7 +17,6 @@ from gee_agb.files import PathLike
 from gee_agb.geo.grid import Grid
 from gee_agb.geo.rasters import open_raster
 from gee_agb.mapping.manifest import Manifest, Status, manifest_beside
-from gee_agb.report.heading import place_name, years_text
 from gee_agb.report.map_frame import draw_frame, in_km, size_km
 from gee_agb.report.style import (
     BIOMASS_COLOURS,
@@ -33,8 +32,10 @@ from gee_agb.report.words import (
     capitalised,
     feature_words,
     is_change_target,
+    place_name,
     sensor_name,
     unit_name,
+    years_text,
 )
 from gee_agb.text import counted, region_name, target_name
 

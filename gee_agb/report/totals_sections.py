@@ -12,7 +12,7 @@ from gee_agb.features.stack import Stack
 from gee_agb.models.design import is_footprint
 from gee_agb.report import charts, maps
 from gee_agb.report.digits import Digits, area_digits, fixed, hectares, signed_percent
-from gee_agb.report.heading import during, years_text
+from gee_agb.report.heading import during
 from gee_agb.report.methods import sample_text
 from gee_agb.report.notes import for_reader, is_advice
 from gee_agb.report.page import Headline, Picture, Section, Sidecar
@@ -25,6 +25,7 @@ from gee_agb.report.words import (
     mask_name,
     unit_name,
     with_unit,
+    years_text,
 )
 from gee_agb.tables.units import CARBON, CO2E, quantity_in
 from gee_agb.text import counted, percent

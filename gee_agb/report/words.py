@@ -5,6 +5,7 @@ import re
 from gee_agb.features.catalogue import OVER_TIME, TEXTURE, WINDOW_MEAN
 from gee_agb.features.indices import INDICES
 from gee_agb.features.stack import Stack
+from gee_agb.geo.regions import BUILT_IN
 from gee_agb.mapping.manifest import MapFacts
 from gee_agb.tables.units import OWN_COLUMNS
 from gee_agb.text import unit_text
@@ -94,6 +95,12 @@ _FEATURES = {
     "forest_type": "forest type",
     "forest_type_modis": "MODIS land cover",
 }
+# A region is named after its file, and these names of files say nothing of the place.
+_NO_PLACE = re.compile(
+    r"((the|my|study|project|forest) ?)?(whole map|aoi|roi|area|region|site|boundary|boundaries"
+    r"|border|outline|extent|polygons?|shape|mask|clip|研究区|边界|范围)? ?\d*",
+    re.IGNORECASE,
+)
 
 
 def capitalised(text: str) -> str:
@@ -168,3 +175,15 @@ def unit_name(unit: str | None) -> str:
 def with_unit(label: str, unit: str | None) -> str:
     """A heading or an axis label."""
     return f"{label} ({unit_name(unit)})" if unit else label
+
+
+def place_name(name: str | None) -> str | None:
+    """A region's name as a title has it, or None if it does not name a place."""
+    text = (name or "").replace("_", " ")
+    if _NO_PLACE.fullmatch(text):
+        return None
+    return text.replace("-", " ").title() if name in BUILT_IN else capitalised(text)
+
+
+def years_text(first: float, last: float) -> str:
+    return " to ".join(dict.fromkeys(f"{round(year, 1):g}" for year in (first, last)))

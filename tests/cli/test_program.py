@@ -45,6 +45,11 @@ def test_help_loads_nothing_heavy(command):
     assert not {"numpy", "pandas", "ee", "rasterio", "rich"} & set(ran.stderr.split())
 
 
+def test_a_composite_and_its_picture_load_nothing_for_tables(_world, here):
+    ran = python("-c", LOADED, "composite", "--scenes", _world.local["scenes"], "--out", "a.tif")
+    assert Path("a.png").exists() and "pandas" not in ran.stderr.split()
+
+
 def test_a_local_map_loads_no_fitting_library_and_nothing_of_googles(_world, here):
     gee_agb.train(
         gee_agb.sample(_world.plots, scenes=_world.local["scenes"], features="*"),

@@ -19,12 +19,12 @@ from gee_agb.models.settings import FamilyName, Method
 from gee_agb.report import methods, words
 from gee_agb.report.credits import credits_of, dataset_of
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import place_name
 from gee_agb.report.notes import for_reader
 from gee_agb.report.raster_picture import map_title
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.style import wrapped
 from gee_agb.report.table import Table
+from gee_agb.report.words import place_name
 from tests import rasters
 from tests.report.pages import codes_in, read
 
