@@ -366,7 +366,9 @@ def pixelwise(layer: Layer, inputs: Sequence[Array]) -> Array:
             values, fallback = inputs
             return np.where(np.isnan(values), fallback, values)
         case Curve():
-            return np.interp(inputs[0], layer.x, layer.y)
+            from gee_agb.kernels.curve import interpolate
+
+            return interpolate(inputs[0], layer.x, layer.y)
         case Trees() | Terms():
             return _predict(layer, inputs)
     raise TypeError(f"{type(layer).__name__} needs an engine.")

@@ -33,6 +33,8 @@ if TYPE_CHECKING:  # a composite needs no tables and no model, and starts sooner
     from gee_agb.models.model import Model
 
 
+PIXELS_AT_ONCE = 1 << 16  # of a tile, so that the arrays in between stay in the processor's cache
+
 Share = tuple[Indices, Pixels]
 
 
@@ -129,14 +131,16 @@ class RasterJob:
         if not wanted.any():
             return self._tile(pixels)
         inputs = self.engine.read(window)
-        chosen = np.flatnonzero(wanted)
-        where = slice(None) if len(chosen) == window.size else chosen
-        values = inputs.reshape(len(inputs), -1)
-        values = values if isinstance(where, slice) else values.take(where, axis=1)
-        known = dict(zip(self.graph.inputs, values, strict=True))
-        known |= self._predict(values, window, chosen)
-        for plane, band in zip(pixels, evaluate([*self.layers().values()], known), strict=True):
-            plane.reshape(-1)[where] = band
+        flat, places = inputs.reshape(len(inputs), -1), np.flatnonzero(wanted)
+        for first in range(0, len(places), PIXELS_AT_ONCE):
+            chosen = places[first : first + PIXELS_AT_ONCE]
+            is_one_run = chosen[-1] - chosen[0] < len(chosen)
+            where = slice(chosen[0], chosen[-1] + 1) if is_one_run else chosen
+            values = flat[:, where] if is_one_run else flat.take(chosen, axis=1)
+            known = dict(zip(self.graph.inputs, values, strict=True))
+            known |= self._predict(values, window, chosen)
+            for plane, band in zip(pixels, evaluate([*self.layers().values()], known), strict=True):
+                plane.reshape(-1)[where] = band
         return self._tile(pixels, self._share_of_sample(window, inputs))
 
     def clipped(self, window: Window, read: Callable[[Window], Pixels]) -> Tile:

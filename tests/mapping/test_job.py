@@ -48,3 +48,10 @@ def test_a_worker_process_makes_the_same_tile(jobs):
         assert pickle.loads(pickle.dumps(job)).manifest == job.manifest
     numbers, features = tiles[1].sample
     np.testing.assert_array_equal(jobs[1].sample().iloc[numbers, 2:5].T, features)
+
+
+def test_a_tile_is_the_same_in_any_batches(jobs, monkeypatch):
+    whole = [job(WINDOW).pixels for job in jobs]
+    for at_once in (7, 200):
+        monkeypatch.setattr("gee_agb.mapping.job.PIXELS_AT_ONCE", at_once)
+        np.testing.assert_equal([job(WINDOW).pixels for job in jobs], whole)
