@@ -68,7 +68,7 @@ def simulate(outline_file: str, folder: Path) -> None:
 
         manifest = Manifest(kind="map", bands=bands, map=facts, stack=stack.changed(year=year))
         with raster_writer(folder / f"{year}.tif", manifest) as writer:
-            writer.fill((BLOCK, BLOCK), make, usable_cores())
+            writer.fill(stack.grid.window.tiles(BLOCK, BLOCK), make, usable_cores())
             writer.finish(usable_cores(), lambda raster: None)
         values = stock[rows % BLOCK, cols % BLOCK] * random.lognormal(0, 0.25, len(rows))
         plots = pd.DataFrame({"lon": lon, "lat": lat, "agb_mg_ha": values})
