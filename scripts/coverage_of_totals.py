@@ -334,7 +334,7 @@ def main() -> None:
     if options.only in "Footprints":
         trial = every["Simple random"]
         moved = repeated(
-            "Footprints", options.surveys // 5, lambda one: with_footprints(trial, one)
+            "Footprints", max(options.surveys // 5, 2), lambda one: with_footprints(trial, one)
         )
         print_table(
             [
