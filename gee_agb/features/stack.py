@@ -5,6 +5,7 @@ and what they are read from. Tables, models and maps all carry their Stack.
 """
 
 import hashlib
+import math
 from datetime import date
 from typing import Any, Literal
 
@@ -109,6 +110,13 @@ class Footprint(Frozen):
     radius_m: float | None = None
     side_m: float | None = None
     polygons: bool = False  # some plots had outlines of their own, which a model does not keep
+    polygon_area_m2: float | None = added(None)  # their median
+
+    @property
+    def area_m2(self) -> float | None:
+        if self.radius_m:
+            return math.pi * self.radius_m**2
+        return self.side_m**2 if self.side_m else self.polygon_area_m2
 
 
 class PlotFacts(Frozen):
@@ -201,6 +209,11 @@ class Stack(Frozen):
 
     def each_year(self) -> list["Stack"]:
         return [self.in_year(year) for year in dict.fromkeys([self.year, *self.matched_years])]
+
+    @property
+    def has_large_plots(self) -> bool:
+        """Whether a plot's features are clearly smoother than those of single pixels."""
+        return (self.footprint.area_m2 or 0) > 1.9 * math.prod(self.grid.nominal_size_m())
 
     def has_data_of(self, other: "Stack") -> bool:
         """Whether its imagery and layers are the other's, though perhaps for another region."""

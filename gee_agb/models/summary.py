@@ -34,7 +34,7 @@ def summarise(model: Model) -> str:
     }
     sections = [
         f"Model: {model.family} of {model.target}{unit}, from {listing(model.features)}.\n"
-        f"Settings: {_settings(model.parameters)}.",
+        f"{_settings(model.parameters)}.",
         f"Held-out scores, by {validation.description}:\n" + _scores(overall | groups),
         _comparison(model),
         _groups(model),
@@ -74,7 +74,8 @@ def _scores(named: Mapping[str, Scores]) -> str:
 def _settings(parameters: Mapping[str, Any]) -> str:
     plain = parameters.get("weights", parameters)
     shown = {key: one for key, one in plain.items() if isinstance(one, int | float | str)}
-    return ", ".join(f"{key} {_cell(key, one)}" for key, one in shown.items()) or "none to tune"
+    text = ", ".join(f"{key} {_cell(key, one)}" for key, one in shown.items()) or "none to tune"
+    return f"{'Settings' if plain is parameters else 'Weights'}: {text}"
 
 
 def _comparison(model: Model) -> str:
@@ -123,7 +124,8 @@ def _features(model: Model) -> str:
         }
         for name in names[:_SHOWN_FEATURES]
     ]
-    return "Most important features:\n" + as_table(rows)
+    title = "Most important features, by the rise in squared error when each is shuffled:"
+    return f"{title}\n{as_table(rows)}"
 
 
 def _family_table(model: Model) -> str:

@@ -200,7 +200,9 @@ def plots_in(
     others = others.drop(columns=others.columns[others.dtypes.astype(str) == "geometry"])
     frame = assemble(ids, places, target, status, years, without_nodata(others))
     name, unit = (target.name, target.unit) if target else (None, None)
-    ours = ("status", "kind", "valid_fraction") if stored is not None else ()
+    ours: tuple[str, ...] = ("status", "kind", "valid_fraction") if stored is not None else ()
+    if years is not None and year_column == YEAR:  # `plots` keeps the column that it came from
+        ours += tuple(name for name in table if table[name].tolist() == table[YEAR].tolist())
     reading.unused.update(unused_columns(table, reading.columns | {"ours": ours}))
     return Plots(frame, name, unit, places.polygons, reading, bool(target and target.signed))
 

@@ -12,7 +12,7 @@ from gee_agb.models.model import Model
 from gee_agb.report import change_pictures, methods, sections, totals_sections
 from gee_agb.report.charts import MOST_BARS, plots_against_map
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import heading, where
+from gee_agb.report.heading import heading, where, whole_name
 from gee_agb.report.page import Block, Headline, Page, Picture, Section
 from gee_agb.report.record import map_name, record_section
 from gee_agb.report.settings import ReportSettings
@@ -34,7 +34,7 @@ SHARED_ERRORS = (
 
 
 def change_page(change: Change, models: Sequence[Model], settings: ReportSettings) -> Page:
-    change = replace(change, name=settings.place or change.name)
+    change = replace(change, name=whole_name(settings, change.name))
     subject = TARGET_NAMES.get(quantity_in(change.unit).target or "", "the maps' values")
     model = models[0] if len(models) == 1 else None
     maps = [one.map for one in (change.before, change.after)]

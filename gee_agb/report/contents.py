@@ -9,7 +9,7 @@ from gee_agb.models.model import Model
 from gee_agb.models.scores import score
 from gee_agb.report import sections, totals_sections
 from gee_agb.report.digits import Digits
-from gee_agb.report.heading import heading, when, where
+from gee_agb.report.heading import heading, when, where, whole_name
 from gee_agb.report.maps import map_figure
 from gee_agb.report.methods import methods_section, plot_years
 from gee_agb.report.model_pictures import model_pictures, observed_against_predicted
@@ -31,7 +31,7 @@ def page_of(model: Model | None, totals: Totals | None, settings: ReportSettings
     record = record_section(model, totals)
     with styled():
         if totals:
-            totals = replace(totals, name=settings.place or totals.name)
+            totals = replace(totals, name=whole_name(settings, totals.name))
             return _page_of_map(model, totals, settings, record)
         assert model
         return _page_of_model(model, settings, record)

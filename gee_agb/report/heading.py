@@ -19,6 +19,11 @@ def where(settings: ReportSettings, totals: Totals | None, stack: Stack | None) 
     return f"near {middle_of(grid)}" if grid else ""
 
 
+def whole_name(settings: ReportSettings, name: str) -> str:
+    """For the first row of a table of zones. A file called region.gpkg names no place."""
+    return settings.place or (name if place_name(name) else "Whole map")
+
+
 def middle_of(grid: Grid) -> str:
     lon, lat = map(float, grid.lonlat(grid.height / 2, grid.width / 2))
     return f"{degrees_text(lat, 'NS', 2)} {degrees_text(lon, 'EW', 2)}"

@@ -377,6 +377,13 @@ def _estimator(totals: Totals) -> Sentences:
             f"added to the map's mean. Each residual came from a model that was fitted without "
             f"{unseen}."
         )
+    if totals.plot_size:
+        excess = Digits.of_mean(totals.unit, totals.mean or 0).amount(totals.plot_size.excess)
+        yield (
+            "The model was fitted to plot means of the predictors, but was applied to single "
+            f"pixels. At the plots, this changed the map's value by {excess} on average. That "
+            "difference was added to each plot's held-out prediction."
+        )
     if (growth := totals.settings.growth) is not None:
         yield f"Plots were brought to the year of the map at a net growth of {growth:g}% a year."
     yield from interval(totals)

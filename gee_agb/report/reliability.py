@@ -17,10 +17,15 @@ def reliability_section(model: Model | None, totals: Totals) -> Section | None:
     texts, pictures = [], []
     if (width := interval_width(model, totals)) is not None:
         typical = float(np.nanmedian(width))
+        promise = "A plot is expected to lie within its pixel's prediction interval 9 times in 10."
+        if model and model.stack and model.stack.has_large_plots:
+            promise = (
+                "The 90% prediction interval was measured on whole plots, which are larger than "
+                "a pixel. So it is too narrow for a single pixel."
+            )
         texts.append(
-            "A single pixel is far less certain than the mean of a large area. A plot is expected "
-            "to lie within its pixel's prediction interval 9 times in 10. That interval is "
-            f"typically {Digits.of_mean(totals.unit, typical).amount(typical)} wide."
+            f"A single pixel is far less certain than the mean of a large area. {promise} That "
+            f"interval is typically {Digits.of_mean(totals.unit, typical).amount(typical)} wide."
         )
         caption = "Uncertainty of each pixel, from the errors at plots with similar map values."
         pictures.append(Picture("uncertainty", maps.uncertainty_map(totals, width), caption))

@@ -64,6 +64,15 @@ class Cover:
         return np.bincount(self.plot, values, minlength=self.plots).astype(float)
 
 
+def with_polygons(footprint: Footprint, polygons: np.ndarray | None) -> Footprint:
+    """A record that some plots have outlines, and of how large those are."""
+    if polygons is None or (is_missing := shapely.is_missing(polygons)).all():
+        return footprint
+    areas = [abs(WGS84_ELLIPSOID.geometry_area_perimeter(one)[0]) for one in polygons[~is_missing]]
+    known = {"polygons": True, "polygon_area_m2": round(float(np.median(areas)), 1) or None}
+    return footprint.model_copy(update=known)
+
+
 def cover(
     grid: Grid, lon: Floats, lat: Floats, footprint: Footprint, polygons: np.ndarray | None = None
 ) -> Cover:

@@ -68,7 +68,8 @@ def say_taken(stack: Stack, optional: Collection[str], groups: Mapping[str, str]
     if not (added := [name for name in stack.features if name in optional]):
         return
     log.info(
-        'Features taken, by group: %s. The default added %s. --features "*" leaves those out.',
+        "Features taken, by group: %s. The default choice of features includes %s. "
+        '--features "*" leaves those out.',
         listing(f"{group} ({count})" for group, count in Counter(groups.values()).items()),
         listing(added, 4),
     )

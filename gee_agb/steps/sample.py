@@ -42,7 +42,7 @@ from gee_agb.plots.plots import Plots, checked_plots, id_names, within_region
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.plots.targets import target_candidates
 from gee_agb.plots.years import YEAR, far_from, far_plots_text, survey_years
-from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values
+from gee_agb.sampling.cover import OUTSIDE, PlotValues, plot_values, with_polygons
 from gee_agb.sampling.gaps import with_gaps_filled
 from gee_agb.sampling.table import SampleTable, refuse_our_names
 from gee_agb.sampling.years import values_by_year
@@ -109,9 +109,8 @@ def sample(
     names = [name for name in names if name in (*stack.features, "forest_type")]
     field = _in_region(field, stack)
     log.info("%s", field.reading.besides([type_column or ""]).briefly())
-    has_polygons = field.polygons is not None and not shapely.is_missing(field.polygons).all()
-    footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side, polygons=has_polygons)
-    stack = stack.changed(footprint=footprint)
+    footprint = Footprint(radius_m=how.plot_radius, side_m=how.plot_side)
+    stack = stack.changed(footprint=with_polygons(footprint, field.polygons))
     # Requests to Earth Engine cost quota, so their answers are kept until all have come.
     kept_in = home() if stack.is_on_server else copies_folder()
     folder = work_folder(out) if out else kept_in / "sampling" / stack.digest()[:16]

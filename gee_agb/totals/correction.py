@@ -21,7 +21,7 @@ from gee_agb.totals.estimator import Assisted, Mean, SurveyDesign
 from gee_agb.totals.forest_area import ForestArea
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.plot_sample import PlotSample
-from gee_agb.totals.plot_size import pixel_excess
+from gee_agb.totals.plot_size import PixelExcess, pixel_excess
 from gee_agb.totals.residuals import HeldOut, scored_predictions, survey_predictions
 from gee_agb.totals.result import Figures, Inference, MapBias, Method
 from gee_agb.totals.sums import MapValues, Sums, ZoneSums
@@ -38,6 +38,7 @@ class Pairs:
     observed: Floats
     mapped: Floats  # NaN where there is none
     caveat: str | None = None
+    pixels: PixelExcess | None = None  # its excess is a part of `mapped`
 
 
 def own_pairs(
@@ -59,12 +60,11 @@ def own_pairs(
     mapped = source.unstretch(found.predicted) if source.unstretch else found.predicted
     under, factor = sums.at_points[: len(mapped)], source.quantity.factor
     observed, mapped = survey.observed * factor, mapped * factor
-    as_zero = under.is_non_forest if is_of_land else None
-    excess = pixel_excess(model, source, observed - mapped, as_zero, threads)
-    mapped = np.where(under.is_non_forest, 0, mapped) + excess
+    pixels = pixel_excess(model, source, mapped, under.is_non_forest, is_of_land, threads)
+    mapped = np.where(under.is_non_forest, 0, mapped) + (pixels.excess if pixels else 0)
     if filling is not None:
         mapped = np.where(in_gap(under), filling, mapped)
-    return Pairs(observed, mapped, found.caveat)
+    return Pairs(observed, mapped, found.caveat, pixels)
 
 
 def in_gap(under: MapValues) -> Flags:

@@ -31,7 +31,7 @@ from gee_agb.totals.model_checks import (
 )
 from gee_agb.totals.notes import notes_on
 from gee_agb.totals.plot_sample import PlotSample, plot_sample
-from gee_agb.totals.result import Official, Precision, Totals
+from gee_agb.totals.result import Official, PlotSize, Precision, Totals
 from gee_agb.totals.settings import TotalsSettings
 from gee_agb.totals.sums import MapValues, Sums, ZoneSums, sum_map
 from gee_agb.totals.survey import Survey
@@ -64,6 +64,7 @@ class _Comparison:
     mapped: Floats
     sample: PlotSample | None = None  # None unless they are a probability sample
     caveat: str | None = None
+    plot_size: PlotSize | None = None
 
 
 def estimate(
@@ -146,6 +147,7 @@ def estimate(
         ),
         inference=inference,
         bias=correction.map_bias(compared.design, compared.observed, compared.mapped, level),
+        plot_size=compared.plot_size,
         forest_area=area,
         small_areas=small_areas,
         official=against_official(figures.total, stocked_ha, settings),
@@ -218,7 +220,11 @@ def _compare(
     if sample:
         rows = sample.rows
         observed = pairs.observed[rows] * growth_factors(survey.years[rows], imagery, settings)
-        return _Comparison(rows, sample.design, observed, pairs.mapped[rows], sample, pairs.caveat)
+        size = pairs.pixels and PlotSize(
+            *(float(np.average(one[rows], weights=sample.design.weights)) for one in pairs.pixels)
+        )
+        mapped = pairs.mapped[rows]
+        return _Comparison(rows, sample.design, observed, mapped, sample, pairs.caveat, size)
     is_compared = sums.at_points[: len(survey.observed)].is_mapped & np.isfinite(pairs.mapped)
     rows = np.flatnonzero(is_compared & ~survey.outside_sample()["lidar footprint"])
     if not (model or len(rows)):

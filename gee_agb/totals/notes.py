@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gee_agb.errors import listing
+from gee_agb.features.stack import Stack
 from gee_agb.models.model import Model
 from gee_agb.models.scores import Scores, score
 from gee_agb.plots.years import far_plots_text
@@ -25,6 +26,7 @@ LARGE_CORRECTION = 0.05
 LITTLE_FREEDOM = 19
 MOST_ON_MAP = 0.9  # with this share of the plots on the map, the model's scores are the map's
 MOST_OUTSIDE = 0.25  # outside the area of applicability; a random sample leaves a few per cent
+MOST_TREELESS = 0.005  # of a total; a smaller doubt about plots at the edge needs no note
 NO_SKILL = "The model has no skill. It is not clearly better than the plots' mean."
 
 
@@ -47,6 +49,7 @@ def notes_on(
                 "that the model's errors are the same in those years. These plots cannot check "
                 "that."
             )
+        notes += _on_plot_size(totals, model)
         if model.footprint_factor is None and not model.plots["is_plot"].all():
             notes.append(
                 "This model's footprints were not calibrated to its plots, so they can bias the "
@@ -68,6 +71,11 @@ def notes_on(
                 f"{percent(totals.outside.area_share)} of the map is unlike any plot, so the "
                 "scores may not be valid there."
             )
+            if model.stack and model.stack.has_large_plots:
+                notes[-1] += (
+                    " One cause is that single pixels vary more than the plots, which are larger. "
+                    + _to_match_plots(model.stack)
+                )
     elif totals.other_masks:
         notes.append(
             "Without the model, land that is forest only in the second mask is given the mean "
@@ -92,6 +100,27 @@ def _on_the_level(totals: Totals) -> Iterator[str]:
         )
     if totals.dates.far_plots:
         yield far_plots_text(totals.dates.far_plots, totals.dates.imagery, named=False)
+
+
+def _on_plot_size(totals: Totals, model: Model) -> Iterator[str]:
+    if size := totals.plot_size:
+        if totals.mean and (share := size.treeless / abs(totals.mean)) > MOST_TREELESS:
+            yield (
+                "The value of a plot at the edge of the forest is taken to be per hectare of "
+                "forest. If those values include the treeless part of the plot, the total is "
+                f"about {share:.1%} too low."
+            )
+    elif totals.inference and model.stack and model.stack.has_large_plots:
+        yield (
+            "The plots are larger than a pixel, which can move the total by a few percent. This "
+            "could not be measured for this map, so the interval leaves it out. "
+            + _to_match_plots(model.stack)
+        )
+
+
+def _to_match_plots(stack: Stack) -> str:
+    side = (stack.footprint.area_m2 or 0) ** 0.5
+    return f"For pixels as large as the plots, sample again with --scale {side:.0f}."
 
 
 def _on_the_map(

@@ -113,6 +113,14 @@ class Inference:
 
 
 @dataclass(frozen=True)
+class PlotSize:
+    """Means over the plots of a probability sample, if the plots have a size."""
+
+    excess: float  # of the map's pixels, above the model's value for the plot's mean features
+    treeless: float  # how much too low the plots are, if they include ground outside the mask
+
+
+@dataclass(frozen=True)
 class MapBias:
     """The map less the plots. Where its model was fitted to those plots, they were held out."""
 
@@ -203,6 +211,7 @@ class Totals(Figures):
     dates: Dates
     inference: Inference | None = None
     bias: MapBias | None = None
+    plot_size: PlotSize | None = None
     forest_area: ForestArea | None = None
     small_areas: SmallAreas | None = None
     precision: Precision | None = None

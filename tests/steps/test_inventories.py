@@ -435,3 +435,12 @@ def test_the_reading_is_shown():
 def test_no_usable_plot_names_the_rows_and_the_cause():
     with pytest.raises(PlotError, match=r"plots A, B.*no diameter \(rows 2, 4\)"):
         summed("plot,dbh,species\nA,20,x\nA,,x\nB,20,x\nB,,x")
+
+
+def test_the_column_behind_the_survey_year_is_not_called_unused(here):
+    (here / "visits.csv").write_text(
+        "plot_id,lon,lat,year,agb\na,112.1,27.1,2019,50\nb,112.2,27.2,2023,60\n"
+    )
+    clean_plots("visits.csv", out="clean.csv")
+    assert "year" in pd.read_csv("clean.csv")
+    assert "Not used" not in str(clean_plots("clean.csv").plots.reading)
