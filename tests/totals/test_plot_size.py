@@ -69,7 +69,10 @@ def test_plots_at_the_edge_stand_for_their_forest(here, as_polygons):
     rasters.write("mask.tif", is_forest.astype("uint8"))
     share = uniform_filter(is_forest * 1.0, 3)[is_forest]
     values = uniform_filter(agb, 3)[is_forest] / share
-    plots, size = rasters.plots_at(*np.nonzero(is_forest), agb_mg_ha=values), {"plot_side": 75}
+    plots, size = (
+        rasters.plots_at(*np.argwhere(is_forest).T + 0.5, agb_mg_ha=values),
+        {"plot_side": 75},
+    )
     if as_polygons:
         points = geopandas.GeoSeries.from_xy(plots.pop("lon"), plots.pop("lat"), crs=4326)
         squares = points.to_crs(rasters.UTM).buffer(37.5, cap_style="square")
