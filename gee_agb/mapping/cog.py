@@ -259,7 +259,11 @@ def _block_of(value: float) -> bytes:
 
 def _deflate(values: Pixels) -> bytes:
     """Ordinary deflate, which every GIS reads. ISA-L packs floats far faster than GDAL does."""
-    return isal_zlib.compress(values.data, 1)
+    content, stream = values.data.cast("B"), isal_zlib.compressobj(1)
+    # ISA-L starts a long stream by hashing its own address, so that the same pixels would now and
+    # then give other bytes. It does not if a few bytes have gone before.
+    start = stream.compress(content[:4]), stream.flush(isal_zlib.Z_SYNC_FLUSH)
+    return b"".join([*start, stream.compress(content[4:]), stream.flush()])
 
 
 def _with_places(header: io.BytesIO, places: dict[int, list[tuple[int, int]]]) -> io.BytesIO:
