@@ -13,7 +13,7 @@ import shapely
 from gee_agb.errors import PlotError, SourceError, listing
 from gee_agb.files import PathLike, matching
 from gee_agb.geo.datums import refuse_other_datum
-from gee_agb.geo.grid import WGS84, Grid, is_in_degrees, transformer
+from gee_agb.geo.grid import WGS84, WGS84_ELLIPSOID, Grid, is_in_degrees, transformer
 from gee_agb.geo.rasters import RASTER_SUFFIXES, files_below
 from gee_agb.geo.remote_files import local_copy
 from gee_agb.web import address, file_name, is_url
@@ -135,3 +135,10 @@ def _in_one_piece(shapes: Any) -> Any:
     if np.abs(shapely.get_coordinates(shapes)[:, 0]).min() >= 180:
         return shapes  # a band round the whole Earth
     return repaired(shapely.transform(shapes, lambda x, y: (x % 360, y), interleaved=False))
+
+
+def areas_m2(shapes: np.ndarray) -> np.ndarray:
+    """The true area of each shape in WGS84, and NaN where there is none."""
+    oriented = shapely.orient_polygons(shapes)  # so that parts add up, and holes count against them
+    areas = (WGS84_ELLIPSOID.geometry_area_perimeter(one)[0] if one else np.nan for one in oriented)
+    return np.fromiter(areas, float)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from gee_agb.errors import PlotError, listing
-from gee_agb.geo.grid import WGS84_ELLIPSOID
+from gee_agb.geo.vectors import areas_m2
 from gee_agb.plots.settings import PlotSettings
 from gee_agb.tables.cells import numbers
 from gee_agb.tables.columns import mentions, plain, words
@@ -313,8 +312,5 @@ def plot_areas(
     areas = stated_areas(table, settings)
     if areas is not None or polygons is None:
         return areas
-    oriented = shapely.orient_polygons(polygons)
-    square_metres = [
-        WGS84_ELLIPSOID.geometry_area_perimeter(p)[0] if p else np.nan for p in oriented
-    ]
-    return Areas(pd.Series(square_metres, table.index) / 1e4, None, "measured from the polygons")
+    hectares = pd.Series(areas_m2(polygons), table.index) / 1e4
+    return Areas(hectares, None, "measured from the polygons")

@@ -14,6 +14,7 @@ from gee_agb.features.catalogue import Catalogue, is_direction
 from gee_agb.features.stack import Footprint, Stack
 from gee_agb.geo.grid import WGS84_ELLIPSOID, Grid, Indices
 from gee_agb.geo.rasters import refuse_changed
+from gee_agb.geo.vectors import areas_m2
 from gee_agb.sources.checks import Inputs
 from gee_agb.tables.status import OK
 
@@ -68,9 +69,8 @@ def with_polygons(footprint: Footprint, polygons: np.ndarray | None) -> Footprin
     """A record that some plots have outlines, and of how large those are."""
     if polygons is None or (is_missing := shapely.is_missing(polygons)).all():
         return footprint
-    areas = [abs(WGS84_ELLIPSOID.geometry_area_perimeter(one)[0]) for one in polygons[~is_missing]]
-    known = {"polygons": True, "polygon_area_m2": round(float(np.median(areas)), 1) or None}
-    return footprint.model_copy(update=known)
+    area = round(float(np.median(np.nan_to_num(areas_m2(polygons[~is_missing])))), 1)
+    return footprint.model_copy(update={"polygons": True, "polygon_area_m2": area or None})
 
 
 def cover(

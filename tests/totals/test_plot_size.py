@@ -3,9 +3,12 @@
 import geopandas
 import numpy as np
 import pytest
+import shapely
 from scipy.ndimage import gaussian_filter, uniform_filter
 
 import gee_agb
+from gee_agb.features.stack import Footprint
+from gee_agb.sampling.cover import with_polygons
 from tests import rasters
 
 SIDE = 100
@@ -100,3 +103,10 @@ def test_earth_engines_own_forest_is_measured_too(world):
     )
     assert own.plot_size and refitted.plot_size
     assert refitted.total == pytest.approx(own.total, abs=own.standard_error)
+
+
+def test_a_plots_parts_add_up_whichever_way_they_were_drawn():
+    parts = [shapely.box(x, 27, x + 0.001, 27.001, ccw) for x, ccw in ((112, True), (113, False))]
+    plots = np.array([shapely.MultiPolygon(parts), None])
+    # At 27° N, a thousandth of a degree is 99.25 m by 110.80 m.
+    assert with_polygons(Footprint(), plots).area_m2 == pytest.approx(2 * 99.25 * 110.8, rel=1e-3)
