@@ -66,6 +66,9 @@ def target_name(target: str) -> str:
     return name[0].upper() + name[1:] if name else target
 
 
+WHOLE_MAP = "Whole map"  # in place of the name of a region
+
+
 def region_name(region: Region | None) -> str | None:
     """None for a region that was given as bounds, or not at all."""
     return printable(region.name) if region and region.name != "box" else None

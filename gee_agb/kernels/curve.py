@@ -1,4 +1,4 @@
-"""Linear interpolation in a table, which gives every pixel of a map its two bounds."""
+"""Linear interpolation in a table, for every pixel's bounds and corrections."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from gee_agb.kernels.compile import kernel
 
 BLOCK = 1024
-FEWEST_VALUES = 1 << 14  # NumPy does fewer than this before a kernel has loaded
+FEWEST_VALUES = 1 << 14  # with fewer, loading the kernel would take longer than NumPy does
 
 
 def interpolate(values: ArrayLike, x: ArrayLike, y: ArrayLike) -> NDArray[np.float64]:

@@ -14,6 +14,7 @@ from gee_agb.errors import ModelError
 from gee_agb.features.layers import Curve, Layer, Terms, Trees
 from gee_agb.geo.grid import Indices, Pixels
 from gee_agb.kernels.basis_sum import BASES, basis_sum, curve_sum
+from gee_agb.kernels.curve import interpolate
 from gee_agb.kernels.kriging import krige_factors
 from gee_agb.kernels.local_regression import local_regression
 from gee_agb.kernels.nearest import nearest_mean
@@ -78,7 +79,7 @@ class Lookup(Frozen):
         return cls(x=knots, y=values)
 
     def __call__(self, values: np.ndarray) -> Floats:
-        return np.interp(values, self.x, self.y)
+        return interpolate(values, self.x, self.y)
 
     def as_layer(self, layer: Layer) -> Layer:
         return Curve(layer, tuple(self.x.tolist()), tuple(self.y.tolist()))

@@ -202,7 +202,7 @@ def plots_in(
     name, unit = (target.name, target.unit) if target else (None, None)
     ours: tuple[str, ...] = ("status", "kind", "valid_fraction") if stored is not None else ()
     if years is not None and year_column == YEAR:  # `plots` keeps the column that it came from
-        ours += tuple(name for name in table if table[name].tolist() == table[YEAR].tolist())
+        ours += tuple(name for name in table if table[name].equals(table[YEAR]))
     reading.unused.update(unused_columns(table, reading.columns | {"ours": ours}))
     return Plots(frame, name, unit, places.polygons, reading, bool(target and target.signed))
 

@@ -5,7 +5,7 @@ from gee_agb.geo.grid import Grid
 from gee_agb.report.map_frame import degrees_text
 from gee_agb.report.settings import ReportSettings
 from gee_agb.report.words import place_name, years_text
-from gee_agb.text import region_name
+from gee_agb.text import WHOLE_MAP, region_name
 from gee_agb.totals.dates import map_year
 from gee_agb.totals.result import Totals
 
@@ -21,7 +21,7 @@ def where(settings: ReportSettings, totals: Totals | None, stack: Stack | None) 
 
 def whole_name(settings: ReportSettings, name: str) -> str:
     """For the first row of a table of zones. A file called region.gpkg names no place."""
-    return settings.place or (name if place_name(name) else "Whole map")
+    return settings.place or (name if place_name(name) else WHOLE_MAP)
 
 
 def middle_of(grid: Grid) -> str:

@@ -13,7 +13,7 @@ from gee_agb.kernels.run_sums import NON_FOREST_HA, PREDICTED_HA, TOTAL
 from gee_agb.models.arrays import Floats
 from gee_agb.models.model import Model
 from gee_agb.tables.units import quantity_in
-from gee_agb.text import region_name
+from gee_agb.text import WHOLE_MAP, region_name
 from gee_agb.totals import correction
 from gee_agb.totals.accounting import Accounting
 from gee_agb.totals.budget import Shared
@@ -100,7 +100,7 @@ def estimate(
     factor = area.area_ha / area.mask_ha if area else 1.0
     accounting = replace(accounting, area_factor=factor, budget=budget)
 
-    name = region_name(source.region) or "Whole map"
+    name = region_name(source.region) or WHOLE_MAP
     of_map = accounting.of_map(name, sums.region, by_stratum.sums.values() if by_stratum else ())
     of_zones = map_figures(by_zone, accounting) if by_zone else {}
     figures, zone_rows, inference, small_areas = of_map, list(of_zones.values()), None, None

@@ -153,6 +153,12 @@ def regression(design: SurveyDesign, observed: Floats, mapped: Floats) -> Assist
     return Assisted(design, observed, mapped, intercept, slope, varies)
 
 
+def fit_line(x: Floats, y: Floats) -> Floats:
+    """The intercept and slope of least squares."""
+    slope = np.cov(x, y)[0, 1] / x.var(ddof=1) if np.ptp(x) else 0.0
+    return np.array([y.mean() - slope * x.mean(), slope])
+
+
 def _freedom(variances: Floats, clusters: Indices) -> float:
     """Satterthwaite's: plots in a stratum that adds little of the variance do not firm it up."""
     each = np.maximum(clusters - 1, 1)

@@ -13,6 +13,7 @@ from gee_agb.features.stack import Footprint
 from gee_agb.models.arrays import Flags, Floats
 from gee_agb.models.model import Model
 from gee_agb.totals.at_plots import map_at_plots
+from gee_agb.totals.estimator import fit_line
 from gee_agb.totals.map_file import MapFile
 from gee_agb.totals.model_checks import without_matching
 
@@ -62,17 +63,11 @@ def pixel_excess(
     # A flexible model is drawn to each plot's own value, and that part of the excess is taken out.
     # The pixels there are drawn less than `fitted` is. Any slope beyond these limits has a true
     # cause, such as plots at the forest's edge.
-    pull = _slope(residuals[is_used], np.where(is_non_forest, 0, fitted - held_out)[is_used])
+    drawn = np.where(is_non_forest, 0, fitted - held_out)
+    pull, slope = (fit_line(residuals[is_used], one[is_used])[1] for one in (drawn, excess))
     most = 1 if source.is_refitted else max(pull, 0)
-    slope = np.clip(_slope(residuals[is_used], excess[is_used]), -pull, most - pull)
-    excess -= slope * residuals
+    excess -= np.clip(slope, -pull, most - pull) * residuals
     treeless = np.zeros(len(excess))
     if not is_of_land:
-        treeless[is_used] = (observed * under.non_forest_share)[is_used] / under.mapped_share[
-            is_used
-        ]
+        np.divide(observed * under.non_forest_share, under.mapped_share, treeless, where=is_used)
     return PixelExcess(np.where(is_used, excess, excess[is_used].mean()), treeless)
-
-
-def _slope(x: Floats, y: Floats) -> float:
-    return float(np.linalg.lstsq(np.column_stack([x, np.ones(len(x))]), y)[0][0])

@@ -11,7 +11,7 @@ import numpy as np
 
 from gee_agb.geo.grid import Indices
 from gee_agb.models.arrays import Floats
-from gee_agb.totals.estimator import Mean
+from gee_agb.totals.estimator import Mean, fit_line
 
 RATIOS = np.log(np.geomspace(1e-6, 1e3, 19))  # of the zones' variance to the plots'
 LEAST_SCALE = 0.5  # of the errors at any value of the map, as a share of their average size
@@ -74,9 +74,9 @@ def fit_nested_error(
     """
     from scipy.optimize import minimize_scalar  # slow to load, and few totals need it
 
-    line = _line(mapped, observed)
+    line = fit_line(mapped, observed)
     sizes = np.abs(observed - line[0] - line[1] * mapped)
-    scale = Scale(*_line(mapped, sizes / (sizes.mean() or 1)).tolist()) if adjusted else Scale()
+    scale = Scale(*fit_line(mapped, sizes / (sizes.mean() or 1)).tolist()) if adjusted else Scale()
     scaled = np.column_stack([np.ones(len(zone)), mapped, observed]) / scale(mapped)[:, None]
     zone = np.unique(zone, return_inverse=True)[1]
     counts = np.bincount(zone).astype(float)
@@ -123,12 +123,6 @@ def fit_nested_error(
         plot_variance=within,
         variance_covariance=np.linalg.pinv(fisher) * within**2,
     )
-
-
-def _line(x: Floats, y: Floats) -> Floats:
-    """The intercept and slope of least squares."""
-    slope = np.cov(x, y)[0, 1] / x.var(ddof=1) if np.ptp(x) else 0.0
-    return np.array([y.mean() - slope * x.mean(), slope])
 
 
 def add_up_to(total: float, zones: list[Mean], floor: float = -np.inf) -> list[Mean]:

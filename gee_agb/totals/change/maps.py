@@ -20,7 +20,7 @@ from gee_agb.mapping.job import Tile
 from gee_agb.mapping.manifest import Band, ChangeFacts, Manifest, Status
 from gee_agb.models.arrays import Floats
 from gee_agb.plots.years import span_text
-from gee_agb.text import number, region_name
+from gee_agb.text import WHOLE_MAP, number, region_name
 from gee_agb.totals.change.settings import ChangeSettings, checked_years
 from gee_agb.totals.dates import map_year
 from gee_agb.totals.map_file import WIDEST_TILE_M, MapFile, Oddities
@@ -56,7 +56,7 @@ class MapPair:
             raise SourceError(f"{before.path} and {after.path} do not overlap.")
         self.base.crop(extent)
         self.grid = self.base.grid
-        self.name = region_name(self.base.region) or "Whole map"
+        self.name = region_name(self.base.region) or WHOLE_MAP
         most = max(1, int(WIDEST_TILE_M / max(grid.ground_size_m())))
         self.tile_shape = min(TILE[0], most), min(TILE[1], most)
         self._resampler = Resampler(other.grid, self.grid)
