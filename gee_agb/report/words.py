@@ -17,6 +17,7 @@ FAMILY_NAMES = {
     REFITTED: "Earth Engine's random forest",
     "estimator": "scikit-learn regressor",
     "blend": "blend of models",
+    "blend --no-server": "blend with Gaussian process regression",
     "rf": "random forest",
     "extratrees": "extremely randomised trees",
     "lightgbm": "gradient boosting (LightGBM)",

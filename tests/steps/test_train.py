@@ -5,6 +5,7 @@ import gee_agb
 from gee_agb.errors import AgbError
 from gee_agb.models.model import load_model
 from gee_agb.models.summary import summarise
+from gee_agb.report.words import model_label
 from gee_agb.steps.models import train
 from tests import rasters
 from tests.models.simulated import FEATURES, plots, quick, sampled, values_for
@@ -60,6 +61,7 @@ def test_the_default_for_earth_engine_runs_there_and_names_the_best_of_the_rest(
     assert f"RMSE {min(rest.values()):.4g} against" in summarise(model)
     local = quick(sampled(engine="earthengine"), server=False)
     assert not local.runs_on_server and local.validation.rmse == rest["blend --no-server"]
+    assert not [one.model for one in model.comparison if "--" in model_label(one.model)]
 
 
 def test_a_model_with_no_skill_says_so(caplog):

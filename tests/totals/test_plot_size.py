@@ -106,7 +106,9 @@ def test_earth_engines_own_forest_is_measured_too(world):
 
 
 def test_a_plots_parts_add_up_whichever_way_they_were_drawn():
-    parts = [shapely.box(x, 27, x + 0.001, 27.001, ccw) for x, ccw in ((112, True), (113, False))]
+    parts = [
+        shapely.box(x, 27, x + 0.001, 27.001, ccw=ccw) for x, ccw in ((112, True), (113, False))
+    ]
     plots = np.array([shapely.MultiPolygon(parts), None])
     # At 27° N, a thousandth of a degree is 99.25 m by 110.80 m.
     assert with_polygons(Footprint(), plots).area_m2 == pytest.approx(2 * 99.25 * 110.8, rel=1e-3)
